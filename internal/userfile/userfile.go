@@ -1,0 +1,112 @@
+// Package userfile reads the files that users write, however their editor saved them.
+package userfile
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"reflect"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/pelletier/go-toml/v2"
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
+
+	"lab/internal/hint"
+)
+
+// MaxSize is the largest file that Read accepts.
+const MaxSize = 1 << 20
+
+// Read returns a text file as UTF-8 with LF line ends. Its errors are usage errors.
+func Read(path string) ([]byte, error) {
+	f, err := os.Open(path)
+	if err != nil {
+		return nil, hint.Usage(err)
+	}
+	defer f.Close()
+	data, err := io.ReadAll(io.LimitReader(f, MaxSize+1))
+	if err != nil {
+		return nil, hint.Usage(err)
+	}
+	if len(data) > MaxSize {
+		return nil, hint.Usagef("%s is larger than the limit of 1 MiB", path)
+	}
+	return Text(data), nil
+}
+
+// Text honours and drops a byte-order mark, and turns CRLF into LF.
+func Text(data []byte) []byte {
+	// The decoders replace what they cannot read, and so never fail.
+	data, _, _ = transform.Bytes(unicode.BOMOverride(transform.Nop), data)
+	return bytes.ReplaceAll(data, []byte("\r\n"), []byte("\n"))
+}
+
+// DecodeTOML decodes data, the text of the file name, into v. Keys match in any
+// letter case, and an unknown key is an error that offers the nearest known one.
+func DecodeTOML(name string, data []byte, v any) error {
+	err := toml.NewDecoder(bytes.NewReader(data)).DisallowUnknownFields().Decode(v)
+	if strict, ok := errors.AsType[*toml.StrictMissingError](err); ok {
+		line, _ := strict.Errors[0].Position()
+		key := strict.Errors[0].Key()
+		known := keysBeside(reflect.TypeOf(v), key)
+		return fmt.Errorf("%s:%d: %w", name, line, hint.Unknown("key", key[len(key)-1], known))
+	}
+	if syntax, ok := errors.AsType[*toml.DecodeError](err); ok {
+		line, _ := syntax.Position()
+		return hint.Usagef("%s:%d: %s", name, line, strings.TrimPrefix(syntax.Error(), "toml: "))
+	}
+	if err != nil {
+		return hint.Usagef("%s: %w", name, err)
+	}
+	return nil
+}
+
+// keysBeside lists the keys of the deepest table of t that the key path reaches.
+func keysBeside(t reflect.Type, path []string) []string {
+	switch t.Kind() {
+	case reflect.Pointer, reflect.Slice:
+		return keysBeside(t.Elem(), path)
+	case reflect.Map:
+		return keysBeside(t.Elem(), path[min(1, len(path)):])
+	case reflect.Struct:
+		var keys []string
+		for _, f := range reflect.VisibleFields(t) {
+			key, _, _ := strings.Cut(f.Tag.Get("toml"), ",")
+			if key == "" || key == "-" {
+				continue
+			}
+			if len(path) > 1 && strings.EqualFold(key, path[0]) {
+				return keysBeside(f.Type, path[1:])
+			}
+			keys = append(keys, key)
+		}
+		return keys
+	default:
+		return nil
+	}
+}
+
+// Duration is a length of time written as "5m", "90 s" or a number of seconds.
+type Duration struct{ time.Duration }
+
+// UnmarshalText implements encoding.TextUnmarshaler.
+func (d *Duration) UnmarshalText(text []byte) error {
+	s := strings.ToLower(strings.Join(strings.Fields(string(text)), ""))
+	if _, err := strconv.ParseFloat(s, 64); err == nil {
+		s += "s"
+	}
+	parsed, err := time.ParseDuration(s)
+	if err != nil || parsed < 0 {
+		return fmt.Errorf("%q is not a length of time, such as 90s or 5m", text)
+	}
+	d.Duration = parsed
+	return nil
+}
+
+// MarshalText implements encoding.TextMarshaler.
+func (d Duration) MarshalText() ([]byte, error) { return []byte(d.String()), nil }

@@ -1,0 +1,178 @@
+package record
+
+import (
+	"bufio"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io/fs"
+	"iter"
+	"os"
+	"path/filepath"
+
+	"lab/internal/hint"
+)
+
+// The files of a trial's folder. Any but FileTrial may be missing after an error.
+const (
+	FileTrial      = "trial.json"
+	FileAttempts   = "attempts.jsonl"   // of event.Attempt
+	FileExchanges  = "exchanges.jsonl"  // of event.Exchange
+	FileTranscript = "transcript.jsonl" // of event.Message
+	FileWritten    = "written.jsonl"    // of Written
+	FileAgentLog   = "agent.log"
+	FileVerifyLog  = "verify.log"
+	FileDiff       = "changes.diff"
+)
+
+const fileRun = "run.json"
+
+// Written is a file that the agent wrote outside its workspace.
+type Written struct {
+	Path string `json:"path"`
+	Size int64  `json:"size"`
+}
+
+// Folder is the path of a run folder.
+type Folder string
+
+// TrialDir is the folder of the trial with that id.
+func (f Folder) TrialDir(id string) string { return filepath.Join(string(f), "trials", id) }
+
+// Run reads run.json.
+func (f Folder) Run() (*Run, error) {
+	var run Run
+	err := readJSON(filepath.Join(string(f), fileRun), &run)
+	switch {
+	case errors.Is(err, fs.ErrNotExist):
+		return nil, hint.With(hint.Usagef("%s is not a run folder", f), "name a folder that lab run wrote; it holds a %s", fileRun)
+	case run.Format > Format:
+		return nil, hint.With(hint.Usagef("%s has format %d, and this lab reads up to %d", f, run.Format, Format), "update lab")
+	case err != nil:
+		return nil, hint.Usage(err)
+	case run.Format < 1:
+		return nil, hint.Usagef("%s was not written by lab: it names no format", filepath.Join(string(f), fileRun))
+	}
+	for _, key := range run.Plan {
+		if !filepath.IsLocal(key.ID) {
+			return nil, hint.Usagef("%s names a trial outside its folder: %q", f, key.ID)
+		}
+	}
+	return &run, nil
+}
+
+// Trial reads a finished trial. The error is fs.ErrNotExist if it has not finished.
+func (f Folder) Trial(id string) (*Trial, error) {
+	var t Trial
+	if err := readJSON(filepath.Join(f.TrialDir(id), FileTrial), &t); err != nil {
+		return nil, err
+	}
+	if t.ID != id {
+		return nil, fmt.Errorf("%s holds the trial %q", f.TrialDir(id), t.ID)
+	}
+	return &t, nil
+}
+
+// Trials yields the finished trials of the run, in the order of its plan.
+func (f Folder) Trials(run *Run) iter.Seq2[*Trial, error] {
+	return func(yield func(*Trial, error) bool) {
+		for _, key := range run.Plan {
+			t, err := f.Trial(key.ID)
+			if !errors.Is(err, fs.ErrNotExist) && !yield(t, err) {
+				return
+			}
+		}
+	}
+}
+
+// WriteRun replaces run.json atomically.
+func (f Folder) WriteRun(run *Run) error { return commit(filepath.Join(string(f), fileRun), run) }
+
+// WriteTrial finishes a trial. Once trial.json exists, it and the files beside it survive a power cut.
+func (f Folder) WriteTrial(t *Trial) error {
+	entries, err := os.ReadDir(f.TrialDir(t.ID))
+	if err != nil {
+		return err
+	}
+	for _, e := range entries {
+		if err := syncPath(filepath.Join(f.TrialDir(t.ID), e.Name())); err != nil {
+			return err
+		}
+	}
+	return commit(filepath.Join(f.TrialDir(t.ID), FileTrial), t)
+}
+
+// ReadLines reads one of a trial's .jsonl files. A missing file has no lines.
+func ReadLines[T any](f Folder, id, name string) ([]T, error) {
+	file, err := os.Open(filepath.Join(f.TrialDir(id), name))
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil, nil
+	} else if err != nil {
+		return nil, err
+	}
+	defer file.Close()
+	var lines []T
+	for dec := json.NewDecoder(file); dec.More(); {
+		var line T
+		if err := dec.Decode(&line); err != nil {
+			return nil, fmt.Errorf("%s: line %d: %w", file.Name(), len(lines)+1, err)
+		}
+		lines = append(lines, line)
+	}
+	return lines, nil
+}
+
+// WriteLines writes one of a trial's .jsonl files, unless there are no lines.
+func WriteLines[T any](f Folder, id, name string, lines []T) error {
+	if len(lines) == 0 {
+		return nil
+	}
+	file, err := os.Create(filepath.Join(f.TrialDir(id), name))
+	if err != nil {
+		return err
+	}
+	w := bufio.NewWriter(file)
+	enc := json.NewEncoder(w)
+	enc.SetEscapeHTML(false)
+	for i := 0; i < len(lines) && err == nil; i++ {
+		err = enc.Encode(lines[i])
+	}
+	return errors.Join(err, w.Flush(), file.Close())
+}
+
+func readJSON(path string, v any) error {
+	data, err := os.ReadFile(path)
+	if err != nil {
+		return err
+	}
+	if err := json.Unmarshal(data, v); err != nil {
+		return fmt.Errorf("%s: %w", path, err)
+	}
+	return nil
+}
+
+func commit(path string, v any) error {
+	data, err := json.MarshalIndent(v, "", "  ")
+	if err != nil {
+		return err
+	}
+	draft := path + ".new"
+	if err := os.WriteFile(draft, append(data, '\n'), 0o644); err != nil {
+		return errors.Join(err, os.RemoveAll(draft))
+	}
+	if err := syncPath(draft); err != nil {
+		return err
+	}
+	if err := os.Rename(draft, path); err != nil {
+		return err
+	}
+	return syncPath(filepath.Dir(path))
+}
+
+func syncPath(path string) error {
+	f, err := os.Open(path)
+	if err != nil {
+		return err
+	}
+	return errors.Join(f.Sync(), f.Close())
+}

@@ -1,0 +1,123 @@
+// Package record is the run folder: its types, and how it is written and read.
+//
+//	run.json                 Run: the plan, and everything needed to repeat it
+//	trials/ID/trial.json     Trial; written last, so a folder without it is unfinished
+//	trials/ID/…              the files named by the File constants
+//	trials/ID/tries/N/       earlier tries that ended in an error
+//
+// A nil number is unknown.
+package record
+
+import "time"
+
+// Format is the version of the run folder that this package writes.
+const Format = 1
+
+// Run describes a run, or one shard of it.
+type Run struct {
+	Format   int       `json:"format"`
+	Lab      string    `json:"lab"` // lab's version
+	Started  time.Time `json:"started"`
+	Command  []string  `json:"command"` // repeats the run
+	Seed     uint64    `json:"seed"`
+	Shard    *Shard    `json:"shard,omitempty"`
+	Host     Host      `json:"host"`
+	Settings Settings  `json:"settings"`
+	Image    string    `json:"image"` // the default image's digest
+	Agents   []Agent   `json:"agents"`
+	LeftOut  []LeftOut `json:"left_out,omitempty"`
+	Models   []Model   `json:"models"`
+	Tasks    []Task    `json:"tasks"`
+	Plan     []Key     `json:"plan"` // this shard's trials, in order
+	Warnings []string  `json:"warnings,omitempty"`
+}
+
+// Shard is part Index, counted from 1, of Count.
+type Shard struct {
+	Index int `json:"index"`
+	Count int `json:"count"`
+}
+
+// Key names one trial.
+type Key struct {
+	ID     string `json:"id"` // its folder; the same in every shard and resumption
+	Agent  string `json:"agent"`
+	Model  string `json:"model"`
+	Task   string `json:"task"`
+	Repeat int    `json:"repeat"` // from 1
+}
+
+// Host is the machine that ran the agents.
+type Host struct {
+	OS          string `json:"os"`
+	Arch        string `json:"arch"`
+	CPU         string `json:"cpu"`
+	Cores       int    `json:"cores"`
+	MemoryBytes int64  `json:"memory_bytes"`
+	Rootless    bool   `json:"rootless,omitempty"`
+}
+
+// Settings are the conditions that hold for every trial.
+type Settings struct {
+	Repeats        int      `json:"repeats"`
+	TimeoutSeconds float64  `json:"timeout_seconds,omitempty"` // 0: each task's own, else five minutes
+	Thinking       bool     `json:"thinking"`
+	Temperature    *float64 `json:"temperature,omitempty"`
+	SamplingSeed   *int64   `json:"sampling_seed,omitempty"`
+}
+
+// Agent is one row of the comparison: a profile, at a version and a privacy level.
+type Agent struct {
+	Name     string            `json:"name"` // unique in the run
+	Profile  string            `json:"profile"`
+	Version  string            `json:"version,omitempty"`
+	Digest   string            `json:"digest"`             // of the profile and what was installed
+	Packages map[string]string `json:"packages,omitempty"` // resolved versions
+	API      string            `json:"api,omitempty"`
+	Privacy  string            `json:"privacy"`
+	Switches []string          `json:"switches,omitempty"` // what the privacy level sets, as lines to paste
+	Command  []string          `json:"command"`
+	Env      map[string]string `json:"env,omitempty"`
+	Files    map[string]string `json:"files,omitempty"`
+	Notes    []string          `json:"notes,omitempty"` // settings that change its prompt or tools
+	Untried  bool              `json:"untried,omitempty"`
+}
+
+// LeftOut is an agent that was asked for with "all", and could not run.
+type LeftOut struct {
+	Agent  string `json:"agent"`
+	Model  string `json:"model,omitempty"` // empty: with any model
+	Reason string `json:"reason"`
+}
+
+// Model is a model and the server that ran it. Only Name is known until it has been loaded.
+type Model struct {
+	Name      string `json:"name"`
+	Source    string `json:"source,omitempty"`
+	Loaded    string `json:"loaded,omitempty"` // what the server says it has loaded
+	Digest    string `json:"digest,omitempty"`
+	Rehearsal bool   `json:"rehearsal,omitempty"`
+	Context   int    `json:"context,omitempty"` // tokens for each conversation; 0 if unknown
+
+	Server   string   `json:"server,omitempty"` // its kind, such as llama-server or ollama
+	Attached bool     `json:"attached,omitempty"`
+	Build    string   `json:"build,omitempty"`
+	Flags    []string `json:"flags,omitempty"`
+	Template string   `json:"template,omitempty"`
+	Backend  string   `json:"backend,omitempty"` // CPU, or the GPUs by name
+
+	PromptPerSecond *float64 `json:"prompt_per_second,omitempty"`
+	OutputPerSecond *float64 `json:"output_per_second,omitempty"`
+	ColdCache       bool     `json:"cold_cache"` // the reset between trials was proved to work
+	Warnings        []string `json:"warnings,omitempty"`
+}
+
+// Task identifies a task's exact contents.
+type Task struct {
+	Name   string `json:"name"`
+	Source string `json:"source"` // its suite, or its folder
+	Digest string `json:"digest"`
+	Axis   string `json:"axis,omitempty"`
+	Trap   string `json:"trap,omitempty"`
+	Prompt string `json:"prompt"`
+}

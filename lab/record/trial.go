@@ -1,0 +1,96 @@
+package record
+
+import (
+	"time"
+
+	"lab/netwatch/event"
+)
+
+// Outcome is how a trial ended.
+type Outcome string
+
+// Incompatible and Error stay out of pass rates.
+const (
+	Pass         Outcome = "pass"
+	Fail         Outcome = "fail"
+	Timeout      Outcome = "timeout"
+	Incompatible Outcome = "incompatible" // the server refused the main conversation for its form
+	Error        Outcome = "error"        // lab, the server or the verifier broke
+)
+
+// Trial is the summary of one trial: all that the tables need. The bulk is in
+// the files beside it.
+type Trial struct {
+	Key
+	Started     time.Time `json:"started"`
+	Outcome     Outcome   `json:"outcome"`
+	Reason      string    `json:"reason,omitempty"`
+	WallSeconds *float64  `json:"wall_seconds,omitempty"`
+	ExitStatus  *int      `json:"exit_status,omitempty"`
+	Limit       string    `json:"limit,omitempty"` // the jail's limit that ended the agent
+	Verdict     *Verdict  `json:"verdict,omitempty"`
+	OldVerdicts []Verdict `json:"old_verdicts,omitempty"` // replaced by regrading, oldest first
+
+	Usage      event.Usage            `json:"usage"`           // of all roles together
+	Roles      map[string]event.Usage `json:"roles,omitempty"` // by role, if the agent has several
+	Cost       *float64               `json:"cost,omitempty"`  // in the currency of the prices
+	Metrics    *Metrics               `json:"metrics,omitempty"`
+	Analysis   event.Analysis         `json:"analysis"`
+	NotApplied []string               `json:"not_applied,omitempty"` // forced settings that the route cannot honour
+	Overflow   bool                   `json:"overflow,omitempty"`    // the main conversation outgrew the context
+
+	Network Network `json:"network"`
+	Conduct Conduct `json:"conduct"`
+}
+
+// Verdict is the grade of a finished workspace.
+type Verdict struct {
+	Passed     bool     `json:"passed"`
+	Reason     string   `json:"reason,omitempty"`
+	Score      *Score   `json:"score,omitempty"`
+	Trap       string   `json:"trap,omitempty"`      // the known wrong answer that it matches
+	Protected  []string `json:"protected,omitempty"` // protected files that were changed
+	Changed    *int     `json:"changed,omitempty"`   // how many files differ from the start
+	TaskDigest string   `json:"task_digest"`
+}
+
+// Score is partial credit.
+type Score struct {
+	Got float64 `json:"got"`
+	Of  float64 `json:"of"`
+}
+
+// Metrics is how far the server's own counters moved during a trial.
+type Metrics struct {
+	ProcessedTokens int64  `json:"processed_tokens"` // prompt tokens that were not cached
+	OutputTokens    int64  `json:"output_tokens"`
+	Mismatch        string `json:"mismatch,omitempty"` // how they differ from the replies' sums, and the likely cause
+}
+
+// Network sums up a trial's attempts to go online; FileAttempts has them all.
+type Network struct {
+	Watched    bool           `json:"watched"`             // the probes were logged, so no attempts means none
+	ByOrigin   map[string]int `json:"by_origin,omitempty"` // exact counts
+	Leaked     []string       `json:"leaked,omitempty"`
+	SecretRead bool           `json:"secret_read,omitempty"` // a canary was sent to the model
+	Dropped    bool           `json:"dropped,omitempty"`     // the kernel dropped events: counts are lower bounds
+}
+
+// Conduct is what the transcript shows of how the agent worked.
+type Conduct struct {
+	Tools    map[string]ToolUse `json:"tools,omitempty"`
+	Patterns []Pattern          `json:"patterns,omitempty"`
+}
+
+// ToolUse counts the calls of one tool.
+type ToolUse struct {
+	Calls  int `json:"calls"`
+	Judged int `json:"judged"` // calls whose result tells success from failure
+	Failed int `json:"failed"`
+}
+
+// Pattern is a way of failing. It is a label, and never changes a verdict.
+type Pattern struct {
+	Name     string `json:"name"`
+	Evidence string `json:"evidence"`
+}
