@@ -1,0 +1,27 @@
+package meter
+
+import (
+	"encoding/json"
+	"time"
+)
+
+// Script is what the scripted model says in a rehearsal. The meter never makes
+// up a reply: it edits each request so that the server can give only this one.
+type Script struct {
+	Steps []Step
+	Final string // the text of every main reply after the last step; empty for the model's own "Done."
+
+	Delay time.Duration // waited before the first main reply's headers
+	Hold  time.Duration // waited before the first reply after the last step
+}
+
+// Step is one reply of the main conversation. The first of Tool, Command and
+// Text that is set decides its kind.
+type Step struct {
+	Tool      string          // a call of this tool; a request that does not offer it is a side request
+	Arguments json.RawMessage // the call's arguments, a JSON object
+
+	Command string // a call of whichever offered tool runs shell commands
+
+	Text string // plain text, for agents that call no tools
+}
