@@ -93,4 +93,5 @@ type ToolUse struct {
 type Pattern struct {
 	Name     string `json:"name"`
 	Evidence string `json:"evidence"`
+	Message  int    `json:"message,omitempty"` // the transcript's message that shows it, counted from 1
 }
