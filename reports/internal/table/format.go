@@ -1,0 +1,62 @@
+package table
+
+import (
+	"fmt"
+	"math"
+	"strconv"
+	"strings"
+
+	"github.com/dustin/go-humanize"
+)
+
+// Count writes a number as a whole one, in groups of three digits.
+func Count(v float64) string { return humanize.Comma(int64(math.Round(v))) }
+
+// Seconds writes a time, always in seconds, so that a column can be compared by eye.
+func Seconds(v float64) string {
+	switch {
+	case v < 0.995:
+		return fmt.Sprintf("%.2f s", v)
+	case v < 99.95:
+		return fmt.Sprintf("%.1f s", v)
+	default:
+		return Count(v) + " s"
+	}
+}
+
+// Percent writes a share. It never rounds to 0% or 100%, which mean none and all.
+func Percent(v float64) string {
+	switch {
+	case v > 0 && v < 0.01:
+		return "<1%"
+	case v > 0.99 && v < 1:
+		return ">99%"
+	default:
+		return fmt.Sprintf("%.0f%%", math.Round(100*v))
+	}
+}
+
+// Money writes a cost with at least two decimals and two significant digits.
+func Money(v float64) string {
+	decimals := 2
+	if v > 0 {
+		decimals = max(2, 1-int(math.Floor(math.Log10(v))))
+	}
+	return strconv.FormatFloat(v, 'f', decimals, 64)
+}
+
+// Plural writes "1 trial" or "2 trials".
+func Plural(n int, noun string) string {
+	if n != 1 {
+		noun += "s"
+	}
+	return Count(float64(n)) + " " + noun
+}
+
+// List writes "a, b and c".
+func List(words []string) string {
+	if len(words) < 2 {
+		return strings.Join(words, "")
+	}
+	return strings.Join(words[:len(words)-1], ", ") + " and " + words[len(words)-1]
+}

@@ -1,0 +1,122 @@
+// Package table is the model that every report is made of: a document of
+// sections, each with some sentences and at most one table.
+//
+// All strings in it are plain text, and may come from an agent or a model.
+// Making them safe is the job of each renderer.
+package table
+
+// Document is a whole report.
+type Document struct {
+	Title    string
+	Sections []Section
+}
+
+// Section is rendered in the order of its fields. Any may be empty.
+type Section struct {
+	ID    string // what it holds, such as "main" or "grid"; with several models, an ID occurs once for each
+	Title string
+	Where Where
+	Alert bool // the text changes how all else must be read
+
+	Text  []string // paragraphs
+	Table *Table
+	Image *Image
+	Notes []string // a list
+	Code  string   // lines to copy
+}
+
+// Where says which outputs show a section.
+type Where int
+
+// The terminal gets only what matters, and the files get the detail.
+const (
+	Everywhere Where = iota
+	FilesOnly
+	TerminalOnly
+)
+
+// Image is a picture in a file beside the report. A terminal leaves it out.
+type Image struct{ File, Alt string }
+
+// Table has one cell for each column in every row.
+type Table struct {
+	Columns []Column
+	Rows    [][]Cell
+	Grid    bool // a terminal may split it into several, repeating the first column
+}
+
+// Column is a column's heading.
+type Column struct {
+	Title   string
+	Numeric bool // aligned to the right
+}
+
+// Cell is one entry of a table.
+type Cell struct {
+	Text   string
+	Code   bool     // Text is a literal, such as a URL
+	Tone   Tone     // never the only carrier of meaning
+	Value  *float64 // what to sort by; nil for words and unknown figures
+	Detail string   // an interval, or why the figure is unknown; only a page has room for it
+	Trials []int    // the trials behind it, as indexes into the pool's
+}
+
+// Tone is a cell's colour.
+type Tone int
+
+// The tones.
+const (
+	Neutral Tone = iota
+	Good
+	Bad
+	Warn
+	Muted
+)
+
+// Dash stands for an unknown figure.
+const Dash = "–"
+
+// New returns an empty table. A title that starts with ">" names a numeric column.
+func New(titles ...string) *Table {
+	t := &Table{}
+	for _, title := range titles {
+		if len(title) > 0 && title[0] == '>' {
+			t.Columns = append(t.Columns, Column{Title: title[1:], Numeric: true})
+		} else {
+			t.Columns = append(t.Columns, Column{Title: title})
+		}
+	}
+	return t
+}
+
+// Add appends a row.
+func (t *Table) Add(cells ...Cell) { t.Rows = append(t.Rows, cells) }
+
+// Text is a cell of words.
+func Text(s string) Cell { return Cell{Text: s} }
+
+// Code is a cell that holds a literal.
+func Code(s string) Cell { return Cell{Text: s, Code: true} }
+
+// Number is a cell that shows v as format writes it, or a dash if v is nil.
+func Number(v *float64, format func(float64) string) Cell {
+	if v == nil {
+		return Cell{Text: Dash, Tone: Muted}
+	}
+	return Cell{Text: format(*v), Value: v}
+}
+
+// Int is a cell that shows a count.
+func Int[N int | int64](n N) Cell { return Number(new(float64(n)), Count) }
+
+// Add appends the sections that have more than a title and an empty table.
+func (d *Document) Add(sections ...Section) {
+	for _, s := range sections {
+		if s.Table != nil && len(s.Table.Rows) == 0 {
+			s.Table = nil
+		}
+		if len(s.Text) > 0 || s.Table != nil || s.Image != nil || len(s.Notes) > 0 || s.Code != "" {
+			d.Sections = append(d.Sections, s)
+		}
+	}
+}

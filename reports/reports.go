@@ -1,0 +1,74 @@
+// Package reports turns run folders into tables. A report is a pure function of
+// the folders: it needs no jail, no model and no network.
+//
+//	report, err := reports.Load("shard-1", "shard-2")
+//	…
+//	err = report.Print(os.Stdout) // the short form
+//	err = report.Write("merged")  // every file
+package reports
+
+import (
+	"bufio"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"path/filepath"
+
+	"lab/internal/home"
+	"lab/reports/internal/figures"
+	"lab/reports/internal/pool"
+	"lab/reports/internal/sections"
+	"lab/reports/internal/table"
+)
+
+// Report is the results of one run, or of several merged.
+type Report struct {
+	pool   *pool.Pool
+	boards []*figures.Board
+	doc    *table.Document
+}
+
+// Load reads run folders, or folders of them, and merges them. It refuses runs
+// that use one name for different agents, tasks or models.
+func Load(dirs ...string) (*Report, error) {
+	p, err := pool.Load(dirs...)
+	if err != nil {
+		return nil, err
+	}
+	boards := figures.Boards(p)
+	return &Report{pool: p, boards: boards, doc: sections.Report(p, boards)}, nil
+}
+
+// Print writes the main tables for a terminal, in colour only if w is one.
+func (r *Report) Print(w io.Writer) error { return r.doc.Print(w) }
+
+// Write makes dir if need be, and replaces the report's files in it.
+func (r *Report) Write(dir string) error {
+	if err := home.MkdirAll(dir); err != nil {
+		return fmt.Errorf("writing the report: %w", err)
+	}
+	return r.writeTables(dir)
+}
+
+func (r *Report) writeTables(dir string) error {
+	return writeFile(dir, "report.md", r.doc.Markdown)
+}
+
+// writeFile replaces a file only once its new contents are whole.
+func writeFile(dir, name string, render func(io.Writer) error) error {
+	draft, err := os.CreateTemp(dir, "."+name+".*")
+	if err != nil {
+		return fmt.Errorf("writing %s: %w", name, err)
+	}
+	defer os.Remove(draft.Name())
+	w := bufio.NewWriter(draft)
+	err = errors.Join(render(w), w.Flush(), draft.Chmod(0o644), draft.Close(), home.Give(draft.Name()))
+	if err == nil {
+		err = os.Rename(draft.Name(), filepath.Join(dir, name))
+	}
+	if err != nil {
+		return fmt.Errorf("writing %s: %w", name, err)
+	}
+	return nil
+}
