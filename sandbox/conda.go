@@ -1,0 +1,113 @@
+//go:build linux
+
+package sandbox
+
+import (
+	"bytes"
+	"context"
+	_ "embed"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"strings"
+)
+
+const (
+	rattlerPackage = "py-rattler==0.30.0"
+	nodePackage    = "nodejs=24.16"
+)
+
+//go:embed conda.py
+var condaScript string
+
+// Conda installs conda-forge packages into dir, for use at the path prefix, and
+// returns the resolved versions. None of their scripts is run. A spec such as
+// "__cuda=12.4" states a property of the machine.
+func (s *Sandbox) Conda(ctx context.Context, dir, prefix string, specs ...string) (map[string]string, error) {
+	image, err := s.DefaultImage(ctx)
+	if err != nil {
+		return nil, err
+	}
+	rattler, err := s.Cached(ctx, "tools", rattlerPackage, func(dir string) error {
+		return s.build(ctx, "pip", Spec{
+			Image: image, Online: true, Root: true, bootstrap: true,
+			Args:   []string{"python3", "-m", "pip", "install", "--no-cache-dir", "--only-binary=:all:", "--target=/mnt", rattlerPackage},
+			Mounts: []Mount{{Source: dir, Target: "/mnt", Writable: true}},
+		})
+	})
+	if err != nil {
+		return nil, err
+	}
+	scratch, err := os.MkdirTemp(s.lease.dir, "conda-")
+	if err != nil {
+		return nil, err
+	}
+	defer os.RemoveAll(scratch)
+	if err := os.MkdirAll(dir, 0o755); err != nil {
+		return nil, err
+	}
+	err = s.build(ctx, "installing "+strings.Join(specs, ", ")+" from conda-forge", Spec{
+		Image: image, Online: true, Root: true, bootstrap: true,
+		Args:   append([]string{"python3", "-c", condaScript, prefix, "/opt/lab/scratch"}, specs...),
+		Env:    []string{"PYTHONPATH=/opt/lab/rattler"},
+		Output: sizeNotice{s, specs[0]},
+		Mounts: []Mount{
+			{Source: rattler, Target: "/opt/lab/rattler"},
+			{Source: scratch, Target: "/opt/lab/scratch", Writable: true},
+			{Source: dir, Target: prefix, Writable: true},
+		},
+	})
+	if err != nil {
+		return nil, err
+	}
+	var resolved map[string]string
+	data, err := os.ReadFile(filepath.Join(scratch, "resolved.json"))
+	if err == nil {
+		err = json.Unmarshal(data, &resolved)
+	}
+	return resolved, err
+}
+
+// sizeNotice passes on what conda.py says before it downloads.
+type sizeNotice struct {
+	s    *Sandbox
+	spec string
+}
+
+func (n sizeNotice) Write(p []byte) (int, error) {
+	if _, size, ok := bytes.Cut(p, []byte("lab: downloading ")); ok {
+		n.s.logf("Downloading %s from conda-forge, once (%s)", n.spec, bytes.TrimSpace(size))
+	}
+	return len(p), nil
+}
+
+// runtimeMounts returns what every jail gets beside its image: Node and an init.
+func (s *Sandbox) runtimeMounts(ctx context.Context) ([]Mount, error) {
+	s.runtimeLock.Lock()
+	defer s.runtimeLock.Unlock()
+	if s.runtimeDir == "" {
+		dir, err := s.Cached(ctx, "tools", nodePackage, func(dir string) error { return s.buildRuntime(ctx, dir) })
+		if err != nil {
+			return nil, fmt.Errorf("installing Node: %w", err)
+		}
+		s.runtimeDir = dir
+	}
+	return []Mount{
+		{Source: filepath.Join(s.runtimeDir, "node"), Target: NodeDir},
+		{Source: filepath.Join(s.runtimeDir, "init"), Target: initPath},
+	}, nil
+}
+
+func (s *Sandbox) buildRuntime(ctx context.Context, dir string) error {
+	image, err := s.DefaultImage(ctx)
+	if err != nil {
+		return err
+	}
+	if _, err := s.Conda(ctx, filepath.Join(dir, "node"), NodeDir, nodePackage); err != nil {
+		return err
+	}
+	tini, err := os.ReadFile(filepath.Join(image.Dir, "usr/bin/tini-static"))
+	return errors.Join(err, os.WriteFile(filepath.Join(dir, "init"), tini, 0o755))
+}

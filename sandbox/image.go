@@ -1,0 +1,159 @@
+//go:build linux
+
+package sandbox
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"crypto/sha256"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"slices"
+	"strings"
+	"syscall"
+	"time"
+
+	"lab/internal/hint"
+)
+
+// Image is an unpacked root folder, and its defaults.
+type Image struct {
+	Dir     string
+	Digest  string
+	Env     []string
+	WorkDir string
+	User    string
+
+	below []string // the layers under Dir, if it holds only changes
+}
+
+const (
+	debianRelease = "bookworm"
+	debianMirror  = "http://deb.debian.org/debian"
+)
+
+var debianPackages = []string{
+	"bash", "ca-certificates", "curl", "file", "git", "golang-go", "jq", "less", "make", "netbase", "patch", "procps",
+	"python-is-python3", "python3", "python3-pip", "python3-pytest", "python3-venv", "ripgrep", "sqlite3", "tini",
+	"tzdata", "unzip", "xz-utils",
+}
+
+// finishImage runs in the new image. The links keep Node on the PATH of a login shell.
+const finishImage = `set -e
+userdel "$(id -nu 1000 2>/dev/null)" 2>/dev/null || true
+useradd --uid 1000 --user-group --home-dir ` + Home + ` --shell /bin/bash agent
+for program in node npm npx; do ln -sf ` + NodeDir + `/bin/$program /usr/local/bin/; done
+`
+
+// DefaultImage returns Debian with the tools that tasks expect, building it on first use.
+func (s *Sandbox) DefaultImage(ctx context.Context) (Image, error) {
+	recipe := fmt.Sprintf("debian-%s %s %s", debianRelease, debianPackages, finishImage)
+	if s.opts.Base != "" {
+		base, err := s.ImportImage(ctx, s.opts.Base)
+		if err != nil {
+			return Image{}, err
+		}
+		return s.addPackages(ctx, base, debianPackages, finishImage)
+	}
+	dir, err := s.Cached(ctx, "images", recipe, func(dir string) error { return s.bootstrapDebian(ctx, dir) })
+	if err != nil {
+		return Image{}, err
+	}
+	return debianImage(Image{Dir: dir})
+}
+
+// debianImage sets the digest, which is that of the installed packages and their versions.
+func debianImage(image Image) (Image, error) {
+	packages, err := os.ReadFile(filepath.Join(image.Dir, "var/lib/dpkg/status"))
+	image.Digest = fmt.Sprintf("sha256:%x", sha256.Sum256(packages))
+	return image, err
+}
+
+func (s *Sandbox) bootstrapDebian(ctx context.Context, dir string) error {
+	if err := firstProblem(imageChecks()); err != nil {
+		return err
+	}
+	s.logf("Building the jail's image from Debian's packages, once (about 200 MB to download)")
+	args := []string{"--mode=root", "--variant=apt", "--include=" + strings.Join(debianPackages, ","), "--dpkgopt=force-unsafe-io"}
+	for _, unused := range []string{"doc/*", "man/*", "info/*", "locale/*/LC_MESSAGES/*", "go-*/test/*", "go-*/api/*", "go-*/src/*/testdata/*"} {
+		args = append(args, "--dpkgopt=path-exclude=/usr/share/"+unused)
+	}
+	args = append(args, `--customize-hook=chroot "$1" sh -c "$FINISH"`, debianRelease, dir, cmp.Or(os.Getenv("LAB_DEBIAN_MIRROR"), debianMirror))
+	cmd := exec.CommandContext(ctx, "mmdebstrap", args...)
+	cmd.Env = append(os.Environ(), "FINISH="+finishImage, "PATH="+systemPath, "TMPDIR=/tmp")
+	// In namespaces of its own, a cancelled build leaves no process and no mount in dir.
+	cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true, Cloneflags: syscall.CLONE_NEWPID, Unshareflags: syscall.CLONE_NEWNS}
+	cmd.WaitDelay = 10 * time.Second
+	if out, err := cmd.CombinedOutput(); err != nil {
+		return hint.With(fmt.Errorf("mmdebstrap: %w\n%s", err, lastLines(out)), "check the network, or name another mirror in LAB_DEBIAN_MIRROR")
+	}
+	// mmdebstrap copied these from the host.
+	return errors.Join(
+		replaceFile(filepath.Join(dir, "etc/hostname"), "localhost\n"),
+		replaceFile(filepath.Join(dir, "etc/resolv.conf"), "nameserver 127.0.0.1\n"),
+		replaceFile(filepath.Join(dir, "etc/hosts"), "127.0.0.1 localhost\n::1 localhost\n"),
+		replaceFile(filepath.Join(dir, "etc/apt/sources.list"), "deb "+debianMirror+" "+debianRelease+" main\n"),
+	)
+}
+
+// replaceFile writes a file without following a link in its place.
+func replaceFile(path, text string) error {
+	return errors.Join(os.RemoveAll(path), os.WriteFile(path, []byte(text), 0o644))
+}
+
+// Derive returns the default image with more of Debian's packages. Its Dir holds only the additions.
+func (s *Sandbox) Derive(ctx context.Context, packages ...string) (Image, error) {
+	base, err := s.DefaultImage(ctx)
+	if err != nil {
+		return Image{}, err
+	}
+	return s.addPackages(ctx, base, packages, "")
+}
+
+const installPackages = `set -e
+if [ -n "$MIRROR" ]; then
+  . /etc/os-release
+  rm -f /etc/apt/sources.list.d/*
+  echo "deb $MIRROR $VERSION_CODENAME main" > /etc/apt/sources.list
+fi
+apt-get update
+apt-get install --yes --no-install-recommends -o Dpkg::Options::=--force-unsafe-io -- "$@"
+apt-get clean
+rm -rf /var/lib/apt/lists/* /etc/apt/sources.list.d/*
+`
+
+func (s *Sandbox) addPackages(ctx context.Context, base Image, packages []string, finish string) (Image, error) {
+	dir, err := s.Cached(ctx, "images", fmt.Sprintf("%s %s %s", strings.Join(packages, "_"), base.Digest, finish), func(dir string) error {
+		s.logf("Adding Debian's %s to an image, once", strings.Join(packages, ", "))
+		return s.build(ctx, "apt-get", Spec{
+			Image: base, Upper: dir, Online: true, Root: true, bootstrap: true,
+			Args: append([]string{"sh", "-c", installPackages + finish, "sh"}, packages...),
+			Env:  []string{"DEBIAN_FRONTEND=noninteractive", "MIRROR=" + os.Getenv("LAB_DEBIAN_MIRROR")},
+		})
+	})
+	if err != nil {
+		return Image{}, err
+	}
+	return debianImage(Image{Dir: dir, below: slices.Concat(base.below, []string{base.Dir})})
+}
+
+// build runs a jail that must succeed.
+func (s *Sandbox) build(ctx context.Context, what string, spec Spec) error {
+	var out bytes.Buffer
+	spec.Output = io.MultiWriter(&out, cmp.Or(spec.Output, io.Discard))
+	exit, err := s.Run(ctx, spec)
+	if err = cmp.Or(err, ctx.Err()); err == nil && exit.Status != 0 {
+		err = fmt.Errorf("%s exited with status %d:\n%s", what, exit.Status, lastLines(out.Bytes()))
+	}
+	return err
+}
+
+func lastLines(out []byte) []byte {
+	lines := bytes.Split(bytes.TrimSpace(out), []byte("\n"))
+	return bytes.Join(lines[max(len(lines)-12, 0):], []byte("\n"))
+}

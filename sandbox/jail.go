@@ -1,0 +1,266 @@
+//go:build linux
+
+package sandbox
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"path/filepath"
+	"slices"
+	"sync"
+	"syscall"
+	"time"
+
+	"github.com/containerd/containerd/api/types/runc/options"
+	containerd "github.com/containerd/containerd/v2/client"
+	"github.com/containerd/containerd/v2/core/mount"
+	"github.com/containerd/containerd/v2/pkg/cio"
+	"github.com/containerd/containerd/v2/pkg/namespaces"
+	"github.com/containerd/errdefs"
+	"github.com/dustin/go-humanize"
+)
+
+const (
+	// throwAwaySize is the room for what a jail without an Upper writes.
+	throwAwaySize = 6 << 30
+	// limitInterval is how often a running jail's limit counters are read.
+	limitInterval = 500 * time.Millisecond
+	// daemonTimeout bounds each wait for containerd.
+	daemonTimeout = 2 * time.Minute
+)
+
+// Exit is how a jail's process ended. All its other processes have ended too.
+type Exit struct {
+	Status         int
+	Started, Ended time.Time
+	Killed         bool   // because the context ended
+	Limit          string // the limit that it passed, in words, if any
+}
+
+// Jail is a container that is ready to start.
+type Jail struct {
+	id      string
+	spec    Spec
+	cgroups cgroups
+	output  *cappedWriter
+	task    containerd.Task
+	undo    []func(context.Context) error
+}
+
+// Run makes a jail, runs it and removes it. An error means that the jail broke,
+// not that its process failed.
+func (s *Sandbox) Run(ctx context.Context, spec Spec) (Exit, error) {
+	j, err := s.Create(ctx, spec)
+	if err != nil {
+		return Exit{}, err
+	}
+	exit, err := j.Run(ctx)
+	return exit, errors.Join(err, j.Close())
+}
+
+// Create does all the work of making a jail, so that none of it falls within [Jail.Run].
+func (s *Sandbox) Create(ctx context.Context, spec Spec) (*Jail, error) {
+	spec.Limits, spec.Mounts = spec.Limits.orDefaults(), slices.Clone(spec.Mounts)
+	if !spec.bootstrap {
+		mounts, err := s.runtimeMounts(ctx)
+		if err != nil {
+			return nil, err
+		}
+		spec.Mounts = append(mounts, spec.Mounts...)
+	}
+	j := &Jail{id: fmt.Sprintf("%s-%d", s.lease.name, s.jails.Add(1)), spec: spec, cgroups: s.cgroups}
+	j.output = &cappedWriter{w: spec.Output, room: spec.Limits.Output, full: make(chan struct{})}
+	work, err := j.prepareFiles()
+	if err == nil {
+		err = j.create(ctx, s.daemon, work)
+	}
+	if err != nil {
+		return nil, errors.Join(fmt.Errorf("making a jail: %w", err), j.Close())
+	}
+	return j, nil
+}
+
+// prepareFiles readies the writable layer, and returns overlayfs's work folder.
+func (j *Jail) prepareFiles() (string, error) {
+	spec := &j.spec
+	if spec.Upper == "" || spec.Online {
+		disk, err := NewDisk(throwAwaySize)
+		if err != nil {
+			return "", err
+		}
+		j.undo = append(j.undo, func(context.Context) error { return disk.Close() })
+		if spec.Upper == "" {
+			spec.Upper = filepath.Join(disk.Dir, "upper")
+		}
+		if spec.Online {
+			if err := addUserSettings(spec, disk.Dir); err != nil {
+				return "", err
+			}
+		}
+	}
+	work := spec.Upper + ".work"
+	j.undo = append(j.undo, func(context.Context) error { return os.RemoveAll(work) })
+	if err := errors.Join(os.MkdirAll(work, 0o700), os.MkdirAll(spec.Upper, 0o755)); err != nil {
+		return "", err
+	}
+	upper, err := os.OpenRoot(spec.Upper) // a former jail may have left links in it
+	if err != nil {
+		return "", err
+	}
+	defer upper.Close()
+	return work, errors.Join(upper.MkdirAll(Home[1:], 0o755), upper.Lchown(Home[1:], spec.user(), spec.user()))
+}
+
+// detached is for calls to containerd, which would leave half a container if they were cancelled.
+func detached(ctx context.Context) (context.Context, context.CancelFunc) {
+	return context.WithTimeout(namespaces.WithNamespace(context.WithoutCancel(ctx), namespace), daemonTimeout)
+}
+
+func (j *Jail) create(ctx context.Context, d *daemon, work string) error {
+	if err := ctx.Err(); err != nil {
+		return err
+	}
+	ctx, cancel := detached(ctx)
+	defer cancel()
+	// The pipes belong to the jail's user, so that /dev/stdout can be opened.
+	runc := &options.Options{IoUid: uint32(j.spec.user()), IoGid: uint32(j.spec.user())}
+	container, err := d.NewContainer(ctx, j.id, containerd.WithRuntime(runtimeV2, runc), containerd.WithNewSpec(j.spec.oci(j.cgroups)))
+	if err != nil {
+		return err
+	}
+	j.undo = append(j.undo, func(ctx context.Context) error { return container.Delete(ctx) })
+
+	var stdin io.Reader
+	if len(j.spec.Stdin) > 0 {
+		stdin = bytes.NewReader(j.spec.Stdin)
+	}
+	streams := cio.NewCreator(cio.WithStreams(stdin, j.output, j.output), cio.WithFIFODir(d.dir))
+	j.task, err = container.NewTask(ctx, streams, containerd.WithRootFS([]mount.Mount{j.spec.rootMount(work)}))
+	if err != nil {
+		return err
+	}
+	j.undo = append(j.undo, j.deleteTask)
+	if stdin != nil { // the shim holds stdin open until it is told not to
+		return j.task.CloseIO(ctx, containerd.WithStdinCloser)
+	}
+	return nil
+}
+
+func (j *Jail) deleteTask(ctx context.Context) error {
+	_, err := j.task.Delete(ctx)
+	if errdefs.IsFailedPrecondition(err) { // it was never started, or Run broke
+		_, err = j.task.Delete(ctx, containerd.WithProcessKill)
+	}
+	return err
+}
+
+// Run starts the process, and returns when it and all its children are gone and
+// their output is written. It kills them if ctx ends or a limit is passed.
+func (j *Jail) Run(ctx context.Context) (Exit, error) {
+	calls, cancel := context.WithCancel(namespaces.WithNamespace(context.WithoutCancel(ctx), namespace))
+	defer cancel()
+	exited, err := j.task.Wait(calls)
+	if err != nil {
+		return Exit{}, err
+	}
+	exit := Exit{Started: time.Now()}
+	if err := j.task.Start(calls); err != nil {
+		return Exit{}, fmt.Errorf("starting a jail: %w", err)
+	}
+	status, ended := j.await(ctx, exited)
+	if !ended {
+		exit.Killed = ctx.Err() != nil
+		defer time.AfterFunc(daemonTimeout, cancel).Stop()
+		// Process 1 takes the rest of its namespace with it.
+		if err := j.task.Kill(calls, syscall.SIGKILL); err != nil && !errdefs.IsNotFound(err) {
+			return exit, fmt.Errorf("killing a jail: %w", err)
+		}
+		status = <-exited
+	}
+	exit.Ended, exit.Status = time.Now(), int(status.ExitCode())
+	if err := status.Error(); err != nil {
+		return exit, fmt.Errorf("waiting for a jail: %w", err)
+	}
+	j.task.IO().Wait()
+	exit.Limit = j.passedLimit()
+	return exit, j.output.err
+}
+
+// await waits for the exit, or for a reason to force one.
+func (j *Jail) await(ctx context.Context, exited <-chan containerd.ExitStatus) (status containerd.ExitStatus, ended bool) {
+	tick := time.NewTicker(limitInterval)
+	defer tick.Stop()
+	for {
+		select {
+		case status = <-exited:
+			return status, true
+		case <-ctx.Done():
+			return status, false
+		case <-j.output.full:
+			return status, false
+		case <-tick.C:
+			if j.passedLimit() != "" {
+				return status, false
+			}
+		}
+	}
+}
+
+func (j *Jail) passedLimit() string {
+	limits := j.spec.Limits
+	select {
+	case <-j.output.full:
+		return "printed more than " + humanize.IBytes(uint64(limits.Output))
+	default:
+	}
+	switch {
+	case j.cgroups.counted(j.id, "memory.events", "oom_kill"), j.cgroups.counted(j.id, "memory.oom_control", "oom_kill"):
+		return "used more than " + humanize.IBytes(uint64(limits.Memory)) + " of memory"
+	case j.cgroups.counted(j.id, "pids.events", "max"):
+		return fmt.Sprintf("started more than %d processes and threads", limits.Processes)
+	case diskFull(j.spec.Upper):
+		return "filled the jail's disk"
+	}
+	return ""
+}
+
+// Close removes the jail, whether or not it ran.
+func (j *Jail) Close() error {
+	ctx, cancel := detached(context.Background())
+	defer cancel()
+	var errs []error
+	for _, undo := range slices.Backward(j.undo) {
+		errs = append(errs, undo(ctx))
+	}
+	j.undo = nil
+	return errors.Join(errs...)
+}
+
+// cappedWriter passes on the first bytes of two streams, and swallows the rest.
+// It never fails, since that would block the jail.
+type cappedWriter struct {
+	mu   sync.Mutex
+	w    io.Writer
+	room int64
+	full chan struct{}
+	err  error
+}
+
+func (c *cappedWriter) Write(p []byte) (int, error) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.room < 0 {
+		return len(p), nil
+	}
+	if c.w != nil && c.err == nil {
+		_, c.err = c.w.Write(p[:min(int64(len(p)), c.room)])
+	}
+	if c.room -= int64(len(p)); c.room < 0 {
+		close(c.full)
+	}
+	return len(p), nil
+}

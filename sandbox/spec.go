@@ -1,0 +1,196 @@
+//go:build linux
+
+package sandbox
+
+import (
+	"cmp"
+	"context"
+	"io"
+	"slices"
+	"strings"
+
+	"github.com/containerd/containerd/v2/contrib/seccomp"
+	"github.com/containerd/containerd/v2/core/containers"
+	"github.com/containerd/containerd/v2/core/mount"
+	"github.com/containerd/containerd/v2/pkg/oci"
+	"github.com/opencontainers/runtime-spec/specs-go"
+	"golang.org/x/sys/unix"
+
+	"lab/internal/home"
+)
+
+// What every jail has, whatever its image.
+const (
+	UID     = 1000 // the user, and the group
+	Home    = "/home/agent"
+	NodeDir = "/opt/lab/node" // Node 24; its bin folder is last on PATH
+
+	initPath = "/opt/lab/init"
+)
+
+// Spec describes a jail. Its process has no capabilities, cannot gain
+// privileges, is confined by seccomp, and sees nothing of the host's environment.
+type Spec struct {
+	Image Image
+	// Layers lie read-only above the image, topmost last. A former jail's Upper can be one.
+	Layers []string
+	// Upper is the writable layer: a folder on a Disk, which may be filled before
+	// and read afterwards. If it is "", what the jail writes is thrown away.
+	Upper string
+
+	Args   []string
+	Env    []string // added to the image's
+	Dir    string
+	Stdin  []byte
+	Output io.Writer // gets both stdout and stderr
+	Mounts []Mount
+
+	// NetNS is the path of the network namespace. If it is "", a new one has only loopback.
+	NetNS string
+	// Online gives the host's network, and the user's registry, proxy and CA
+	// settings. It is for package managers that run none of what they fetch.
+	Online bool
+	// Root runs as user 0, still with no capabilities.
+	Root   bool
+	Limits Limits
+
+	// bootstrap marks a jail that makes an image or the runtime, and so has
+	// neither Node nor the init. dpkg keeps a container's usual capabilities there.
+	bootstrap bool
+}
+
+// Mount shows a file or folder of the host in the jail.
+type Mount struct {
+	Source, Target string
+	Writable       bool
+}
+
+// Limits end a jail that passes them. A zero field has its default.
+type Limits struct {
+	Memory    int64 // bytes, files on a Disk included; default 8 GiB
+	Processes int64 // threads count; default 4,096
+	Output    int64 // bytes; default 64 MiB
+}
+
+func (l Limits) orDefaults() Limits {
+	return Limits{cmp.Or(l.Memory, 8<<30), cmp.Or(l.Processes, 4096), cmp.Or(l.Output, 64<<20)}
+}
+
+func (spec *Spec) user() int {
+	if spec.Root {
+		return 0
+	}
+	return UID
+}
+
+func (spec *Spec) environment() []string {
+	path := systemPath
+	for _, v := range spec.Image.Env {
+		if value, ok := strings.CutPrefix(v, "PATH="); ok {
+			path = value
+		}
+	}
+	all := slices.Concat([]string{"LANG=C.UTF-8"}, spec.Image.Env, []string{"HOME=" + Home, "PATH=" + path + ":" + NodeDir + "/bin"}, spec.Env)
+	var env []string
+	for i, v := range all {
+		name, _, _ := strings.Cut(v, "=")
+		if !slices.ContainsFunc(all[i+1:], func(later string) bool { return strings.HasPrefix(later, name+"=") }) {
+			env = append(env, v)
+		}
+	}
+	return env
+}
+
+var escapeLayer = strings.NewReplacer(`\`, `\\`, `,`, `\,`, `:`, `\:`).Replace
+
+func (spec *Spec) rootMount(work string) mount.Mount {
+	var lower []string
+	for _, dir := range slices.Backward(slices.Concat(spec.Image.below, []string{spec.Image.Dir}, spec.Layers)) {
+		lower = append(lower, escapeLayer(dir))
+	}
+	// Without an index, redirects or metadata copies, Upper is plain files and whiteouts.
+	options := []string{
+		"lowerdir=" + strings.Join(lower, ":"), "upperdir=" + escapeLayer(spec.Upper), "workdir=" + escapeLayer(work),
+		"index=off", "redirect_dir=nofollow", "metacopy=off",
+	}
+	if home.Rootless() {
+		options = append(options, "userxattr")
+	}
+	return mount.Mount{Type: "overlay", Source: "overlay", Options: options}
+}
+
+// oci edits containerd's default runtime specification into the jail's.
+func (spec *Spec) oci(c cgroups) oci.SpecOpts {
+	return func(_ context.Context, _ oci.Client, container *containers.Container, s *oci.Spec) error {
+		s.Hostname = "localhost"
+		p := s.Process
+		p.Args, p.Env, p.Cwd = spec.Args, spec.environment(), cmp.Or(spec.Dir, spec.Image.WorkDir, "/")
+		p.User = specs.User{UID: uint32(spec.user()), GID: uint32(spec.user())}
+		if !spec.bootstrap {
+			p.Args = append([]string{initPath, "--"}, spec.Args...)
+			p.Capabilities = &specs.LinuxCapabilities{}
+		}
+		var files unix.Rlimit
+		if err := unix.Getrlimit(unix.RLIMIT_NOFILE, &files); err != nil {
+			return err
+		}
+		most := min(files.Max, 65536)
+		p.Rlimits = []specs.POSIXRlimit{{Type: "RLIMIT_NOFILE", Hard: most, Soft: most}, {Type: "RLIMIT_CORE"}}
+		spec.limit(s, c, container.ID)
+		spec.connect(s)
+		for _, m := range spec.Mounts {
+			options := []string{"bind", "nosuid", "nodev"}
+			if !m.Writable {
+				options = append(options, "ro")
+			}
+			s.Mounts = append(s.Mounts, specs.Mount{Type: "bind", Source: m.Source, Destination: m.Target, Options: options})
+		}
+		s.Linux.Seccomp = syscallFilter(s)
+		return nil
+	}
+}
+
+func (spec *Spec) limit(s *oci.Spec, c cgroups, id string) {
+	if home.Rootless() {
+		s.Linux.Resources.Devices = nil // the user namespace already keeps devices out of reach
+	}
+	if c.whyNot != "" {
+		s.Linux.CgroupsPath, s.Linux.Resources = "", nil
+		// This stops a fork bomb, though it cannot tell us that it did.
+		most := uint64(spec.Limits.Processes)
+		s.Process.Rlimits = append(s.Process.Rlimits, specs.POSIXRlimit{Type: "RLIMIT_NPROC", Hard: most, Soft: most})
+		return
+	}
+	s.Linux.CgroupsPath = c.prefix + id
+	s.Linux.Resources.Memory = &specs.LinuxMemory{Limit: &spec.Limits.Memory}
+	s.Linux.Resources.Pids = &specs.LinuxPids{Limit: &spec.Limits.Processes}
+	if unifiedCgroups() {
+		s.Linux.Resources.Memory.Swap = &spec.Limits.Memory // memory and swap together: no swap
+	}
+}
+
+func (spec *Spec) connect(s *oci.Spec) {
+	i := slices.IndexFunc(s.Linux.Namespaces, func(ns specs.LinuxNamespace) bool { return ns.Type == specs.NetworkNamespace })
+	s.Linux.Namespaces[i].Path = spec.NetNS
+	if spec.Online {
+		s.Linux.Namespaces = slices.Delete(s.Linux.Namespaces, i, i+1)
+		// Only the owner of a network namespace may mount its sysfs.
+		s.Mounts = slices.DeleteFunc(s.Mounts, func(m specs.Mount) bool { return m.Type == "sysfs" })
+	}
+}
+
+// syscallFilter is containerd's default, narrowed to the kinds of socket that
+// stay in a network namespace and that the watch can see, and to the native
+// instruction set, whose arguments the filter can read.
+func syscallFilter(s *oci.Spec) *specs.LinuxSeccomp {
+	filter := seccomp.DefaultProfile(s)
+	filter.Architectures = nil
+	filter.Syscalls = slices.DeleteFunc(filter.Syscalls, func(rule specs.LinuxSyscall) bool { return slices.Contains(rule.Names, "socket") })
+	for _, family := range []uint64{unix.AF_UNIX, unix.AF_INET, unix.AF_INET6, unix.AF_NETLINK} {
+		filter.Syscalls = append(filter.Syscalls, specs.LinuxSyscall{
+			Names: []string{"socket"}, Action: specs.ActAllow,
+			Args: []specs.LinuxSeccompArg{{Value: family, Op: specs.OpEqualTo}},
+		})
+	}
+	return filter
+}
