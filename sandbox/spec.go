@@ -28,7 +28,7 @@ const (
 	initPath = "/opt/lab/init"
 )
 
-// Spec describes a jail. Its process has no capabilities, cannot gain
+// Spec describes a jail. By default its process has no capabilities. It cannot gain
 // privileges, is confined by seccomp, and sees nothing of the host's environment.
 type Spec struct {
 	Image Image
@@ -51,8 +51,11 @@ type Spec struct {
 	// settings. It is for package managers that run none of what they fetch.
 	Online bool
 	// Root runs as user 0, still with no capabilities.
-	Root   bool
-	Limits Limits
+	Root bool
+	// Capabilities, such as "CAP_SETUID", are for a trusted Root process that runs
+	// untrusted code as another user. They are ignored without Root.
+	Capabilities []string
+	Limits       Limits
 
 	// bootstrap marks a jail that makes an image or the runtime, and so has
 	// neither Node nor the init. dpkg keeps a container's usual capabilities there.
@@ -129,6 +132,9 @@ func (spec *Spec) oci(c cgroups) oci.SpecOpts {
 		if !spec.bootstrap {
 			p.Args = append([]string{initPath, "--"}, spec.Args...)
 			p.Capabilities = &specs.LinuxCapabilities{}
+			if kept := spec.Capabilities; spec.Root {
+				p.Capabilities = &specs.LinuxCapabilities{Bounding: kept, Permitted: kept, Effective: kept}
+			}
 		}
 		var files unix.Rlimit
 		if err := unix.Getrlimit(unix.RLIMIT_NOFILE, &files); err != nil {

@@ -52,9 +52,8 @@ func DecodeTOML(name string, data []byte, v any) error {
 	err := toml.NewDecoder(bytes.NewReader(data)).DisallowUnknownFields().Decode(v)
 	if strict, ok := errors.AsType[*toml.StrictMissingError](err); ok {
 		line, _ := strict.Errors[0].Position()
-		key := strict.Errors[0].Key()
-		known := keysBeside(reflect.TypeOf(v), key)
-		return fmt.Errorf("%s:%d: %w", name, line, hint.Unknown("key", key[len(key)-1], known))
+		key, known := unknownKey(reflect.TypeOf(v), strict.Errors[0].Key())
+		return fmt.Errorf("%s:%d: %w", name, line, hint.Unknown("key", key, known))
 	}
 	if syntax, ok := errors.AsType[*toml.DecodeError](err); ok {
 		line, _ := syntax.Position()
@@ -66,29 +65,26 @@ func DecodeTOML(name string, data []byte, v any) error {
 	return nil
 }
 
-// keysBeside lists the keys of the deepest table of t that the key path reaches.
-func keysBeside(t reflect.Type, path []string) []string {
-	switch t.Kind() {
-	case reflect.Pointer, reflect.Slice:
-		return keysBeside(t.Elem(), path)
-	case reflect.Map:
-		return keysBeside(t.Elem(), path[min(1, len(path)):])
-	case reflect.Struct:
-		var keys []string
+// unknownKey follows a key's path into t, and returns the part that is not there
+// and the keys that are.
+func unknownKey(t reflect.Type, path []string) (unknown string, known []string) {
+	switch kind := t.Kind(); {
+	case kind == reflect.Pointer, kind == reflect.Slice:
+		return unknownKey(t.Elem(), path)
+	case kind == reflect.Map && len(path) > 1:
+		return unknownKey(t.Elem(), path[1:])
+	case kind == reflect.Struct:
 		for _, f := range reflect.VisibleFields(t) {
 			key, _, _ := strings.Cut(f.Tag.Get("toml"), ",")
-			if key == "" || key == "-" {
-				continue
-			}
 			if len(path) > 1 && strings.EqualFold(key, path[0]) {
-				return keysBeside(f.Type, path[1:])
+				return unknownKey(f.Type, path[1:])
 			}
-			keys = append(keys, key)
+			if key != "" && key != "-" {
+				known = append(known, key)
+			}
 		}
-		return keys
-	default:
-		return nil
 	}
+	return path[0], known
 }
 
 // Duration is a length of time written as "5m", "90 s" or a number of seconds.
