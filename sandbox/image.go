@@ -50,9 +50,17 @@ useradd --uid 1000 --user-group --home-dir ` + Home + ` --shell /bin/bash agent
 for program in node npm npx; do ln -sf ` + NodeDir + `/bin/$program /usr/local/bin/; done
 `
 
+var defaultRecipe = fmt.Sprintf("debian-%s %s %s", debianRelease, debianPackages, finishImage)
+
+// DefaultImageBuilt reports whether the default image, made without a base, is
+// in the cache. It needs no [Enter].
+func DefaultImageBuilt() bool {
+	_, ok := Lookup("images", defaultRecipe)
+	return ok
+}
+
 // DefaultImage returns Debian with the tools that tasks expect, building it on first use.
 func (s *Sandbox) DefaultImage(ctx context.Context) (Image, error) {
-	recipe := fmt.Sprintf("debian-%s %s %s", debianRelease, debianPackages, finishImage)
 	if s.opts.Base != "" {
 		base, err := s.ImportImage(ctx, s.opts.Base)
 		if err != nil {
@@ -60,7 +68,7 @@ func (s *Sandbox) DefaultImage(ctx context.Context) (Image, error) {
 		}
 		return s.addPackages(ctx, base, debianPackages, finishImage)
 	}
-	dir, err := s.Cached(ctx, "images", recipe, func(dir string) error { return s.bootstrapDebian(ctx, dir) })
+	dir, err := s.Cached(ctx, "images", defaultRecipe, func(dir string) error { return s.bootstrapDebian(ctx, dir) })
 	if err != nil {
 		return Image{}, err
 	}

@@ -41,6 +41,7 @@ type Sandbox struct {
 	daemon  *daemon
 	cgroups cgroups
 	jails   atomic.Int64
+	warmed  sync.Map // of folders
 
 	runtimeLock sync.Mutex
 	runtimeDir  string
