@@ -1,0 +1,216 @@
+package agents
+
+import (
+	"bytes"
+	"context"
+	"encoding/json"
+	"fmt"
+	"maps"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"lab/internal/hint"
+	"lab/internal/plain"
+	"lab/sandbox"
+)
+
+// Places in an install's jails.
+const (
+	runtimeDir = installDir + "/runtime" // the agent's own Python or Node
+	workDir    = "/opt/lab/work"         // what one step hands to the next
+	sourceDir  = workDir + "/source"     // the local build
+	onlineDir  = "/opt/lab/online"       // the package clients' caches and logs, which no agent's code may see
+)
+
+// programDirs are where an install keeps its programs, in the order searched.
+var programDirs = []string{".", "bin", "node_modules/.bin", "runtime/bin"}
+
+// builder makes one install. It keeps two kinds of jail apart: those that
+// download have the user's registry settings and run only package clients;
+// those that run anything from a package have neither network nor settings.
+type builder struct {
+	plan
+	sb       *sandbox.Sandbox
+	dir      string
+	say      func(doing string)
+	image    sandbox.Image
+	tools    []sandbox.Mount
+	manifest manifest
+}
+
+// host is the host's path for a place in the jails.
+func (b *builder) host(path string) string {
+	if rest, ok := strings.CutPrefix(path, installDir); ok {
+		return filepath.Join(b.dir, rootFolder, rest)
+	}
+	return filepath.Join(b.dir, strings.TrimPrefix(path, "/opt/lab/"))
+}
+
+func (b *builder) build(ctx context.Context) (err error) {
+	b.manifest = manifest{Packages: map[string]string{}, Sums: map[string]string{}}
+	if b.image, err = b.sb.DefaultImage(ctx); err != nil {
+		return err
+	}
+	for _, dir := range []string{installDir, workDir, onlineDir} {
+		if err := openDir(b.host(dir)); err != nil {
+			return err
+		}
+	}
+	// Every download comes before the first jail that could tamper with a client.
+	var offline []func(context.Context) error
+	for _, download := range []func(context.Context) (func(context.Context) error, error){
+		b.fetchLocal, b.fetchRuntime, b.fetchRelease, b.fetchNPM, b.fetchPyPI, b.fetchCrate,
+	} {
+		next, err := download(ctx)
+		if err != nil {
+			return err
+		}
+		if next != nil {
+			offline = append(offline, next)
+		}
+	}
+	for _, step := range append(offline, b.runScript, b.finish) {
+		if err := step(ctx); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// localSource is the local build's place in the jails.
+func (b *builder) localSource() string {
+	if isRegular(b.source()) {
+		return filepath.Join(sourceDir, filepath.Base(b.source()))
+	}
+	return sourceDir
+}
+
+func (b *builder) fetchLocal(context.Context) (func(context.Context) error, error) {
+	if !b.local() {
+		return nil, nil
+	}
+	b.say("copying " + plain.Text(b.source()))
+	b.manifest.Sums["local"] = b.sum
+	if err := b.files.copyTo(b.host(sourceDir)); err != nil || b.Path == "" {
+		return nil, err
+	}
+	return func(ctx context.Context) error { return b.unpack(ctx, b.localSource()) }, nil
+}
+
+func (b *builder) fetchRuntime(ctx context.Context) (func(context.Context) error, error) {
+	specs := slices.Clone(b.Runtime)
+	if b.PyPI != "" || len(b.PyPIExtra) > 0 {
+		if !slices.ContainsFunc(specs, func(s string) bool { return strings.TrimRight(s, " =<>!~.,*0123456789") == "python" }) {
+			specs = append(specs, "python=3.12")
+		}
+		specs = append(specs, "pip")
+	}
+	if len(specs) == 0 {
+		return nil, nil
+	}
+	b.say("downloading " + strings.Join(specs, ", "))
+	if err := openDir(b.host(runtimeDir)); err != nil {
+		return nil, err
+	}
+	resolved, err := b.sb.Conda(ctx, b.host(runtimeDir), runtimeDir, specs...)
+	b.resolved("conda", resolved)
+	return nil, err
+}
+
+// resolved records the versions of one registry's packages.
+func (b *builder) resolved(registry string, versions map[string]string) {
+	for name, version := range versions {
+		b.manifest.Packages[registry+":"+name] = version
+	}
+}
+
+func (b *builder) runScript(ctx context.Context) error {
+	if b.Script == "" {
+		return nil
+	}
+	b.say("running its install script, without network")
+	var path string
+	for _, dir := range programDirs {
+		path += filepath.Join(installDir, dir) + ":"
+	}
+	return b.offline(ctx, "its install script", "PATH="+path+"$PATH\n"+b.Script)
+}
+
+// finish makes the install readable by the jail's user and writable by nobody
+// else, and drops what only the steps needed.
+func (b *builder) finish(ctx context.Context) error {
+	if err := b.offline(ctx, "setting permissions", `mkdir -p "$1"; chmod -R u+w,a+rX,go-w,a-s . "$2"`, besideDir, workDir); err != nil {
+		return err
+	}
+	for _, dir := range []string{workDir, onlineDir} {
+		if err := os.RemoveAll(b.host(dir)); err != nil {
+			return err
+		}
+	}
+	maps.DeleteFunc(b.manifest.Sums, func(_, sum string) bool { return sum == "" })
+	data, err := json.Marshal(b.manifest)
+	if err != nil {
+		return err
+	}
+	return writeFile(filepath.Join(b.dir, manifestFile), bytes.NewReader(data), 0o644)
+}
+
+// online runs a shell script that downloads, and runs none of the agent's code.
+func (b *builder) online(ctx context.Context, what, script string, args ...string) error {
+	spec := b.spec(onlineDir, script, args)
+	spec.Online = true
+	spec.Mounts = append(spec.Mounts, sandbox.Mount{Source: b.host(onlineDir), Target: onlineDir, Writable: true})
+	return hint.With(b.run(ctx, what, spec), "check the name and version, and that this machine reaches the registry")
+}
+
+// offline runs a shell script in the install's folder, with only loopback.
+func (b *builder) offline(ctx context.Context, what, script string, args ...string) error {
+	return b.run(ctx, what, b.spec(installDir, script, args))
+}
+
+func (b *builder) spec(dir, script string, args []string) sandbox.Spec {
+	return sandbox.Spec{
+		Image: b.image,
+		Args:  slices.Concat([]string{"bash", "-euc", script, "install"}, args),
+		Dir:   dir,
+		Root:  true,
+		Mounts: append([]sandbox.Mount{
+			{Source: b.host(installDir), Target: installDir, Writable: true},
+			{Source: b.host(workDir), Target: workDir, Writable: true},
+		}, b.tools...),
+	}
+}
+
+func (b *builder) run(ctx context.Context, what string, spec sandbox.Spec) error {
+	var out tail
+	spec.Output = &out
+	exit, err := b.sb.Run(ctx, spec)
+	switch {
+	case ctx.Err() != nil:
+		return ctx.Err()
+	case err != nil:
+		return fmt.Errorf("%s: %w", what, err)
+	case exit.Limit != "":
+		return fmt.Errorf("%s reached the limit on %s", what, exit.Limit)
+	case exit.Status != 0:
+		return fmt.Errorf("%s ended with status %d: %s", what, exit.Status, out.String())
+	}
+	return nil
+}
+
+// tail keeps the end of a program's output, which is where its error is.
+type tail struct{ data []byte }
+
+func (t *tail) Write(p []byte) (int, error) {
+	const keep = 4 << 10
+	t.data = append(t.data, p...)
+	t.data = t.data[max(len(t.data)-keep, 0):]
+	return len(p), nil
+}
+
+func (t *tail) String() string {
+	lines := strings.Split(strings.TrimSpace(string(t.data)), "\n")
+	return plain.Line(strings.Join(lines[max(len(lines)-12, 0):], "\n"), 900)
+}

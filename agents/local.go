@@ -1,0 +1,207 @@
+package agents
+
+import (
+	"bytes"
+	"crypto/sha256"
+	"fmt"
+	"io"
+	"io/fs"
+	"maps"
+	"os"
+	"path/filepath"
+	"slices"
+
+	"github.com/dustin/go-humanize"
+
+	"lab/internal/hint"
+	"lab/internal/userfile"
+)
+
+// The limits on a local build.
+const (
+	maxLocalBytes = 4 << 30
+	maxLocalFiles = 200_000
+)
+
+// locate returns words with those that name a local file changed to the file's
+// place in the jail. The files are those of install.path, or else those in dir,
+// the profile's folder. Of dir only what is named enters the jail, with the
+// modules that a script may import: the rest may be tasks' verifiers, or keys.
+func (p *Profile) locate(dir string, words []string) []string {
+	if dir == "" {
+		return words
+	}
+	words = slices.Clone(words)
+	for i, word := range words {
+		switch {
+		case !filepath.IsLocal(word):
+		case p.recipe.Path != "" && isRegular(filepath.Join(p.recipe.Path, word)):
+			words[i] = filepath.Join(installDir, word)
+		case p.recipe.Path == filepath.Join(dir, word) && isRegular(p.recipe.Path):
+			words[i] = filepath.Join(installDir, filepath.Base(word))
+		case isRegular(filepath.Join(dir, word)):
+			words[i] = filepath.Join(besideDir, word)
+			if p.beside == nil {
+				p.beside = map[string]string{}
+			}
+			for _, name := range withModules(dir, filepath.Clean(word)) {
+				p.beside[name] = filepath.Join(dir, name)
+			}
+		}
+	}
+	return words
+}
+
+// withModules lists name and, if it is a script, its neighbours in the same language.
+func withModules(dir, name string) []string {
+	names := []string{name}
+	if ext := filepath.Ext(name); slices.Contains([]string{".py", ".js", ".mjs", ".cjs", ".ts"}, ext) {
+		neighbours, _ := os.ReadDir(filepath.Join(dir, filepath.Dir(name))) // unlisted, it offers only the script
+		for _, n := range neighbours {
+			if other := filepath.Join(filepath.Dir(name), n.Name()); filepath.Ext(other) == ext && isRegular(filepath.Join(dir, other)) {
+				names = append(names, other)
+			}
+		}
+	}
+	return names
+}
+
+func isRegular(path string) bool {
+	info, err := os.Stat(path)
+	return err == nil && info.Mode().IsRegular()
+}
+
+// tree is a set of the host's files, by the path that each is to have.
+type tree struct {
+	files map[string]string // where the file is now
+	links map[string]string // what the link points to
+}
+
+// listTree lists a folder without the folders named in skip, or a single file.
+func listTree(root string, skip ...string) (tree, error) {
+	t := tree{files: map[string]string{}, links: map[string]string{}}
+	if isRegular(root) {
+		t.files[filepath.Base(root)] = root
+		return t, nil
+	}
+	var size int64
+	err := fs.WalkDir(os.DirFS(root), ".", func(name string, d fs.DirEntry, err error) error {
+		if err != nil {
+			return err
+		}
+		if d.IsDir() && (d.Name() == ".git" || d.Name() == "__pycache__" || slices.Contains(skip, name)) {
+			return fs.SkipDir
+		}
+		info, err := d.Info()
+		switch {
+		case err != nil:
+		case d.Type() == fs.ModeSymlink:
+			t.links[name], err = os.Readlink(filepath.Join(root, name))
+		case d.Type().IsRegular():
+			t.files[name] = filepath.Join(root, name)
+			size += info.Size()
+		}
+		if size > maxLocalBytes || len(t.files)+len(t.links) > maxLocalFiles {
+			return hint.With(hint.Usagef("%s is past the limit of %s or %s files", root, humanize.IBytes(maxLocalBytes), humanize.Comma(maxLocalFiles)),
+				"name the folder that holds only the build")
+		}
+		return err
+	})
+	return t, err
+}
+
+// readLocal opens a file as the jail is to have it. A program is runnable
+// whatever its mode, and a script loses the CRLF or byte-order mark that would
+// keep Linux from starting it.
+func readLocal(path string, use func(content io.Reader, mode fs.FileMode) error) error {
+	f, err := os.Open(path)
+	if err != nil {
+		return err
+	}
+	defer f.Close()
+	info, err := f.Stat()
+	if err != nil {
+		return err
+	}
+	head, err := io.ReadAll(io.LimitReader(f, userfile.MaxSize))
+	if err != nil {
+		return err
+	}
+	mode := fs.FileMode(0o644)
+	text := userfile.Text(head)
+	script := bytes.HasPrefix(text, []byte("#!"))
+	if script || bytes.HasPrefix(head, []byte("\x7fELF")) || info.Mode()&0o100 != 0 {
+		mode = 0o755
+	}
+	if (script || filepath.Ext(path) == ".sh") && info.Size() <= userfile.MaxSize && !bytes.Contains(text, []byte{0}) {
+		head = text
+	}
+	return use(io.MultiReader(bytes.NewReader(head), f), mode)
+}
+
+func (t tree) digest() (string, error) {
+	sums := map[string]string{}
+	for name, path := range t.files {
+		err := readLocal(path, func(content io.Reader, mode fs.FileMode) error {
+			h := sha256.New()
+			_, err := io.Copy(h, content)
+			sums[name] = fmt.Sprintf("%x %o", h.Sum(nil), mode)
+			return err
+		})
+		if err != nil {
+			return "", err
+		}
+	}
+	return digest(sums, t.links), nil
+}
+
+// copyTo writes t below dir, readable by everyone.
+func (t tree) copyTo(dir string) error {
+	for _, name := range slices.Concat(slices.Collect(maps.Keys(t.files)), slices.Collect(maps.Keys(t.links))) {
+		for sub := filepath.Dir(name); ; sub = filepath.Dir(sub) {
+			if err := openDir(filepath.Join(dir, sub)); err != nil {
+				return err
+			}
+			if sub == "." {
+				break
+			}
+		}
+	}
+	for name, path := range t.files {
+		err := readLocal(path, func(content io.Reader, mode fs.FileMode) error {
+			return writeFile(filepath.Join(dir, name), content, mode)
+		})
+		if err != nil {
+			return err
+		}
+	}
+	for name, target := range t.links {
+		if err := os.Symlink(target, filepath.Join(dir, name)); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// openDir makes a folder that the jail's user can read, whatever the umask.
+func openDir(dir string) error {
+	if err := os.MkdirAll(dir, 0o755); err != nil {
+		return err
+	}
+	return os.Chmod(dir, 0o755)
+}
+
+func writeFile(path string, content io.Reader, mode fs.FileMode) error {
+	f, err := os.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_EXCL, mode)
+	if err != nil {
+		return err
+	}
+	defer f.Close()
+	if _, err := io.Copy(f, content); err != nil {
+		return err
+	}
+	if err := f.Chmod(mode); err != nil {
+		return err
+	}
+	return f.Close()
+}

@@ -1,0 +1,80 @@
+package agents
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"fmt"
+	"maps"
+	"os"
+	"slices"
+	"strings"
+)
+
+// npmArgs are the arguments that say what npm is to install.
+func (r recipe) npmArgs(localSource string) []string {
+	args := slices.Clone(r.NPMFlags)
+	if r.Before != "" {
+		args = append(args, "--before="+r.Before)
+	}
+	if r.NPM != "" && r.local() {
+		args = append(args, localSource)
+	} else if r.NPM != "" {
+		args = append(args, r.NPM+"@"+r.Version)
+	}
+	return append(args, r.NPMExtra...)
+}
+
+// fetchNPM unpacks npm packages into the install. Their scripts do not run,
+// unless the profile's own script asks with "npm rebuild".
+func (b *builder) fetchNPM(ctx context.Context) (func(context.Context) error, error) {
+	if b.NPM == "" && len(b.NPMExtra) == 0 {
+		return nil, nil
+	}
+	source := b.localSource()
+	if b.NPM != "" && b.local() && source == sourceDir {
+		// Given a folder, npm would run its "prepare" script whatever it is told.
+		source = workDir + "/source.tgz"
+		if err := b.offline(ctx, "packing", `tar -C "$1" --transform 's|^\.|package|S' -czf "$2" .`, sourceDir, source); err != nil {
+			return nil, err
+		}
+	}
+	b.say("downloading from the npm registry")
+	// A dependency in a git repository is refused, since npm would build it here.
+	const download = `prefix=$1; shift; echo '{"private": true}' >"$prefix/package.json"
+		npm install "$@" --prefix="$prefix" --cache=cache --ignore-scripts --allow-git=none --git=false --save-exact \
+			--package-lock --omit-lockfile-registry-resolved --no-audit --no-fund --no-update-notifier --loglevel=error --logs-max=0`
+	if err := b.online(ctx, "npm", download, append([]string{installDir}, b.npmArgs(source)...)...); err != nil {
+		return nil, err
+	}
+	data, err := os.ReadFile(b.host(installDir + "/node_modules/.package-lock.json"))
+	if err != nil {
+		return nil, err
+	}
+	return nil, b.recordNPM(data)
+}
+
+// recordNPM reads npm's list of what it has unpacked.
+func (b *builder) recordNPM(data []byte) error {
+	var lock struct {
+		Packages map[string]struct{ Version, Resolved, Integrity string }
+	}
+	if err := json.Unmarshal(data, &lock); err != nil {
+		return fmt.Errorf("reading npm's lock file: %w", err)
+	}
+	versions := map[string][]string{}
+	for _, path := range slices.Sorted(maps.Keys(lock.Packages)) {
+		p := lock.Packages[path]
+		_, name, _ := strings.Cut(path[max(strings.LastIndex(path, "node_modules/"), 0):], "/")
+		if !slices.Contains(versions[name], p.Version) {
+			versions[name] = append(versions[name], p.Version)
+		}
+		b.manifest.Packages["npm:"+name] = strings.Join(versions[name], ", ")
+		if strings.HasPrefix(p.Resolved, "file:") {
+			b.manifest.Version = cmp.Or(b.manifest.Version, p.Version+"+local")
+		} else {
+			b.manifest.Sums["npm:"+name+"@"+p.Version] = p.Integrity
+		}
+	}
+	return nil
+}

@@ -1,0 +1,107 @@
+package agents
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/pelletier/go-toml/v2"
+
+	"lab/internal/hint"
+	"lab/internal/userfile"
+)
+
+const (
+	wheelDir = workDir + "/wheels"
+	pip      = runtimeDir + "/bin/python -I -m pip --no-input --disable-pip-version-check --quiet"
+)
+
+// fetchPyPI downloads wheels, and never a source package: pip would run its
+// build code to learn what it needs.
+func (b *builder) fetchPyPI(ctx context.Context) (func(context.Context) error, error) {
+	if b.PyPI == "" && len(b.PyPIExtra) == 0 {
+		return nil, nil
+	}
+	wanted, download := slices.Clone(b.PyPIExtra), slices.Clone(b.PyPIExtra)
+	switch {
+	case b.PyPI == "":
+	case !b.local():
+		wanted = append(wanted, b.PyPI+"=="+b.Version)
+		download = wanted
+	case strings.HasSuffix(b.PyPI, ".whl"):
+		wanted = append(wanted, b.localSource())
+		download = wanted
+		_, version := wheelName(filepath.Base(b.PyPI))
+		b.manifest.Version = version + "+local"
+	default:
+		needs, version, err := readProject(b.PyPI)
+		if err != nil {
+			return nil, hint.With(err, "build a wheel with `pip wheel --no-deps .`, and name that")
+		}
+		wanted, download = append(wanted, sourceDir), append(download, needs...)
+		b.manifest.Version = strings.TrimPrefix(version+"+local", "+")
+	}
+
+	b.say("downloading from PyPI")
+	const script = `mkdir ` + wheelDir + `; TMPDIR=$PWD ` + pip + ` download --no-cache-dir --only-binary=:all: --dest ` + wheelDir + ` -- "$@"`
+	if err := b.online(ctx, "pip", script, download...); err != nil {
+		return nil, err
+	}
+	wheels, err := os.ReadDir(b.host(wheelDir))
+	if err != nil {
+		return nil, err
+	}
+	for _, w := range wheels {
+		name, version := wheelName(w.Name())
+		b.manifest.Packages["pypi:"+name] = version
+		if b.manifest.Sums[w.Name()], err = fileSum(filepath.Join(b.host(wheelDir), w.Name())); err != nil {
+			return nil, err
+		}
+	}
+	return func(ctx context.Context) error {
+		b.say("installing wheels, without network")
+		// Bytecode is compiled now, or every trial would pay for it on the read-only install.
+		return b.offline(ctx, "pip", pip+` install --root-user-action=ignore --no-index --find-links `+wheelDir+` -- "$@"`, wanted...)
+	}, nil
+}
+
+func wheelName(file string) (name, version string) {
+	name, rest, _ := strings.Cut(file, "-")
+	version, _, _ = strings.Cut(rest, "-")
+	return strings.ToLower(strings.ReplaceAll(name, "_", "-")), version
+}
+
+// readProject returns what the Python project in dir needs, to be built and to run.
+func readProject(dir string) (needs []string, version string, err error) {
+	data, err := userfile.Read(filepath.Join(dir, "pyproject.toml"))
+	if err != nil {
+		return nil, "", err
+	}
+	var file struct {
+		Project struct {
+			Version               string
+			Dependencies, Dynamic []string
+		}
+		Build struct{ Requires []string } `toml:"build-system"`
+	}
+	if err := toml.Unmarshal(data, &file); err != nil {
+		return nil, "", fmt.Errorf("pyproject.toml: %w", err)
+	}
+	if slices.Contains(file.Project.Dynamic, "dependencies") {
+		return nil, "", errors.New("pyproject.toml does not list its dependencies")
+	}
+	if file.Build.Requires == nil {
+		file.Build.Requires = []string{"setuptools"} // pip's default
+	}
+	needs = slices.Concat(file.Build.Requires, file.Project.Dependencies)
+	if i := slices.IndexFunc(needs, func(s string) bool {
+		return strings.Contains(s, "@") || strings.HasPrefix(s, ".") || strings.HasPrefix(s, "/")
+	}); i >= 0 {
+		return nil, "", fmt.Errorf("pyproject.toml needs %q, which is not from a registry", needs[i])
+	}
+	return needs, file.Project.Version, nil
+}

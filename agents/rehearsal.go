@@ -1,0 +1,157 @@
+package agents
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"strings"
+
+	"lab/internal/hint"
+	"lab/netwatch/meter"
+)
+
+// rehearsal says how the scripted model must speak for an agent to act.
+type rehearsal struct {
+	Shell  reply  `toml:"shell"`  // runs .Command; if absent, the shell tool is found by its schema
+	Read   reply  `toml:"read"`   // shows .Path, for an agent that edits only what it has read
+	Edit   reply  `toml:"edit"`   // replaces .Old with .New in .Path
+	Finish reply  `toml:"finish"` // the call that ends the task, for an agent that needs one
+	Final  string `toml:"final"`  // the closing text
+}
+
+// reply is a template for one reply: a tool call, or plain text.
+type reply struct {
+	Tool      string `toml:"tool"`
+	Arguments string `toml:"arguments"`
+	Text      string `toml:"text"`
+}
+
+// Edit replaces the text Old with New in the file at Path, relative to the
+// workspace. For a new file Old is empty.
+type Edit struct{ Path, Old, New string }
+
+// action is what a reply's template can name.
+type action struct {
+	Command        string
+	Path, Old, New string
+}
+
+func (r reply) step(a action) (meter.Step, error) {
+	f := &filler{data: a}
+	step := meter.Step{Tool: strings.TrimSpace(r.Tool), Text: f.fill("text", r.Text)}
+	if step.Tool == "" {
+		return step, f.err
+	}
+	step.Arguments = json.RawMessage(f.fill("arguments", r.Arguments))
+	if f.err == nil && json.Unmarshal(step.Arguments, new(map[string]any)) != nil {
+		f.err = hint.With(fmt.Errorf("the arguments of %s are not a JSON object", r.Tool), `quote values with json: '{"command": {{json .Command}}}'`)
+	}
+	return step, f.err
+}
+
+func (r rehearsal) check() error {
+	const awkward = "a \"b\"\n"
+	for _, each := range []reply{r.Shell, r.Read, r.Edit, r.Finish} {
+		if each == (reply{}) {
+			continue
+		}
+		if (each.Tool == "") == (each.Text == "") {
+			return errors.New("a reply needs either a tool or a text")
+		}
+		if _, err := each.step(action{awkward, awkward, awkward, awkward}); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// editsOnly reports whether the agent has no shell, and takes edits as text.
+func (r rehearsal) editsOnly() bool { return r.Shell == reply{} && r.Edit.Text != "" }
+
+// script collects steps, and keeps the first error.
+type script struct {
+	steps []meter.Step
+	err   error
+}
+
+func (s *script) say(r reply, a action) {
+	if r == (reply{}) || s.err != nil {
+		return
+	}
+	var step meter.Step
+	step, s.err = r.step(a)
+	s.steps = append(s.steps, step)
+}
+
+func (s *script) finish(r rehearsal) (*meter.Script, error) {
+	s.say(r.Finish, action{})
+	return &meter.Script{Steps: s.steps, Final: r.Final}, s.err
+}
+
+func (s *script) shell(r rehearsal, command string) {
+	if r.Shell == (reply{}) {
+		s.steps = append(s.steps, meter.Step{Command: command})
+	}
+	s.say(r.Shell, action{Command: command})
+}
+
+// Script returns what the scripted model says to make the agent run command. An
+// agent without a shell is given edits of the same effect instead; only then is
+// edits called.
+func (p *Profile) Script(command string, edits func() ([]Edit, error)) (*meter.Script, error) {
+	if p.rehearsal.editsOnly() {
+		list, err := edits()
+		if err != nil {
+			return nil, err
+		}
+		return p.textEdits(list)
+	}
+	var s script
+	s.shell(p.rehearsal, command)
+	return s.finish(p.rehearsal)
+}
+
+// EditScript returns a conversation that makes each edit in a turn of its own,
+// with the agent's editing tool. An agent that takes edits as text stops after
+// one reply, and so gets them all at once. If the profile names no editing
+// tool, ownTool is false and the shell makes the edits.
+func (p *Profile) EditScript(workspace string, edits []Edit) (_ *meter.Script, ownTool bool, _ error) {
+	r := p.rehearsal
+	if r.editsOnly() {
+		script, err := p.textEdits(edits)
+		return script, true, err
+	}
+	const replace = `python3 -c 'import sys, pathlib; p = pathlib.Path(sys.argv[1]); p.write_text(p.read_text().replace(*sys.argv[2:], 1))'`
+	var s script
+	read := map[string]bool{}
+	for _, e := range edits {
+		a := action{Path: workspace + "/" + e.Path, Old: e.Old, New: e.New}
+		if !read[e.Path] {
+			read[e.Path] = true
+			s.say(r.Read, a)
+		}
+		if r.Edit == (reply{}) {
+			s.shell(r, strings.Join([]string{replace, shellWord(a.Path), shellWord(a.Old), shellWord(a.New)}, " "))
+		}
+		s.say(r.Edit, a)
+	}
+	script, err := s.finish(r)
+	return script, r.Edit != reply{}, err
+}
+
+// textEdits puts all edits into one reply. It is said twice, since such an agent
+// answers the first mention of a file by showing it, and asks again.
+func (p *Profile) textEdits(edits []Edit) (*meter.Script, error) {
+	var s script
+	for _, e := range edits {
+		s.say(p.rehearsal.Edit, action{Path: e.Path, Old: e.Old, New: e.New})
+	}
+	var text strings.Builder
+	for _, step := range s.steps {
+		text.WriteString(step.Text)
+	}
+	if len(s.steps) > 0 {
+		s.steps = []meter.Step{{Text: text.String()}, {Text: text.String()}}
+	}
+	return s.finish(p.rehearsal)
+}

@@ -1,0 +1,231 @@
+package agents
+
+import (
+	"bytes"
+	"cmp"
+	"encoding/json"
+	"fmt"
+	"maps"
+	"regexp"
+	"runtime"
+	"slices"
+	"strings"
+	"text/template"
+
+	"lab/internal/hint"
+)
+
+const (
+	installDir = "/opt/lab/agent"      // where a jail sees the agent's install
+	besideDir  = installDir + "/local" // and the files from beside its profile
+	homeDir    = "/home/agent"
+	argsWord   = "{{.Args}}" // the word of a command that stands for the added arguments
+
+	defaultContext = 65536
+	maxArgument    = 128<<10 - 1 // Linux's limit on one argument or variable
+)
+
+// Route is one model, as the agent reaches it.
+type Route struct {
+	URL     string // inside the jail, without /v1
+	Model   string
+	Context int // tokens; if 0, the agent is told 65,536
+}
+
+// Params are the particulars of one trial.
+type Params struct {
+	Route                      // the trial's own model
+	Roles     map[string]Route // one for each of the profile's roles; a missing one is the trial's own model
+	Prompt    string
+	Privacy   string // one of [Levels]
+	Workspace string // inside the jail
+}
+
+// values is what a launch's templates can name.
+type values struct {
+	Route
+	Roles                            map[string]Route
+	Prompt, Workspace, Home, Install string
+	Version, Arch                    string
+}
+
+// rendered is a profile's settings with their templates filled in.
+type rendered struct {
+	args     []string
+	stdin    string
+	env      map[string]string
+	files    map[string]string
+	switches []string
+}
+
+// sample stands for any trial, to check templates and to show them in the record.
+func (p *Profile) sample(privacy string) Params {
+	params := Params{Route: Route{URL: "URL", Model: "MODEL"}, Roles: map[string]Route{}, Prompt: "PROMPT", Privacy: privacy, Workspace: "WORKSPACE"}
+	for _, role := range p.Roles {
+		params.Roles[role] = Route{URL: strings.ToUpper(role) + "_URL", Model: strings.ToUpper(role) + "_MODEL"}
+	}
+	return params
+}
+
+func (p *Profile) values(params Params) values {
+	v := values{
+		Route: params.Route, Roles: map[string]Route{}, Prompt: params.Prompt, Workspace: params.Workspace,
+		Home: homeDir, Install: installDir, Version: p.recipe.Version, Arch: runtime.GOARCH,
+	}
+	v.Context = cmp.Or(v.Context, defaultContext)
+	for _, role := range p.Roles {
+		route := cmp.Or(params.Roles[role], v.Route)
+		route.Context = cmp.Or(route.Context, defaultContext)
+		v.Roles[role] = route
+	}
+	return v
+}
+
+func (p *Profile) render(params Params) (rendered, error) {
+	r := rendered{env: map[string]string{}, files: map[string]string{}}
+	level := slices.Index(Levels(), params.Privacy)
+	if level < 0 {
+		return r, hint.Unknown("privacy level", params.Privacy, Levels())
+	}
+	f := &filler{data: p.values(params)}
+	var added []string
+	var switches layer
+	for _, l := range p.layers {
+		if l.Level > level || l.Level == 0 && level > 0 {
+			continue
+		}
+		l = l.fill(f)
+		added = append(added, l.Args...)
+		maps.Copy(r.env, l.Env)
+		f.fail(mergeFiles(r.files, l.Files))
+		if l.Level >= 0 {
+			f.fail(switches.add(l))
+		}
+	}
+	for _, word := range p.command {
+		if strings.ReplaceAll(word, " ", "") == argsWord {
+			r.args, added = append(r.args, added...), nil
+		} else {
+			r.args = append(r.args, f.fill("command", word))
+		}
+	}
+	r.args = append(r.args, added...)
+	r.stdin = f.fill("stdin", p.stdin)
+	r.switches = switches.lines()
+	return r, f.err
+}
+
+// fill returns l with its templates filled in, and its copies among its files.
+func (l layer) fill(f *filler) layer {
+	out := layer{Level: l.Level, Args: f.fillAll("args", l.Args), Env: map[string]string{}, Files: map[string]string{}}
+	for name, text := range l.Env {
+		out.Env[name] = f.fill("env."+name, text)
+	}
+	for name, text := range l.Files {
+		out.Files[name] = f.fill(name, text)
+	}
+	maps.Copy(out.Files, l.Copies)
+	return out
+}
+
+func (l *layer) add(more layer) error {
+	if l.Env == nil {
+		l.Env, l.Files = map[string]string{}, map[string]string{}
+	}
+	l.Args = append(l.Args, more.Args...)
+	maps.Copy(l.Env, more.Env)
+	return mergeFiles(l.Files, more.Files)
+}
+
+// lines spells l out for a user to paste into their own set-up.
+func (l layer) lines() []string {
+	var lines []string
+	for _, name := range slices.Sorted(maps.Keys(l.Env)) {
+		lines = append(lines, "export "+name+"="+shellWord(l.Env[name]))
+	}
+	if len(l.Args) > 0 {
+		words := make([]string, len(l.Args))
+		for i, arg := range l.Args {
+			words[i] = shellWord(arg)
+		}
+		lines = append(lines, "# on the command line", strings.Join(words, " "))
+	}
+	for _, name := range slices.Sorted(maps.Keys(l.Files)) {
+		lines = append(lines, "# in ~/"+name)
+		lines = append(lines, strings.Split(strings.TrimSpace(l.Files[name]), "\n")...)
+	}
+	return lines
+}
+
+var plainWord = regexp.MustCompile(`^[\w@%+=:,./-]+$`)
+
+func shellWord(s string) string {
+	if plainWord.MatchString(s) {
+		return s
+	}
+	return "'" + strings.ReplaceAll(s, "'", `'\''`) + "'"
+}
+
+var functions = template.FuncMap{
+	"json":    jsonText, // a JSON string is also a TOML and a YAML one
+	"shell":   shellWord,
+	"oneline": func(s string) string { return strings.Join(strings.Fields(s), " ") },
+}
+
+func jsonText(v any) (string, error) {
+	var b bytes.Buffer
+	enc := json.NewEncoder(&b)
+	enc.SetEscapeHTML(false)
+	err := enc.Encode(v)
+	return strings.TrimSuffix(b.String(), "\n"), err
+}
+
+// filler fills in templates, and keeps the first error.
+type filler struct {
+	data any
+	err  error
+}
+
+func (f *filler) fail(err error) { f.err = cmp.Or(f.err, err) }
+
+func (f *filler) fill(where, text string) string {
+	if !strings.Contains(text, "{{") {
+		return text
+	}
+	var b strings.Builder
+	t, err := template.New(where).Funcs(functions).Option("missingkey=error").Parse(text)
+	if err == nil {
+		err = t.Execute(&b, f.data)
+	}
+	if err != nil {
+		f.fail(explain(where, err, f.data))
+	}
+	return b.String()
+}
+
+func (f *filler) fillAll(where string, texts []string) []string {
+	var out []string
+	for _, text := range texts {
+		out = append(out, f.fill(where, text))
+	}
+	return out
+}
+
+var (
+	missingField = regexp.MustCompile(`can't evaluate field (\w+)`)
+	missingKey   = regexp.MustCompile(`map has no entry for key "(\w+)"`)
+)
+
+// explain turns the template engine's error into one about the profile.
+func explain(where string, err error, data any) error {
+	if m := missingField.FindStringSubmatch(err.Error()); m != nil {
+		var fields map[string]any
+		text, _ := json.Marshal(data) // plain data
+		_ = json.Unmarshal(text, &fields)
+		return fmt.Errorf("%s: %w", where, hint.Unknown("template value", m[1], slices.Sorted(maps.Keys(fields))))
+	}
+	if m := missingKey.FindStringSubmatch(err.Error()); m != nil {
+		return hint.With(fmt.Errorf("%s: unknown role %q", where, m[1]), "declare it: roles = [%q]", fold(m[1]))
+	}
+	return hint.With(fmt.Errorf("%s", strings.TrimPrefix(err.Error(), "template: ")), `for two braces that stand for themselves, write {{"{{"}}`)
+}
