@@ -1,0 +1,81 @@
+package model
+
+import (
+	"context"
+	"net/http"
+
+	"lab/lab/record"
+	"lab/netwatch/meter"
+)
+
+// compatible drives any other server through the OpenAI API, and the little that vLLM and LM Studio add to it.
+type compatible struct{ *client }
+
+func (c compatible) load(context.Context) error { return nil } // the first probe does, where lab may send one
+
+func (c compatible) describe(ctx context.Context) (description, error) {
+	d := description{Model: record.Model{Loaded: c.Model}}
+	path, length := "/v1/models", "max_model_len"
+	switch c.Kind {
+	case lmStudio:
+		path, length = "/api/v0/models", "loaded_context_length"
+	case meter.VLLM:
+		version, _ := c.get(ctx, "/version") // unknown if a gateway hides it
+		d.Build = version.Get("version").Str
+	}
+	list, err := c.get(ctx, path)
+	if statusOf(err) == http.StatusNotFound {
+		return d, nil
+	}
+	for _, m := range list.Get("data").Array() {
+		if m.Get("id").Str == c.Model {
+			d.Context = int(m.Get(length).Int())
+		}
+	}
+	return d, err
+}
+
+func (c compatible) busy(ctx context.Context) (bool, error) {
+	if c.Kind != meter.VLLM {
+		return false, nil
+	}
+	return c.gaugesAboveZero(ctx, "vllm:num_requests_running", "vllm:num_requests_waiting")
+}
+
+// probe uses chat, which every such server has. The replies carry no times.
+func (c compatible) probe(ctx context.Context, prompt string, tokens int) (sample, error) {
+	path, fields := "/v1/chat/completions", object{"messages": []object{{"role": "user", "content": prompt}}}
+	if c.Kind == meter.VLLM { // a chat template would give all probes a common start
+		path, fields = "/v1/completions", object{"prompt": prompt}
+	}
+	fields["max_tokens"] = tokens
+	reply, err := c.post(ctx, path, fields)
+	s := sample{cached: count(reply.Get("usage.prompt_tokens_details.cached_tokens"))}
+	if s.cached == nil && c.Kind == meter.VLLM && reply.Get("usage").Exists() {
+		s.cached = new(int64) // vLLM leaves the count out when it is zero
+	}
+	return s, err
+}
+
+func (c compatible) resets() []reset {
+	if c.Kind != meter.VLLM {
+		return nil
+	}
+	return []reset{{run: func(ctx context.Context) error {
+		_, err := c.post(ctx, "/reset_prefix_cache", nil)
+		return err
+	}}}
+}
+
+func (c compatible) advice() advice {
+	if c.Kind == meter.VLLM {
+		return advice{
+			cache:   "start vLLM with VLLM_SERVER_DEV_MODE=1 and --enable-prompt-tokens-details",
+			context: "start vLLM with --max-model-len %d",
+		}
+	}
+	return advice{
+		cache:   "for fair figures, serve the model with llama-server",
+		context: "load the model with a context of %d",
+	}
+}

@@ -1,0 +1,174 @@
+package model
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"strings"
+	"time"
+
+	"github.com/dustin/go-humanize"
+
+	"lab/internal/hint"
+	"lab/lab/model/internal/hub"
+	"lab/lab/model/internal/rehearsal"
+	"lab/netwatch/meter"
+)
+
+// typicalPrompt is the tokens in the first request of a larger agent, such as Codex or Claude Code.
+const typicalPrompt = 10_000
+
+// examine probes a server that answers, and settles its facts.
+func (s *Server) examine(ctx context.Context) (err error) {
+	if !s.paid || s.client.Router {
+		if err := s.driver.load(ctx); err != nil {
+			return err
+		}
+	}
+	if s.about, err = s.driver.describe(ctx); err != nil {
+		return err
+	}
+	if s.spec.Source == Rehearsal && !rehearsal.Speaks(s.about.Template) {
+		return notRehearsal(s.client.URL, s.about.Loaded)
+	}
+	if s.paid = s.paid || s.about.paid; s.paid {
+		s.warnPaid()
+	} else if err := s.probe(ctx); err != nil {
+		return err
+	}
+
+	f, about := &s.facts, s.about
+	f.Name, f.Source, f.Rehearsal = s.spec.Name, s.spec.Source, s.spec.Source == Rehearsal
+	f.Server, f.Attached = s.client.Kind, s.process == nil
+	f.Loaded, f.Build, f.Template = about.Loaded, about.Build, about.Template
+	if f.Attached {
+		f.Digest, f.Flags, f.Backend = about.Digest, about.Flags, about.Backend
+	} else {
+		s.process.model, s.process.pending = []string{"--model", about.file}, nil // a restart downloads nothing
+		if f.Digest, err = digest(ctx, about.file, s.options); err != nil {
+			return fmt.Errorf("computing the model's digest: %w", err)
+		}
+	}
+	s.warnOfSetUp(ctx)
+	return s.settleContext()
+}
+
+func (s *Server) probe(ctx context.Context) error {
+	if err := s.idle(ctx); err != nil {
+		return err
+	}
+	p, err := prove(ctx, s.driver, s.about)
+	if err != nil {
+		return fmt.Errorf("probing the server: %w", err)
+	}
+	s.reset = p.reset
+	s.facts.ColdCache = p.reset != nil
+	s.facts.PromptPerSecond, s.facts.OutputPerSecond = p.speed.promptPerSecond, p.speed.outputPerSecond
+	switch {
+	case p.reset == nil:
+		s.warn("%s: a trial may gain from those before it, so cache reuse and time are not comparable; %s", p.doubt, s.driver.advice().cache)
+	case p.reset.reloads && p.reset.certain:
+		s.options.logf("%s: the model is loaded again before each trial, to empty its prompt cache", s.spec.Name)
+	case p.reset.reloads:
+		s.options.logf("%s: the model is loaded again before each trial, to empty its prompt cache; --cache-ram 0 would spare that", s.spec.Name)
+	}
+	// Probing may have loaded the model, or loaded it again.
+	s.about, err = s.driver.describe(ctx)
+	return err
+}
+
+// settleContext gives the agents what was asked for, if the server has it.
+func (s *Server) settleContext() error {
+	has, wanted := s.about.Context, s.spec.Context
+	if s.process != nil {
+		wanted = wantedContext(s.spec)
+	}
+	s.facts.Context = cmp.Or(wanted, has)
+	if has == 0 || has >= cmp.Or(wanted, DefaultContext) {
+		return nil
+	}
+	s.facts.Context = has
+	next := fmt.Sprintf(s.driver.advice().context, cmp.Or(wanted, DefaultContext))
+	if s.process != nil {
+		next = "that is the most that the model, or its flags, allow"
+	}
+	if s.spec.Context != 0 {
+		return hint.With(hint.Usagef("a context of %d tokens was asked for, but the server has %d", wanted, has), "%s", next)
+	}
+	if has < DefaultContext/2 || s.client.Kind == meter.Ollama {
+		s.warn("the context is %d tokens, which some agents overflow; %s", has, next)
+	}
+	return nil
+}
+
+func (s *Server) warn(format string, args ...any) {
+	s.facts.Warnings = append(s.facts.Warnings, fmt.Sprintf(format, args...))
+}
+
+func (s *Server) warnPaid() {
+	text := "lab sends nothing of its own to a server that may charge, so the model is not warmed and its prompt cache not emptied: a trial may gain from those before it"
+	if s.spec.Price == nil && s.client.Kind == otherAPI {
+		text += "; if the server is your own, set warm = true in the model's entry"
+	}
+	s.warn("%s", text)
+}
+
+func (s *Server) warnOfSetUp(ctx context.Context) {
+	f := s.facts
+	if f.Attached && s.client.Model == "" && !f.Rehearsal && f.Source != "" && !resembles(f.Source, f.Loaded) {
+		s.warn("the server ignores the name %s: it has %s loaded", f.Source, f.Loaded)
+	}
+	if s.about.noTools {
+		s.warn("the model's chat template has no place for tools, which most agents need")
+	}
+	if _, known := s.Counters(ctx); !known && f.Server == meter.LlamaServer {
+		s.warn("the server has no /metrics, so the token counts are not checked against its own; start llama-server with --metrics")
+	}
+	if f.PromptPerSecond != nil && s.options.Timeout > 0 && !f.Rehearsal {
+		if needs := time.Duration(typicalPrompt / *f.PromptPerSecond * float64(time.Second)); needs > s.options.Timeout {
+			s.warn("a typical first prompt of %s tokens would take at least %v, and the timeout is %v; raise --timeout, or use a smaller model",
+				humanize.Comma(typicalPrompt), needs.Round(time.Second), s.options.Timeout)
+		}
+	}
+}
+
+// resembles reports whether what the user called a model could be the file that the server has loaded.
+func resembles(source, loaded string) bool {
+	_, name, _ := settleSource(cmp.Or(catalogue[source], source)) // an attached server's file need not exist here
+	return strings.EqualFold(name, hub.Stem(loaded))
+}
+
+// announce prints the back end, the speed and the warnings.
+func (s *Server) announce() {
+	f := s.facts
+	parts := []string{strings.TrimSpace(f.Server + " " + f.Build)}
+	if f.Attached {
+		parts[0] += " at " + s.client.URL.String()
+	}
+	if f.Backend != "" {
+		parts[0] += " on " + f.Backend
+	}
+	if hub.Stem(f.Loaded) != f.Name && f.Loaded != f.Name {
+		parts = append(parts, f.Loaded)
+	}
+	if f.Context > 0 {
+		parts = append(parts, humanize.Comma(int64(f.Context))+" tokens of context")
+	}
+	if f.PromptPerSecond != nil {
+		parts = append(parts, "reads "+perSecond(*f.PromptPerSecond))
+	}
+	if f.OutputPerSecond != nil {
+		parts = append(parts, "writes "+perSecond(*f.OutputPerSecond))
+	}
+	s.options.logf("%s: %s", f.Name, strings.Join(parts, ", "))
+	for _, warning := range f.Warnings {
+		s.options.logf("warning: %s: %s", f.Name, warning)
+	}
+}
+
+func perSecond(tokens float64) string {
+	if tokens < 100 {
+		return fmt.Sprintf("%.1f tokens/s", tokens)
+	}
+	return humanize.Comma(int64(tokens)) + " tokens/s"
+}

@@ -1,0 +1,115 @@
+package model
+
+import (
+	"cmp"
+	"runtime"
+	"slices"
+	"strconv"
+	"strings"
+
+	"lab/internal/hint"
+	"lab/lab/model/internal/rehearsal"
+)
+
+// flag is one of llama-server's options: its spellings, ours first, and our value if it takes one.
+type flag struct{ names, value string }
+
+const (
+	contextFlag = "--ctx-size -c"
+	deviceFlag  = "--device -dev"
+	layersFlag  = "--n-gpu-layers -ngl --gpu-layers"
+
+	// reservedFlags say what is loaded and how it is reached, which lab must know.
+	reservedFlags = "--model -m --model-url -mu --hf-repo -hf -hfr --hf-file -hff --docker-repo -dr --models-dir --models-preset " +
+		"--host --port --api-prefix --api-key --api-key-file --hf-token -hft --ssl-key-file --ssl-cert-file"
+)
+
+// checkFlags splits flags that were written with their values, such as "-ctk q8_0".
+func checkFlags(typed []string) (flags []string, err error) {
+	for _, word := range typed {
+		switch word = strings.TrimSpace(word); {
+		case strings.HasPrefix(word, "-"):
+			for _, field := range strings.Fields(word) {
+				if name, value, ok := strings.Cut(field, "="); ok && strings.HasPrefix(name, "-") {
+					flags = append(flags, name, value)
+				} else {
+					flags = append(flags, field)
+				}
+			}
+		case word != "":
+			flags = append(flags, word)
+		}
+	}
+	if i := find(flags, reservedFlags); i >= 0 {
+		return nil, hint.With(hint.Usagef("lab does not take llama-server's %s from flags", flags[i]),
+			"name the model in source; for a server that is reached another way, start it yourself and use --server")
+	}
+	return flags, nil
+}
+
+// find returns the index of the last of args that is one of the spellings in names, or -1.
+func find(args []string, names string) int {
+	for i, arg := range slices.Backward(args) {
+		if slices.Contains(strings.Fields(names), strings.ReplaceAll(arg, "_", "-")) {
+			return i
+		}
+	}
+	return -1
+}
+
+// valueOf returns the value that args give the flag spelled as in names, or "".
+func valueOf(args []string, names string) string {
+	if i := find(args, names); i >= 0 && i+1 < len(args) {
+		return args[i+1]
+	}
+	return ""
+}
+
+// wantedContext is the context to ask of our own server, or 0 if the user's flags choose it.
+func wantedContext(spec Spec) int {
+	switch {
+	case find(spec.Flags, contextFlag) >= 0:
+		return spec.Context
+	case spec.Source == Rehearsal:
+		return cmp.Or(spec.Context, rehearsal.Context)
+	}
+	return cmp.Or(spec.Context, DefaultContext)
+}
+
+// serverFlags returns the flags for a fair run, then the user's, which replace ours.
+// Of ours, those that the binary's help does not mention are left out, for forks and older builds.
+func serverFlags(spec Spec, thinking bool, help string) []string {
+	context := wantedContext(spec)
+	ours := []flag{
+		// The slots share one cache, with a quarter more for side requests. A
+		// request for a title then neither waits for the conversation nor evicts it.
+		{contextFlag, strconv.Itoa(context + context/4)},
+		{"--parallel -np", "4"},
+		{"--kv-unified -kvu --no-kv-unified -no-kvu", ""},
+		{"--cache-ram -cram", "0"}, // nothing empties that cache but a restart
+		{"--metrics", ""},
+		{"--jinja --no-jinja", ""},
+		{"--no-mmproj --mmproj -mm --mmproj-auto", ""},
+	}
+	if !thinking {
+		ours = append(ours, flag{"--reasoning -rea", "off"})
+	}
+	if spec.Source == Rehearsal {
+		ours = append(ours,
+			flag{deviceFlag, "none"}, // GPUs have no kernels for a head this small
+			flag{"--flash-attn -fa", "on"},
+			flag{"--threads -t", "1"}, // one token is too little work to share
+			flag{"--threads-batch -tb", strconv.Itoa(min(runtime.GOMAXPROCS(0), 8))},
+			flag{"--poll", "0"},
+		)
+	}
+	known := strings.Fields(strings.ReplaceAll(help, ",", " "))
+	var flags []string
+	for _, f := range ours {
+		name := strings.Fields(f.names)[0]
+		if find(spec.Flags, f.names) < 0 && slices.Contains(known, name) {
+			flags = append(flags, strings.Fields(name+" "+f.value)...)
+		}
+	}
+	return append(flags, spec.Flags...)
+}

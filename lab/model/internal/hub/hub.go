@@ -1,0 +1,198 @@
+// Package hub finds a GGUF model of a Hugging Face repository: in the user's
+// model cache, or else on the hub. Downloading it is left to llama-server.
+package hub
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"fmt"
+	"io"
+	"io/fs"
+	"net/http"
+	"os"
+	"path"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strings"
+	"time"
+
+	"lab/internal/hint"
+	"lab/internal/home"
+)
+
+// Prefix starts a reference.
+const Prefix = "hf:"
+
+const defaultQuant = "Q4_K_M"
+
+var (
+	reference = regexp.MustCompile(`^hf:(\w[\w.-]*/\w[\w.-]*)(?::([\w.-]+))?$`)
+	part      = regexp.MustCompile(`-\d{5}-of-\d{5}\.gguf$`)
+	sidecar   = regexp.MustCompile(`mmproj|imatrix|^(mtp|eagle3|dflash|dspark)-`) // not models by themselves
+)
+
+// Ref names a repository and, if the user chose one, a quantisation.
+type Ref struct{ Repo, Quant string }
+
+// Parse reads hf:OWNER/REPO[:QUANT].
+func Parse(text string) (Ref, error) {
+	m := reference.FindStringSubmatch(text)
+	if m == nil {
+		return Ref{}, hint.With(hint.Usagef("%q does not name a Hugging Face model", text),
+			"write hf:OWNER/REPO:QUANT, such as hf:ggml-org/Qwen3.8-27B-GGUF:Q4_K_M")
+	}
+	return Ref{Repo: m[1], Quant: m[2]}, nil
+}
+
+// Stem is a model file's name without its extension or part number.
+func Stem(file string) string {
+	name := part.ReplaceAllString(filepath.Base(file), "")
+	if strings.EqualFold(filepath.Ext(name), ".gguf") {
+		return name[:len(name)-len(".gguf")]
+	}
+	return name
+}
+
+// Parts lists the files of a model that may be split, given the first.
+func Parts(first string) []string {
+	var index, count int
+	suffix := part.FindString(first)
+	if _, err := fmt.Sscanf(suffix, "-%d-of-%d.gguf", &index, &count); err != nil || count == 0 {
+		return []string{first}
+	}
+	parts := make([]string, count)
+	for i := range parts {
+		parts[i] = fmt.Sprintf("%s-%05d-of-%05d.gguf", strings.TrimSuffix(first, suffix), i+1, count)
+	}
+	return parts
+}
+
+// Cached returns the model's first file if all of it is in the user's cache.
+func (r Ref) Cached() (file string, ok bool) {
+	commit, err := os.ReadFile(filepath.Join(r.dir(), "refs", "main"))
+	if err != nil {
+		return "", false
+	}
+	snapshot := filepath.Join(r.dir(), "snapshots", strings.TrimSpace(string(commit)))
+	var names []string
+	_ = fs.WalkDir(os.DirFS(snapshot), ".", func(name string, _ fs.DirEntry, _ error) error {
+		names = append(names, name)
+		return nil // what cannot be read is not cached
+	})
+	name := choose(names, cmp.Or(r.Quant, defaultQuant))
+	if name == "" {
+		return "", false
+	}
+	file = filepath.Join(snapshot, name)
+	return file, !slices.ContainsFunc(Parts(file), func(p string) bool {
+		_, err := os.Stat(p)
+		return err != nil
+	})
+}
+
+// Stored is the size of what the cache holds of the repository, unfinished downloads included.
+func (r Ref) Stored() (bytes int64) {
+	blobs, _ := os.ReadDir(filepath.Join(r.dir(), "blobs")) // absent until the download starts
+	for _, blob := range blobs {
+		if info, err := blob.Info(); err == nil {
+			bytes += info.Size()
+		}
+	}
+	return bytes
+}
+
+// dir follows llama.cpp's order of precedence.
+func (r Ref) dir() string {
+	cache := cmp.Or(os.Getenv("LLAMA_CACHE"), os.Getenv("HF_HUB_CACHE"), os.Getenv("HUGGINGFACE_HUB_CACHE"))
+	if cache == "" {
+		general := cmp.Or(os.Getenv("XDG_CACHE_HOME"), filepath.Join(home.Dir(), ".cache"))
+		cache = filepath.Join(cmp.Or(os.Getenv("HF_HOME"), filepath.Join(general, "huggingface")), "hub")
+	}
+	return filepath.Join(cache, "models--"+strings.ReplaceAll(r.Repo, "/", "--"))
+}
+
+// Find asks the hub for the model's first file, and the size of all its parts.
+func (r Ref) Find(ctx context.Context) (name string, bytes int64, err error) {
+	sizes, err := r.list(ctx)
+	if err != nil {
+		return "", 0, err
+	}
+	var names []string
+	for name := range sizes {
+		names = append(names, name)
+	}
+	models := modelsAmong(names)
+	name = choose(models, cmp.Or(r.Quant, defaultQuant))
+	switch {
+	case len(models) == 0:
+		return "", 0, hint.With(hint.Usagef("%s has no GGUF model", r.Repo), "llama-server needs GGUF files; such repositories' names mostly end in -GGUF")
+	case name == "" && r.Quant == "" && len(models) == 1:
+		name = models[0]
+	case name == "":
+		return "", 0, hint.With(hint.Usagef("%s has no %s model", r.Repo, cmp.Or(r.Quant, defaultQuant)),
+			"write %s%s:QUANT with the quantisation of one of: %s", Prefix, r.Repo, strings.Join(models, ", "))
+	}
+	for _, p := range Parts(name) {
+		bytes += sizes[p]
+	}
+	return name, bytes, nil
+}
+
+func (r Ref) list(ctx context.Context) (sizes map[string]int64, err error) {
+	ctx, cancel := context.WithTimeout(ctx, 30*time.Second)
+	defer cancel()
+	endpoint := strings.TrimSuffix(cmp.Or(os.Getenv("MODEL_ENDPOINT"), os.Getenv("HF_ENDPOINT"), "https://huggingface.co"), "/")
+	req, err := http.NewRequestWithContext(ctx, http.MethodGet, endpoint+"/api/models/"+r.Repo+"/tree/main?recursive=true", nil)
+	if err != nil {
+		return nil, fmt.Errorf("looking up %s: %w", r.Repo, err)
+	}
+	if token := os.Getenv("HF_TOKEN"); token != "" {
+		req.Header.Set("Authorization", "Bearer "+token)
+	}
+	resp, err := http.DefaultClient.Do(req)
+	if err != nil {
+		return nil, hint.With(fmt.Errorf("looking up %s: %w", r.Repo, err), "check the connection, or name a GGUF file with --model")
+	}
+	defer resp.Body.Close()
+	if resp.StatusCode != http.StatusOK {
+		err := fmt.Errorf("looking up %s: %s answered %s", r.Repo, req.URL.Host, resp.Status)
+		if resp.StatusCode == http.StatusUnauthorized || resp.StatusCode == http.StatusNotFound { // the hub hides which repositories exist
+			err = hint.Usage(err)
+		}
+		return nil, hint.With(err, "check the name, set HF_TOKEN if the model is private or gated, or name a GGUF file with --model")
+	}
+	var files []struct {
+		Path string
+		Size int64
+	}
+	if err := json.NewDecoder(io.LimitReader(resp.Body, 16<<20)).Decode(&files); err != nil {
+		return nil, fmt.Errorf("reading the list of files of %s: %w", r.Repo, err)
+	}
+	sizes = map[string]int64{}
+	for _, f := range files {
+		sizes[f.Path] = f.Size
+	}
+	return sizes, nil
+}
+
+// modelsAmong keeps the first file of each model, sorted.
+func modelsAmong(names []string) []string {
+	return slices.DeleteFunc(slices.Sorted(slices.Values(names)), func(name string) bool {
+		return path.Ext(name) != ".gguf" || sidecar.MatchString(path.Base(name)) || Parts(name)[0] != name
+	})
+}
+
+// choose returns the model whose name ends in quant, or "". The quantisation
+// must be a whole word, so that F16 is not BF16, and the shortest name wins, so
+// that Q4_K_M is not UD-Q4_K_M where there are both.
+func choose(names []string, quant string) (best string) {
+	word := regexp.MustCompile(`(?i)(^|[-._])` + regexp.QuoteMeta(quant) + `($|[-.])`)
+	for _, name := range modelsAmong(names) {
+		if word.MatchString(Stem(name)) && (best == "" || len(Stem(name)) < len(Stem(best))) {
+			best = name
+		}
+	}
+	return best
+}

@@ -1,0 +1,121 @@
+// Package rehearsal builds the model behind --model rehearsal.
+//
+// It is an ordinary one-layer Llama, so the server caches its prompts as it does
+// any model's. The layer's weights are zero, which makes each token depend only
+// on the one before. Left alone it says "Done." and stops; under a grammar it
+// takes the shortest way through.
+package rehearsal
+
+import (
+	_ "embed" // the chat template
+	"slices"
+	"strings"
+)
+
+// Context is the longest conversation that the model accepts, in tokens.
+const Context = 131072
+
+//go:embed template.jinja
+var template string
+
+// Speaks reports whether a model with this chat template can be scripted.
+func Speaks(chatTemplate string) bool { return strings.Contains(chatTemplate, "shown_tools") }
+
+// width is the least that keeps llama.cpp on its tiled attention, which wants a
+// whole number of vector registers. Anything else is four times slower.
+const width = 16
+
+// Tokens 0 to 255 are the bytes.
+const (
+	endOfText = 256 + iota
+	turnStart
+	turnEnd
+	toolCall
+	done
+	vocabularySize
+)
+
+// What an embedding's first dimensions say of the token before.
+const (
+	always = iota
+	afterNewline
+	afterToolCall
+)
+
+// preferences are the model's whole mind. All other tokens score zero.
+var preferences = []struct {
+	when, next int
+	weight     float32
+}{
+	{afterNewline, done, 20},
+	{afterToolCall, '\n', 30},
+	{always, turnEnd, 12},
+	{always, toolCall, 8},
+	{always, ' ', -4},
+	{always, '\t', -8},
+	{always, '\r', -8},
+	{always, '\n', -8},
+}
+
+// GGUF returns the model's file, which is the same on every machine.
+func GGUF() []byte {
+	tokens, kinds := vocabulary()
+	return encode([]property{
+		{"general.architecture", "llama"},
+		{"general.name", "rehearsal"},
+		{"llama.context_length", Context},
+		{"llama.embedding_length", width},
+		{"llama.feed_forward_length", width},
+		{"llama.block_count", 1},
+		{"llama.attention.head_count", 1},
+		{"llama.attention.layer_norm_rms_epsilon", float32(1e-5)},
+		{"tokenizer.ggml.model", "gpt2"},
+		{"tokenizer.ggml.pre", "gpt-2"},
+		{"tokenizer.ggml.tokens", tokens},
+		{"tokenizer.ggml.token_type", kinds},
+		{"tokenizer.ggml.merges", []string{}},
+		{"tokenizer.ggml.bos_token_id", endOfText},
+		{"tokenizer.ggml.eos_token_id", turnEnd},
+		{"tokenizer.chat_template", template},
+	}, weights())
+}
+
+func vocabulary() (tokens []string, kinds []int32) {
+	const normal, control, userDefined = 1, 3, 4
+	standIn := rune(256) // GPT-2 spells unprintable bytes with the characters from here on
+	for b := range rune(256) {
+		if b <= ' ' || 0x7f <= b && b <= 0xa0 || b == 0xad {
+			b = standIn
+			standIn++
+		}
+		tokens, kinds = append(tokens, string(b)), append(kinds, normal)
+	}
+	return append(tokens, "<|endoftext|>", "<|im_start|>", "<|im_end|>", "<tool_call>", "Done."),
+		append(kinds, control, control, control, userDefined, userDefined)
+}
+
+func weights() []tensor {
+	embedding := make([]float32, vocabularySize*width)
+	for token := range vocabularySize {
+		embedding[token*width+always] = 1
+	}
+	embedding['\n'*width+afterNewline] = 1
+	embedding[toolCall*width+afterToolCall] = 1
+
+	output := make([]float32, vocabularySize*width)
+	for _, p := range preferences {
+		output[p.next*width+p.when] = p.weight
+	}
+
+	tensors := []tensor{
+		{"token_embd.weight", []uint64{width, vocabularySize}, embedding},
+		{"output.weight", []uint64{width, vocabularySize}, output},
+	}
+	for _, norm := range []string{"output_norm", "blk.0.attn_norm", "blk.0.ffn_norm"} {
+		tensors = append(tensors, tensor{norm + ".weight", []uint64{width}, slices.Repeat([]float32{1}, width)})
+	}
+	for _, part := range []string{"attn_q", "attn_k", "attn_v", "attn_output", "ffn_gate", "ffn_up", "ffn_down"} {
+		tensors = append(tensors, tensor{"blk.0." + part + ".weight", []uint64{width, width}, make([]float32, width*width)})
+	}
+	return tensors
+}

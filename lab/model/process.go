@@ -1,0 +1,319 @@
+package model
+
+import (
+	"context"
+	"crypto/sha256"
+	"errors"
+	"fmt"
+	"net"
+	"net/url"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"regexp"
+	"runtime"
+	"slices"
+	"strings"
+	"sync"
+	"syscall"
+	"time"
+
+	"github.com/dustin/go-humanize"
+
+	"lab/internal/hint"
+	"lab/internal/home"
+	"lab/internal/plain"
+	"lab/lab/model/internal/hub"
+	"lab/lab/model/internal/rehearsal"
+)
+
+// process is a llama-server that lab starts, and may start again.
+type process struct {
+	binary  string
+	model   []string // the flags that say what to load
+	flags   []string // the flags that bear on the figures
+	env     []string
+	address string
+	pending *download // what the next start will fetch
+
+	pid    int
+	exited chan struct{} // closed once status is set
+	status error
+	log    *tail
+}
+
+// download is a model that llama-server is fetching.
+type download struct {
+	ref          hub.Ref
+	before, size int64
+}
+
+// prepare finds the binary and the model for a checked spec.
+func prepare(ctx context.Context, spec Spec, o Options) (*process, error) {
+	p := &process{address: o.Listen}
+	// These variables are flags by another name, which the record would not show.
+	p.env = slices.DeleteFunc(os.Environ(), func(v string) bool {
+		return strings.HasPrefix(v, "LLAMA_ARG_") || strings.HasPrefix(v, "LLAMA_API_KEY=")
+	})
+	if o.Key != "" {
+		p.env = append(p.env, "LLAMA_API_KEY="+o.Key)
+	}
+	if err := p.locate(ctx, spec); err != nil {
+		return nil, err
+	}
+	var err error
+	if p.binary, err = Install(ctx, spec, o); err != nil {
+		return nil, err
+	}
+	help, err := p.ask(ctx, "--help")
+	if !strings.Contains(help, "--port") {
+		return nil, fmt.Errorf("%s is not a working llama-server: %s", p.binary, plain.Line(fmt.Sprint(help, errors.Join(err)), 300))
+	}
+	p.flags = serverFlags(spec, o.Thinking, help)
+	return p, nil
+}
+
+func (p *process) locate(ctx context.Context, spec Spec) error {
+	file := spec.Source
+	if spec.Source == Rehearsal {
+		// Threads that spin while they wait would take the agent's cores.
+		p.env = append(p.env, "OMP_WAIT_POLICY=passive")
+		weights := rehearsal.GGUF()
+		file = filepath.Join(home.Cache(), "models", fmt.Sprintf("%.6x", sha256.Sum256(weights)), "rehearsal.gguf")
+		if stored, _ := os.ReadFile(file); !slices.Equal(stored, weights) {
+			if err := writeWhole(file, weights); err != nil {
+				return fmt.Errorf("writing the rehearsal model: %w", err)
+			}
+		}
+	} else if ref, err := hub.Parse(spec.Source); err == nil {
+		var cached bool
+		if file, cached = ref.Cached(); !cached {
+			name, size, err := ref.Find(ctx)
+			p.model = []string{"--hf-repo", ref.Repo, "--hf-file", name}
+			p.pending = &download{ref: ref, before: ref.Stored(), size: size}
+			return err
+		}
+	}
+	p.model = []string{"--model", file}
+	return nil
+}
+
+func (p *process) command(ctx context.Context, args ...string) *exec.Cmd {
+	cmd := exec.CommandContext(ctx, p.binary, args...)
+	cmd.Env, cmd.SysProcAttr, cmd.WaitDelay = p.env, detached(), time.Second
+	home.AsUser(cmd)
+	return cmd
+}
+
+// ask runs the binary for what it prints.
+func (p *process) ask(ctx context.Context, flag string) (string, error) {
+	ctx, cancel := context.WithTimeout(ctx, time.Minute)
+	defer cancel()
+	runtime.LockOSThread() // see launch
+	defer runtime.UnlockOSThread()
+	out, err := p.command(ctx, flag).CombinedOutput()
+	return string(out), err
+}
+
+// start launches the server, and returns a client once the model is loaded.
+func (p *process) start(ctx context.Context, o Options) (*client, error) {
+	for try := 1; ; try++ {
+		c, err := p.startOnce(ctx, o)
+		if err == nil || o.Listen != "" || try == 3 || !errors.Is(err, syscall.EADDRINUSE) {
+			return c, err
+		}
+		p.address = "" // another program took the port
+	}
+}
+
+func (p *process) startOnce(ctx context.Context, o Options) (*client, error) {
+	host, port, err := p.reserve()
+	if err != nil {
+		return nil, err
+	}
+	slots := filepath.Join(home.Cache(), "models", "slots") // stays empty: naming it is what allows a slot to be erased
+	if err := home.MkdirAll(slots); err != nil {
+		return nil, err
+	}
+	if p.pending != nil {
+		o.logf("downloading %s from %s", humanize.Bytes(uint64(p.pending.size)), p.pending.ref.Repo)
+	}
+	if err := p.launch(slices.Concat(p.model, []string{"--host", host, "--port", port, "--slot-save-path", slots}, p.flags)); err != nil {
+		return nil, fmt.Errorf("starting llama-server: %w", err)
+	}
+	if net.ParseIP(host).IsUnspecified() {
+		host = "127.0.0.1"
+	}
+	c := newClient(&url.URL{Scheme: "http", Host: net.JoinHostPort(host, port)}, o.Key)
+	if err := p.await(ctx, c, o); err != nil {
+		p.stop()
+		return nil, err
+	}
+	return c, nil
+}
+
+// reserve checks that the address is free. Without one, it picks a port on loopback.
+func (p *process) reserve() (host, port string, err error) {
+	if p.address == "" {
+		p.address = "127.0.0.1:0"
+	}
+	if host, _, err = net.SplitHostPort(p.address); err != nil {
+		return "", "", hint.Usage(err)
+	}
+	l, err := net.Listen("tcp", p.address)
+	if err != nil {
+		return "", "", err
+	}
+	defer l.Close()
+	port = fmt.Sprint(l.Addr().(*net.TCPAddr).Port)
+	p.address = net.JoinHostPort(host, port)
+	return host, port, nil
+}
+
+func (p *process) launch(args []string) error {
+	cmd := p.command(context.Background(), args...)
+	p.log, p.exited = &tail{}, make(chan struct{})
+	cmd.Stdout, cmd.Stderr = p.log, p.log
+	started := make(chan error)
+	go func() {
+		// Linux ends the child with the thread that started it, so no other goroutine may have that thread.
+		runtime.LockOSThread()
+		defer runtime.UnlockOSThread()
+		defer close(p.exited)
+		err := cmd.Start()
+		started <- err
+		if err == nil {
+			p.status = cmd.Wait()
+		}
+	}()
+	if err := <-started; err != nil {
+		return err
+	}
+	p.pid = cmd.Process.Pid
+	return nil
+}
+
+// await waits for the model to load, for as long as a download makes progress.
+func (p *process) await(ctx context.Context, c *client, o Options) error {
+	deadline, fetched := time.Now().Add(workTimeout), int64(0)
+	for pause := 10 * time.Millisecond; time.Now().Before(deadline); pause = min(pause+pause/8, 500*time.Millisecond) {
+		select {
+		case <-ctx.Done():
+			return ctx.Err()
+		case <-p.exited:
+			return p.death()
+		case <-time.After(pause):
+		}
+		if _, err := c.get(ctx, "/health"); err == nil {
+			return nil
+		}
+		if d := p.pending; d != nil && d.size > 0 {
+			now := d.ref.Stored() - d.before
+			if now > fetched {
+				deadline = time.Now().Add(workTimeout)
+			}
+			if now*10/d.size > fetched*10/d.size {
+				o.logf("downloaded %s of %s", humanize.Bytes(uint64(now)), humanize.Bytes(uint64(d.size)))
+			}
+			fetched = now
+		}
+	}
+	return fmt.Errorf("llama-server did not load the model in %v:\n%s", workTimeout, p.log.complaints())
+}
+
+func (p *process) running() bool {
+	select {
+	case <-p.exited:
+		return false
+	default:
+		return true
+	}
+}
+
+// death says why the server, which has exited, did so.
+func (p *process) death() error {
+	said := p.log.complaints()
+	err := fmt.Errorf("llama-server stopped (%v):\n%s", p.status, said)
+	switch lower := strings.ToLower(said); {
+	case strings.Contains(lower, "couldn't bind"):
+		return fmt.Errorf("starting llama-server on %s: %w", p.address, syscall.EADDRINUSE)
+	case strings.Contains(lower, "invalid argument:"), strings.Contains(lower, "error while handling argument"):
+		return hint.With(hint.Usage(err), "see %s --help for the flags that it takes", p.binary)
+	case strings.Contains(lower, "unknown model architecture"):
+		return hint.With(err, "this model needs a newer llama-server: put one on PATH")
+	case strings.Contains(lower, "out of memory"), strings.Contains(lower, "failed to allocate"), strings.Contains(fmt.Sprint(p.status), "killed"):
+		return hint.With(err, "if memory ran out, try a smaller --context or quantisation")
+	}
+	return err
+}
+
+// stop kills the server's process group, which holds the real server if the binary is a wrapper. It has nothing to save.
+func (p *process) stop() {
+	if p.exited != nil && p.running() {
+		_ = syscall.Kill(-p.pid, syscall.SIGKILL) // it may have exited just now
+		<-p.exited
+	}
+}
+
+var deviceLine = regexp.MustCompile(`(?m)^\s+(\w+): (.+) \((\d+) MiB, \d+ MiB free\)`)
+
+// backend names the GPUs that the flags let the server use, or the CPU. It is "" for a binary that does not tell.
+func (p *process) backend(ctx context.Context) string {
+	chosen := valueOf(p.flags, deviceFlag)
+	if chosen == "none" || valueOf(p.flags, layersFlag) == "0" {
+		return "CPU"
+	}
+	listing, err := p.ask(ctx, "--list-devices")
+	if err != nil {
+		return ""
+	}
+	return devices(listing, chosen)
+}
+
+func devices(listing, chosen string) string {
+	var gpus []string
+	for _, m := range deviceLine.FindAllStringSubmatch(listing, -1) {
+		id, name, memory := m[1], m[2], m[3]
+		if memory != "0" && (chosen == "" || slices.Contains(strings.Split(chosen, ","), id)) { // BLAS is listed, with no memory
+			gpus = append(gpus, fmt.Sprintf("%s (%s)", name, id))
+		}
+	}
+	if len(gpus) == 0 {
+		return "CPU"
+	}
+	return strings.Join(gpus, ", ")
+}
+
+// tail keeps the end of the server's log.
+type tail struct {
+	mu   sync.Mutex
+	text []byte
+}
+
+const tailBytes = 16 << 10
+
+func (t *tail) Write(b []byte) (int, error) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if t.text = append(t.text, b...); len(t.text) > 2*tailBytes {
+		t.text = append(t.text[:0], t.text[len(t.text)-tailBytes:]...)
+	}
+	return len(b), nil
+}
+
+var complaint = regexp.MustCompile(`(?i)^\S+ E |^error|ASSERT|what\(\)`)
+
+// complaints returns the log's last errors, or else its last lines.
+func (t *tail) complaints() string {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	lines := strings.Split(strings.TrimSpace(string(t.text)), "\n")
+	if errs := slices.DeleteFunc(slices.Clone(lines), func(line string) bool { return !complaint.MatchString(line) }); len(errs) > 0 {
+		lines = errs
+	}
+	lines = lines[max(0, len(lines)-8):]
+	for i, line := range lines {
+		lines[i] = "  " + plain.Line(line, 240)
+	}
+	return strings.Join(lines, "\n")
+}
