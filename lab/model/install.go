@@ -60,7 +60,6 @@ func (b build) install(ctx context.Context, o Options) error {
 	if b.installed() {
 		return nil
 	}
-	o.logf("installing llama.cpp %s for %s from conda-forge, once", pinnedBuild, strings.ToUpper(b.variant()))
 	unfinished := b.prefix() + ".unfinished"
 	defer os.RemoveAll(unfinished)
 	if err := errors.Join(os.RemoveAll(unfinished), os.RemoveAll(b.prefix()), os.Mkdir(unfinished, 0o755)); err != nil {

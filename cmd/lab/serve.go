@@ -1,0 +1,145 @@
+package main
+
+import (
+	"cmp"
+	"context"
+	"crypto/rand"
+	"fmt"
+	"io"
+	"net"
+	"os"
+	"runtime"
+	"strconv"
+
+	"github.com/spf13/cobra"
+
+	"lab/internal/hint"
+	"lab/lab/model"
+)
+
+func init() { verbs = append(verbs, serveCommand) }
+
+func serveCommand() *cobra.Command {
+	var spec model.Spec
+	var listen string
+	var installOnly bool
+	cmd := &cobra.Command{
+		Use:   "serve --model NAME [-- LLAMA-SERVER-FLAG...]",
+		Short: "Start llama-server for a lab elsewhere to attach to",
+		Long: `Serve starts llama-server with the flags that a fair run needs, proves that its
+prompt cache can be emptied, and prints the command that attaches to it. It runs
+until you interrupt it, and keeps a Mac awake meanwhile.
+
+On any address but loopback the server asks for an API key: the one in
+` + model.KeyVariable + `, or else a new one.`,
+		Example: `  lab serve --model qwen-27b
+  lab serve --model qwen-27b --listen 0.0.0.0:8080
+  lab serve --model ./my.gguf --context 32768 -- -ctk q8_0 -ctv q8_0`,
+		Args: func(cmd *cobra.Command, args []string) error {
+			if len(args) > 0 && cmd.ArgsLenAtDash() != 0 {
+				return fmt.Errorf("unexpected %q: name the model with --model, and put llama-server's flags after --", args[0])
+			}
+			return nil
+		},
+		RunE: func(cmd *cobra.Command, flags []string) error {
+			spec.Flags = flags
+			spec, err := model.Check(cmd.Context(), spec)
+			if err != nil {
+				return err
+			}
+			address, err := listenAddress(listen)
+			if err != nil {
+				return err
+			}
+			binary, err := installServer(cmd.Context(), spec, cmd.ErrOrStderr())
+			if err != nil {
+				return err
+			}
+			if installOnly {
+				fmt.Fprintln(cmd.OutOrStdout(), binary)
+				return nil
+			}
+			spec.Binary = binary
+			return serve(cmd.Context(), spec, address, cmd.OutOrStdout(), cmd.ErrOrStderr())
+		},
+	}
+	f := cmd.Flags()
+	f.StringVar(&spec.Source, "model", "", "a built-in `name`, FILE.gguf, hf:REPO[:QUANT] or rehearsal")
+	f.IntVar(&spec.Context, "context", 0, "`tokens` of context for each conversation (default 65536)")
+	f.StringVar(&spec.Binary, "llama-server", "", "the llama-server `binary` (default: the one on PATH, or else lab's own)")
+	f.StringVar(&listen, "listen", "127.0.0.1:8080", "the `address` to listen on")
+	f.BoolVar(&installOnly, "install-only", false, "install llama-server if there is none, print its path, and stop")
+	cobra.CheckErr(cmd.MarkFlagRequired("model"))
+	cobra.CheckErr(cmd.RegisterFlagCompletionFunc("model", cobra.FixedCompletions(model.Names(), cobra.ShellCompDirectiveDefault)))
+	return cmd
+}
+
+func listenAddress(typed string) (*net.TCPAddr, error) {
+	if _, err := strconv.Atoi(typed); err == nil {
+		typed = "127.0.0.1:" + typed
+	}
+	address, err := net.ResolveTCPAddr("tcp", typed)
+	if err != nil {
+		return nil, hint.With(hint.Usagef("--listen: %w", err), "write HOST:PORT, such as 0.0.0.0:8080")
+	}
+	if address.IP == nil {
+		address.IP = net.IPv4zero
+	}
+	return address, nil
+}
+
+func serve(ctx context.Context, spec model.Spec, address *net.TCPAddr, stdout, stderr io.Writer) error {
+	if err := stayAwake(); err != nil {
+		fmt.Fprintln(stderr, "warning: this machine may fall asleep during a run:", err)
+	}
+	key := os.Getenv(model.KeyVariable)
+	if key == "" && !address.IP.IsLoopback() {
+		key = rand.Text()
+	}
+	// The lab that attaches switches thinking off or on in each request.
+	server, err := model.Open(ctx, spec, model.Options{Log: stderr, Thinking: true, Listen: address.String(), Key: key})
+	if err != nil {
+		return err
+	}
+	defer server.Close()
+
+	run := "lab run --agents all"
+	if key == os.Getenv(model.KeyVariable) && key != "" {
+		fmt.Fprintf(stdout, "Set %s as it is here.\n", model.KeyVariable)
+	} else if key != "" {
+		run = model.KeyVariable + "=" + key + " " + run
+	}
+	run += " --context " + strconv.Itoa(server.Facts().Context)
+	port := server.Upstream().URL.Port()
+	for _, w := range waysIn(address.IP, port, runtime.GOOS) {
+		fmt.Fprintf(stdout, "%s:\n  %s --server http://%s\n", w.from, run, net.JoinHostPort(w.host, port))
+	}
+	fmt.Fprintln(stderr, "Serving until you press Ctrl-C.")
+	return server.Wait(ctx)
+}
+
+// wayIn is the host name under which the server is reached from some place.
+type wayIn struct{ from, host string }
+
+func waysIn(ip net.IP, port, system string) []wayIn {
+	const elsewhere = "On another machine"
+	if !ip.IsLoopback() && !ip.IsUnspecified() {
+		return []wayIn{{elsewhere, ip.String()}}
+	}
+	name, _ := os.Hostname() // a stand-in is printed if there is none
+	name = cmp.Or(name, "HOST")
+	ways := []wayIn{{"On this machine", "127.0.0.1"}}
+	if system == "darwin" {
+		ways = []wayIn{{"In the Lima machine (see docs/mac.md)", "host.lima.internal"}}
+	}
+	if ip.IsLoopback() {
+		return append(ways, wayIn{fmt.Sprintf("%s, beside `ssh -N -L %s:127.0.0.1:%[2]s %s`", elsewhere, port, name), "127.0.0.1"})
+	}
+	addresses, _ := net.InterfaceAddrs() // the name may still work
+	for _, a := range addresses {
+		if n, ok := a.(*net.IPNet); ok && n.IP.IsGlobalUnicast() && n.IP.To4() != nil {
+			return append(ways, wayIn{elsewhere, n.IP.String()})
+		}
+	}
+	return append(ways, wayIn{elsewhere, name})
+}
