@@ -5,9 +5,10 @@ type Exchange struct {
 	Role   string `json:"role,omitempty"` // empty for the model under test
 	API    string `json:"api"`            // chat, completions, responses, messages, native or ollama
 	Path   string `json:"path"`
-	Status int    `json:"status"`
+	Status int    `json:"status"`         // 0 if the exchange was cut before the reply's headers
 	Side   bool   `json:"side,omitempty"` // not part of the main conversation, such as a request for a title
 
+	// In seconds from the agent's start. FirstByte is of the reply's body.
 	Start     float64  `json:"start"`
 	FirstByte *float64 `json:"first_byte,omitempty"`
 	End       float64  `json:"end"`
@@ -20,11 +21,20 @@ type Exchange struct {
 	Error string   `json:"error,omitempty"` // the server's own message
 	Cut   string   `json:"cut,omitempty"`   // who ended the reply early: agent, server or lab
 	Edits []string `json:"edits,omitempty"` // what lab changed in the request
+
+	Refused bool `json:"refused,omitempty"` // by lab: it never reached the server, and Error is lab's message
+}
+
+// Bodies are the bytes of one exchange, uncompressed. Headers are never kept.
+type Bodies struct {
+	Request   []byte // as the agent sent it
+	Forwarded []byte // as the server got it; empty if lab changed nothing
+	Reply     []byte // as the agent got it
 }
 
 // Usage sums exchanges.
 type Usage struct {
-	Requests         int    `json:"requests"`
+	Requests         int    `json:"requests"` // those that were passed to the server
 	PromptTokens     *int64 `json:"prompt_tokens,omitempty"`
 	CachedTokens     *int64 `json:"cached_tokens,omitempty"`
 	CacheWriteTokens *int64 `json:"cache_write_tokens,omitempty"`
@@ -39,6 +49,15 @@ type Analysis struct {
 	Tokens         *TokenSplit `json:"tokens,omitempty"`
 	PossibleCached *int64      `json:"possible_cached,omitempty"` // what a perfect cache would have reused
 	Misses         []Miss      `json:"misses,omitempty"`
+	Unknown        string      `json:"unknown,omitempty"` // why Tokens or PossibleCached is missing
+	Other          []Other     `json:"other,omitempty"`
+}
+
+// Other counts the requests on the model route that asked for no text, such as for the list of models.
+type Other struct {
+	Route   string `json:"route"` // method and path
+	Count   int    `json:"count"`
+	Refused bool   `json:"refused,omitempty"` // lab does not let agents reach it
 }
 
 // TimeSplit divides a trial's time, in seconds.
@@ -46,7 +65,8 @@ type TimeSplit struct {
 	Startup    float64 `json:"startup"`
 	Prompt     float64 `json:"prompt"`
 	Generation float64 `json:"generation"`
-	Rest       float64 `json:"rest"` // tools, and the agent's own work
+	Undivided  float64 `json:"undivided,omitempty"` // prompt and generation, where a reply came whole and without timings
+	Rest       float64 `json:"rest"`                // tools, and the agent's own work
 }
 
 // TokenSplit divides the prompt tokens of all of a trial's requests.

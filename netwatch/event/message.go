@@ -4,7 +4,7 @@ package event
 // API. A transcript holds each message once, however often it was sent.
 type Message struct {
 	Thread    int        `json:"thread,omitempty"` // 0 is the main conversation; others are side requests and subagents
-	Exchange  int        `json:"exchange"`         // the exchange that first carried it
+	Exchange  int        `json:"exchange"`         // the exchange that first carried it, in its request or as its reply
 	Role      string     `json:"role"`             // system, user, assistant or tool
 	Text      string     `json:"text,omitempty"`
 	Reasoning string     `json:"reasoning,omitempty"`

@@ -10,9 +10,10 @@ import (
 type Script struct {
 	Steps []Step
 	Final string // the text of every main reply after the last step; empty for the model's own "Done."
+	Ends  bool   // the agent asks for nothing after the last step; implied if that is text and Final is empty
 
 	Delay time.Duration // waited before the first main reply's headers
-	Hold  time.Duration // waited before the first reply after the last step
+	Hold  time.Duration // waited before the last reply, to keep the agent alive
 }
 
 // Step is one reply of the main conversation. The first of Tool, Command and

@@ -3,6 +3,7 @@ package meter
 import (
 	"net/http"
 	"net/url"
+	"strings"
 )
 
 // The kinds of server whose differences matter on the route. Any other kind
@@ -21,4 +22,28 @@ type Upstream struct {
 	Router    bool              // a llama-server in router mode, whose GET routes need Model too
 	Kind      string            // LlamaServer, Ollama, VLLM or any other name
 	Transport http.RoundTripper // nil: one that uses the host's proxy and CA settings
+}
+
+var defaultTransport = func() *http.Transport {
+	t := http.DefaultTransport.(*http.Transport).Clone()
+	t.WriteBufferSize, t.ReadBufferSize = bufferSize, bufferSize
+	return t
+}()
+
+func (u Upstream) transport() http.RoundTripper {
+	if u.Transport != nil {
+		return u.Transport
+	}
+	return defaultTransport
+}
+
+// authorize adds the key. Servers of Anthropic's API disagree on its header, so they get both.
+func (u Upstream) authorize(r *http.Request) {
+	if u.Key == "" {
+		return
+	}
+	r.Header.Set("Authorization", "Bearer "+u.Key)
+	if r.Header.Get("Anthropic-Version") != "" || strings.Contains(r.URL.Path, "/v1/messages") {
+		r.Header.Set("X-Api-Key", u.Key)
+	}
 }

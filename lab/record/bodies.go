@@ -1,0 +1,117 @@
+package record
+
+import (
+	"archive/tar"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"iter"
+	"os"
+	"path/filepath"
+
+	"github.com/klauspost/compress/zstd"
+
+	"lab/netwatch/event"
+)
+
+// FileBodies holds the bytes of every exchange N, as N.request, N.forwarded and N.reply.
+// It is compressed as one stream, so what a request repeats of earlier ones is stored once.
+const FileBodies = "bodies.tar.zst"
+
+const (
+	bodiesWindow = 8 << 20   // how far back a repeat is found: several requests of a million bytes
+	maxBody      = 256 << 20 // more than the meter lets through
+)
+
+// WriteBodies stores the bodies of a trial's exchanges, in their order, unless there are none.
+func (f Folder) WriteBodies(id string, bodies iter.Seq2[event.Bodies, error]) error {
+	next, stop := iter.Pull2(bodies)
+	defer stop()
+	b, err, more := next()
+	if !more || err != nil {
+		return err
+	}
+	file, err := os.Create(filepath.Join(f.TrialDir(id), FileBodies))
+	if err != nil {
+		return err
+	}
+	compressed, err := zstd.NewWriter(file, zstd.WithWindowSize(bodiesWindow), zstd.WithEncoderLevel(zstd.SpeedBetterCompression),
+		zstd.WithEncoderConcurrency(1), zstd.WithLowerEncoderMem(true))
+	if err != nil {
+		return errors.Join(err, file.Close())
+	}
+	archive := tar.NewWriter(compressed)
+	for n := 0; more && err == nil; n++ {
+		if err = writeBodies(archive, n, b); err == nil {
+			b, err, more = next()
+		}
+	}
+	return errors.Join(err, archive.Close(), compressed.Close(), file.Close())
+}
+
+type bodyPart struct {
+	name string
+	data *[]byte
+}
+
+func bodyParts(n int, b *event.Bodies) []bodyPart {
+	return []bodyPart{
+		{fmt.Sprintf("%04d.request", n), &b.Request},
+		{fmt.Sprintf("%04d.forwarded", n), &b.Forwarded},
+		{fmt.Sprintf("%04d.reply", n), &b.Reply},
+	}
+}
+
+func writeBodies(archive *tar.Writer, n int, b event.Bodies) error {
+	for _, part := range bodyParts(n, &b) {
+		if err := archive.WriteHeader(&tar.Header{Name: part.name, Mode: 0o644, Size: int64(len(*part.data))}); err != nil {
+			return err
+		}
+		if _, err := archive.Write(*part.data); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// Bodies reads the bodies of a trial's exchange n, counted from 0.
+// The error is fs.ErrNotExist if there is no such exchange.
+func (f Folder) Bodies(id string, n int) (event.Bodies, error) {
+	file, err := os.Open(filepath.Join(f.TrialDir(id), FileBodies))
+	if err != nil {
+		return event.Bodies{}, err
+	}
+	defer file.Close()
+	b, err := readBodies(file, n)
+	if err != nil {
+		return event.Bodies{}, fmt.Errorf("%s: exchange %d: %w", file.Name(), n, err)
+	}
+	return b, nil
+}
+
+func readBodies(file io.Reader, n int) (b event.Bodies, err error) {
+	compressed, err := zstd.NewReader(file, zstd.WithDecoderConcurrency(1), zstd.WithDecoderMaxWindow(bodiesWindow))
+	if err != nil {
+		return b, err
+	}
+	defer compressed.Close()
+	archive := tar.NewReader(compressed)
+	for wanted := bodyParts(n, &b); len(wanted) > 0; {
+		header, err := archive.Next()
+		switch {
+		case errors.Is(err, io.EOF):
+			return b, fs.ErrNotExist
+		case err != nil:
+			return b, err
+		case header.Size > maxBody:
+			return b, fmt.Errorf("%q is larger than any body that lab writes", header.Name)
+		case header.Name == wanted[0].name:
+			if *wanted[0].data, err = io.ReadAll(archive); err != nil {
+				return b, err
+			}
+			wanted = wanted[1:]
+		}
+	}
+	return b, nil
+}

@@ -1,0 +1,122 @@
+package meter
+
+import (
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/tidwall/gjson"
+
+	"lab/netwatch/meter/internal/wire"
+)
+
+// editor changes a request's body, and lists each change that made a difference.
+type editor struct {
+	body  *wire.Object
+	edits []string
+}
+
+func (e *editor) set(path, value string) {
+	if e.body.Set(path, value) {
+		e.edits = append(e.edits, path+"="+value)
+	}
+}
+
+func (e *editor) remove(paths ...string) {
+	for _, path := range paths {
+		if e.body.Delete(path) {
+			e.edits = append(e.edits, "removed "+path)
+		}
+	}
+}
+
+// force makes the edits that give every agent the same conditions.
+func (m *Meter) force(api *wire.API, e *editor) {
+	config := m.config
+	if config.Upstream.Model != "" {
+		e.set("model", wire.JSON(config.Upstream.Model))
+	}
+	if api == nil {
+		return
+	}
+	kind := config.Upstream.Kind
+	if kind != LlamaServer {
+		removeWebTools(e)
+	}
+	if !forceThinking(kind, api, config.Thinking, e) {
+		m.cannotApply("thinking", api)
+	}
+	if config.Temperature != nil {
+		if config.Script != nil {
+			m.cannotApply("temperature", api) // the script needs 0
+		} else {
+			e.set(api.Temperature, wire.JSON(*config.Temperature))
+		}
+	}
+	if config.Seed != nil {
+		switch seed := strconv.FormatInt(*config.Seed, 10); {
+		case api.Seed != "":
+			e.set(api.Seed, seed)
+		case api == wire.Responses && kind == LlamaServer:
+			e.set("seed", seed)
+		default:
+			m.cannotApply("seed", api)
+		}
+	}
+}
+
+// forceThinking reports whether the server has a switch for it. The switches are
+// each server's own, and a cloud API refuses a request with a field that it does not know.
+func forceThinking(kind string, api *wire.API, on bool, e *editor) bool {
+	switch {
+	case api == wire.Native || api == wire.Completions:
+		return false // the agent renders the prompt itself
+	case kind == LlamaServer, kind == VLLM && api == wire.Chat:
+		e.set("chat_template_kwargs.enable_thinking", strconv.FormatBool(on))
+	case kind != Ollama:
+		return false
+	case on:
+		// Left to itself Ollama lets a model think if it can; told to, it refuses one that cannot.
+		e.remove("think", "thinking", "reasoning", "reasoning_effort")
+	case api == wire.Chat:
+		e.remove("reasoning")
+		e.set("reasoning_effort", `"none"`)
+	case api == wire.Responses:
+		e.set("reasoning.effort", `"none"`)
+	case api == wire.Messages:
+		e.set("thinking", `{"type":"disabled"}`)
+	default:
+		e.set("think", "false")
+	}
+	return true
+}
+
+// removeWebTools takes away the tools with which a server would go online for
+// the agent. Some agents offer one in every request, so refusing would shut them out.
+func removeWebTools(e *editor) {
+	e.remove("web_search_options")
+	var kept []string
+	tools := gjson.Parse(e.body.Get("tools")).Array()
+	for _, tool := range tools {
+		kind := gjson.Parse(wire.ParseObject(tool.Raw).Get("type")).Str
+		if !strings.HasPrefix(kind, "web_search") && !strings.HasPrefix(kind, "web_fetch") {
+			kept = append(kept, tool.Raw)
+		}
+	}
+	if len(kept) < len(tools) {
+		e.body.Set("tools", "["+strings.Join(kept, ",")+"]")
+		e.edits = append(e.edits, "removed the server's own web tools")
+	}
+}
+
+func (m *Meter) cannotApply(setting string, api *wire.API) {
+	note := setting + " (" + api.Name + " API)"
+	if m.config.Role != "" {
+		note = setting + " (" + api.Name + " API of " + m.config.Role + ")"
+	}
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if !slices.Contains(m.notApplied, note) {
+		m.notApplied = append(m.notApplied, note)
+	}
+}

@@ -1,0 +1,38 @@
+package wire
+
+import (
+	"slices"
+
+	"github.com/tidwall/gjson"
+
+	"lab/netwatch/event"
+)
+
+// Completions is OpenAI's plain text completions.
+var Completions = &API{
+	Name:        "completions",
+	Temperature: "temperature",
+	Seed:        "seed",
+	MaxTokens:   []string{"max_tokens", "n_predict"},
+	Formats:     []string{"json_schema", "grammar", "stop"},
+	request:     rawRequest,
+	event: func(r *reading, v gjson.Result) {
+		chatCounts(r, v)
+		r.text.WriteString(firstChoice(r, v).Get("text").Str)
+	},
+}
+
+// rawRequest reads a prompt that is text, token numbers, or a list of prompts.
+func rawRequest(body gjson.Result) Request {
+	prompt := first(body, "prompt.prompt_string", "prompt")
+	r := Request{Raw: true, Several: several(body), Schema: body.Get("json_schema").Raw}
+	content := prompt.String()
+	if list := items(prompt); len(list) > 0 && !slices.ContainsFunc(list, isToken) {
+		content = text(prompt)
+		r.Several = r.Several || len(list) > 1
+	}
+	r.Messages = []event.Message{{Role: "user", Text: content}}
+	return r
+}
+
+func isToken(v gjson.Result) bool { return v.Type == gjson.Number }

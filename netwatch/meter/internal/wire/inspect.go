@@ -1,0 +1,98 @@
+package wire
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/tidwall/gjson"
+)
+
+const (
+	maxDepth   = 200
+	maxValues  = 500_000
+	maxFetches = 100
+)
+
+var errNotObject = errors.New("the request is not a JSON object")
+
+// Inspect vets a request's body before anything else reads it, and lists the
+// URLs that it would make a server fetch. It looks at every string in one pass,
+// whatever the API, so that neither a repeated member nor an escaped name hides one.
+func Inspect(body string) (fetches []string, err error) {
+	var path []string // for each open object or list, the name of the member being read
+	values := 0
+	for i := 0; i < len(body); i++ {
+		switch body[i] {
+		case '{', '[':
+			if path = append(path, ""); len(path) > maxDepth {
+				return nil, fmt.Errorf("the request is nested more than %d deep", maxDepth)
+			}
+		case '}', ']':
+			path = path[:max(len(path)-1, 0)]
+		case ',':
+			if values++; values > maxValues {
+				return nil, fmt.Errorf("the request has more than %d values", maxValues)
+			}
+		case '"':
+			end := stringEnd(body, i)
+			if end < 0 || len(path) == 0 {
+				return nil, errNotObject
+			}
+			quoted := body[i:end]
+			if strings.HasPrefix(strings.TrimLeft(body[end:], " \t\r\n"), ":") {
+				path[len(path)-1] = strings.ToLower(gjson.Parse(quoted).Str)
+			} else if url, ok := fetched(path, quoted); ok && len(fetches) < maxFetches {
+				fetches = append(fetches, url)
+			}
+			i = end - 1
+		}
+	}
+	if !gjson.Valid(body) || !gjson.Parse(body).IsObject() {
+		return nil, errNotObject
+	}
+	return fetches, nil
+}
+
+// stringEnd gives the index just past the string that opens at start, or -1.
+func stringEnd(s string, start int) int {
+	for i := start + 1; ; i++ {
+		n := strings.IndexByte(s[i:], '"')
+		if n < 0 {
+			return -1
+		}
+		i += n
+		if backslashes := i - len(strings.TrimRight(s[:i], `\`)); backslashes%2 == 0 {
+			return i + 1
+		}
+	}
+}
+
+var (
+	urlMembers = []string{"image_url", "video_url", "audio_url", "file_url", "server_url"}
+	urlHolders = []string{"source", "input_audio", "input_video", "mcp_servers"}
+	// Below the top level these hold a tool's arguments or a schema, which no server follows.
+	inert = []string{"input", "arguments", "parameters", "input_schema", "schema"}
+)
+
+func fetched(path []string, quoted string) (url string, ok bool) {
+	var name, parent string
+	for i := len(path) - 1; i >= 0 && parent == ""; i-- {
+		if name == "" {
+			name = path[i]
+		} else {
+			parent = path[i]
+		}
+	}
+	media := name == "data" && (parent == "input_audio" || parent == "input_video")
+	link := slices.Contains(urlMembers, name) || (name == "url" && (slices.Contains(urlMembers, parent) || slices.Contains(urlHolders, parent)))
+	if (!media && !link) || slices.ContainsFunc(path[1:], func(name string) bool { return slices.Contains(inert, name) }) {
+		return "", false
+	}
+	url = gjson.Parse(quoted).Str
+	if url == "" || strings.HasPrefix(url, "data:") || (media && !strings.ContainsAny(url, ":.") && !strings.HasPrefix(url, "http")) {
+		return "", false // inline data; base64 has no colon or dot
+	}
+	return url, true
+}

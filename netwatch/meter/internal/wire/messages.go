@@ -1,0 +1,162 @@
+package wire
+
+import (
+	"cmp"
+	"regexp"
+	"strings"
+
+	"github.com/tidwall/gjson"
+
+	"lab/netwatch/event"
+)
+
+// Messages is Anthropic's Messages API.
+var Messages = &API{
+	Name:        "messages",
+	Temperature: "temperature",
+	MaxTokens:   []string{"max_tokens"},
+	Formats:     []string{"stop_sequences"},
+	MustCall:    `{"type":"any"}`,
+	OneTool: func(name, schema string) string {
+		return `[{"name":` + JSON(name) + `,"input_schema":` + schema + `}]`
+	},
+	request: messagesRequest,
+	event:   messagesEvent,
+	chat:    messagesChat,
+}
+
+func messagesRequest(body gjson.Result) Request {
+	var r Request
+	if system := text(body.Get("system")); system != "" {
+		r.Messages = append(r.Messages, event.Message{Role: "system", Text: unstamp(system)})
+	}
+	for _, m := range items(body.Get("messages")) {
+		said, texts, results := blocks(m.Get("content"))
+		for _, block := range results {
+			output := result(block.Get("tool_use_id").Str, text(block.Get("content")))
+			output.Failed = new(block.Get("is_error").Bool() || (output.Failed != nil && *output.Failed))
+			r.Messages = append(r.Messages, output)
+		}
+		if said.Role = role(m.Get("role").Str); len(results) == 0 || len(texts) > 0 {
+			r.Messages = append(r.Messages, said)
+		}
+	}
+	for _, t := range items(body.Get("tools")) {
+		name, schema := t.Get("name").Str, cmp.Or(t.Get("input_schema").Raw, "{}")
+		r.Tools = append(r.Tools, Tool{Name: name, Schema: schema, Chat: `{"type":"function","function":{"name":` + JSON(name) +
+			`,"description":` + JSON(t.Get("description").Str) + `,"parameters":` + schema + "}}"})
+	}
+	choice := body.Get("tool_choice")
+	r.MustCall = required(r.Tools, choice.Get("name").Str, choice.Get("type").Str == "any")
+	return r
+}
+
+var stamp = regexp.MustCompile(`\A(x-anthropic-billing-header:[^\n]*?cch=).{5};`)
+
+// unstamp evens out a checksum that changes with each request, as servers do before they look in their cache.
+func unstamp(system string) string { return stamp.ReplaceAllString(system, "${1}fffff;") }
+
+// blocks sorts a message's content into what its author says, that text block by block, and tools' results.
+func blocks(content gjson.Result) (said event.Message, texts []string, results []gjson.Result) {
+	if content.Type == gjson.String {
+		texts = append(texts, content.Str)
+	}
+	var reasoning strings.Builder
+	for _, block := range items(content) {
+		switch block.Get("type").Str {
+		case "thinking", "redacted_thinking":
+			reasoning.WriteString(block.Get("thinking").Str)
+		case "tool_use":
+			said.Calls = append(said.Calls, event.ToolCall{ID: block.Get("id").Str, Name: block.Get("name").Str, Arguments: cmp.Or(block.Get("input").Raw, "{}")})
+		case "tool_result":
+			results = append(results, block)
+		default:
+			texts = append(texts, partText(block))
+		}
+	}
+	said.Text, said.Reasoning = strings.Join(texts, "\n"), reasoning.String()
+	return said, texts, results
+}
+
+func messagesEvent(r *reading, v gjson.Result) {
+	switch v.Get("type").Str {
+	case "message":
+		said, _, _ := blocks(v.Get("content"))
+		r.add(said)
+		messagesCounts(r, v.Get("usage"))
+	case "message_start":
+		messagesCounts(r, v.Get("message.usage"))
+		r.Output = nil // so far only the first token
+	case "content_block_start":
+		if block := v.Get("content_block"); block.Get("type").Str == "tool_use" {
+			c := r.call(v.Get("index").Int())
+			c.id, c.name = block.Get("id").Str, block.Get("name").Str
+		} else {
+			r.text.WriteString(block.Get("text").Str)
+		}
+	case "content_block_delta":
+		delta := v.Get("delta")
+		r.text.WriteString(delta.Get("text").Str)
+		r.reasoning.WriteString(delta.Get("thinking").Str)
+		if c := r.byIndex[v.Get("index").Int()]; c != nil {
+			c.arguments.WriteString(delta.Get("partial_json").Str)
+		}
+	case "message_delta":
+		r.Complete = r.Complete || v.Get("delta.stop_reason").Str != ""
+		messagesCounts(r, v.Get("usage"))
+	case "message_stop":
+		r.Complete = true
+	}
+}
+
+// messagesCounts adds up the prompt, since here input_tokens is only the part that met no cache.
+func messagesCounts(r *reading, usage gjson.Result) {
+	count(&r.uncached, usage.Get("input_tokens"))
+	count(&r.Cached, usage.Get("cache_read_input_tokens"))
+	count(&r.CacheWrite, usage.Get("cache_creation_input_tokens"))
+	count(&r.Output, usage.Get("output_tokens"))
+	if r.uncached == nil {
+		return
+	}
+	r.Prompt = new(*r.uncached)
+	for _, part := range []*int64{r.Cached, r.CacheWrite} {
+		if part != nil {
+			*r.Prompt += *part
+		}
+	}
+}
+
+func messagesChat(body gjson.Result) (messages []object) {
+	abutted := func(content gjson.Result) string {
+		_, texts, _ := blocks(content)
+		return strings.Join(texts, "")
+	}
+	if system := first(body, "system"); system.Exists() {
+		messages = append(messages, object{"role": "system", "content": unstamp(abutted(system))})
+	}
+	for _, m := range items(body.Get("messages")) {
+		said, texts, results := blocks(m.Get("content"))
+		message := object{"role": m.Get("role").Str}
+		parts, calls := []object{}, []object{}
+		for _, t := range texts {
+			parts = append(parts, textPart(t))
+		}
+		for _, c := range said.Calls {
+			calls = append(calls, chatCall(c))
+		}
+		message["content"] = parts
+		if len(calls) > 0 {
+			message["tool_calls"] = calls
+		}
+		if said.Reasoning != "" {
+			message["reasoning_content"] = said.Reasoning
+		}
+		if len(parts)+len(calls)+len(said.Reasoning) > 0 {
+			messages = append(messages, message)
+		}
+		for _, block := range results {
+			messages = append(messages, object{"role": "tool", "tool_call_id": block.Get("tool_use_id").Str, "content": abutted(block.Get("content"))})
+		}
+	}
+	return messages
+}

@@ -1,0 +1,31 @@
+package wire
+
+import "github.com/tidwall/gjson"
+
+// Native is llama-server's own /completion.
+var Native = &API{
+	Name:        "native",
+	Temperature: "temperature",
+	Seed:        "seed",
+	MaxTokens:   []string{"n_predict", "max_tokens"},
+	Formats:     []string{"json_schema", "grammar", "grammar_lazy", "grammar_triggers", "stop"},
+	request:     rawRequest,
+	event:       nativeEvent,
+}
+
+func nativeEvent(r *reading, v gjson.Result) {
+	if v.IsArray() {
+		v = v.Get("0")
+	}
+	if v.Get("index").Int() != 0 {
+		return
+	}
+	r.text.WriteString(v.Get("content").Str)
+	if v.Get("stop").Bool() {
+		r.Complete = true
+		// tokens_cached is not what was reused: it is what the slot holds afterwards.
+		r.timings(v.Get("timings"))
+		count(&r.Prompt, v.Get("tokens_evaluated"))
+		count(&r.Output, v.Get("tokens_predicted"))
+	}
+}

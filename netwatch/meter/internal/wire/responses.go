@@ -1,0 +1,147 @@
+package wire
+
+import (
+	"cmp"
+	"strings"
+
+	"github.com/tidwall/gjson"
+
+	"lab/netwatch/event"
+)
+
+// Responses is OpenAI's Responses API.
+var Responses = &API{
+	Name:        "responses",
+	Temperature: "temperature",
+	MaxTokens:   []string{"max_output_tokens", "max_tokens"},
+	Formats:     []string{"text.format"},
+	MustCall:    `"required"`,
+	OneTool: func(name, schema string) string {
+		return `[{"type":"function","name":` + JSON(name) + `,"parameters":` + schema + `}]`
+	},
+	request: responsesRequest,
+	event:   responsesEvent,
+	chat:    responsesChat,
+}
+
+func responsesRequest(body gjson.Result) Request {
+	r := Request{Schema: body.Get("text.format.schema").Raw}
+	if system := body.Get("instructions").Str; system != "" {
+		r.Messages = append(r.Messages, event.Message{Role: "system", Text: system})
+	}
+	for _, item := range responsesInput(body) {
+		r.Messages = append(r.Messages, responsesItem(item))
+	}
+	for _, t := range items(body.Get("tools")) {
+		if t.Get("type").Str != "function" {
+			continue // llama-server shows the model no other kind
+		}
+		function := ParseObject(t.Raw)
+		function.Delete("type")
+		if !t.Get("strict").Exists() {
+			function.Set("strict", "true")
+		}
+		r.Tools = append(r.Tools, Tool{Name: t.Get("name").Str, Schema: t.Get("parameters").Raw, Chat: `{"type":"function","function":` + function.String() + "}"})
+	}
+	choice := body.Get("tool_choice")
+	r.MustCall = required(r.Tools, choice.Get("name").Str, choice.Str == "required")
+	return r
+}
+
+func responsesInput(body gjson.Result) []gjson.Result {
+	input := body.Get("input")
+	if input.Type == gjson.String {
+		return []gjson.Result{gjson.Parse(`{"role":"user","content":` + input.Raw + "}")}
+	}
+	return items(input)
+}
+
+func responsesItem(item gjson.Result) event.Message {
+	switch kind := item.Get("type").Str; {
+	case kind == "reasoning":
+		return event.Message{Role: "assistant", Reasoning: cmp.Or(text(item.Get("content")), text(item.Get("summary")))}
+	case strings.HasSuffix(kind, "_output"):
+		return result(item.Get("call_id").Str, text(item.Get("output")))
+	case strings.HasSuffix(kind, "_call"):
+		return event.Message{Role: "assistant", Calls: []event.ToolCall{{
+			ID:        first(item, "call_id", "id").Str,
+			Name:      cmp.Or(item.Get("name").Str, strings.TrimSuffix(kind, "_call")),
+			Arguments: first(item, "arguments", "input", "action", "operation").String(),
+		}}}
+	}
+	return event.Message{Role: role(item.Get("role").Str), Text: text(item.Get("content"))}
+}
+
+func responsesEvent(r *reading, v gjson.Result) {
+	switch v.Get("type").Str {
+	case "response.output_text.delta":
+		r.text.WriteString(v.Get("delta").Str)
+	case "response.reasoning_text.delta", "response.reasoning_summary_text.delta":
+		r.reasoning.WriteString(v.Get("delta").Str)
+	case "response.output_item.done":
+		r.add(event.Message{Calls: responsesItem(v.Get("item")).Calls})
+	case "response.completed", "response.incomplete", "response.failed":
+		responsesWhole(r, v.Get("response"))
+	case "":
+		responsesWhole(r, v)
+	}
+}
+
+func responsesWhole(r *reading, response gjson.Result) {
+	r.Complete = r.Complete || response.Get("id").Exists()
+	if output := items(response.Get("output")); len(output) > 0 {
+		r.text.Reset()
+		r.reasoning.Reset()
+		r.calls = nil
+		for _, item := range output {
+			r.add(responsesItem(item))
+		}
+	}
+	usage := response.Get("usage")
+	count(&r.Prompt, usage.Get("input_tokens"))
+	count(&r.Cached, usage.Get("input_tokens_details.cached_tokens"))
+	count(&r.CacheWrite, usage.Get("input_tokens_details.cache_write_tokens"))
+	count(&r.Output, usage.Get("output_tokens"))
+}
+
+func responsesChat(body gjson.Result) (messages []object) {
+	if system := body.Get("instructions"); system.Exists() {
+		messages = append(messages, object{"role": "system", "content": system.Str})
+	}
+	for _, item := range responsesInput(body) {
+		switch m := responsesItem(item); m.Role {
+		case "tool":
+			messages = append(messages, object{"role": "tool", "tool_call_id": m.CallID, "content": textParts(item.Get("output"))})
+		case "assistant":
+			if len(messages) == 0 || messages[len(messages)-1]["role"] != "assistant" {
+				messages = append(messages, object{"role": "assistant", "content": []object{}})
+			}
+			last := messages[len(messages)-1]
+			switch {
+			case len(m.Calls) > 0:
+				calls, _ := last["tool_calls"].([]object)
+				last["tool_calls"] = append(calls, chatCall(m.Calls[0]))
+			case m.Reasoning != "":
+				last["reasoning_content"] = m.Reasoning
+			default:
+				parts, _ := last["content"].([]object)
+				last["content"] = append(parts, textParts(item.Get("content"))...)
+			}
+		default:
+			messages = append(messages, object{"role": item.Get("role").Str, "content": textParts(item.Get("content"))})
+		}
+	}
+	return messages
+}
+
+// textParts keeps parts apart, since how they are joined is the template's business.
+func textParts(content gjson.Result) []object {
+	if !content.IsArray() {
+		return []object{textPart(content.String())}
+	}
+	parts := []object{}
+	for _, part := range items(content) {
+		parts = append(parts, textPart(partText(part)))
+	}
+	return parts
+}

@@ -1,0 +1,197 @@
+// Package wire reads the requests and replies of the model APIs, one file an
+// API, into one form. It is lenient: what it does not know it leaves out, and a
+// count that a reply does not give stays nil.
+package wire
+
+import (
+	"encoding/json"
+	"strings"
+
+	"github.com/tidwall/gjson"
+
+	"lab/netwatch/event"
+)
+
+// maxItems bounds how many messages, parts or tools of one list are read.
+const maxItems = 20_000
+
+// API is one wire protocol.
+type API struct {
+	Name string
+
+	// The paths of a request's fields; empty where the API has none.
+	Temperature, Seed string
+	MaxTokens         []string // the first is the usual one
+	Formats           []string // the fields that constrain or stop a reply
+
+	MustCall string                           // the tool_choice that requires a call
+	OneTool  func(name, schema string) string // a tools list of one
+
+	request func(gjson.Result) Request
+	event   func(*reading, gjson.Result) // takes in a whole reply, or one event of a stream
+	chat    func(gjson.Result) []object  // a request's messages as llama-server hands them to its template
+}
+
+// Request is what an agent asks of the model.
+type Request struct {
+	Messages []event.Message
+	Tools    []Tool
+	Raw      bool // the agent rendered the prompt itself, and it is the one message
+	Stream   bool
+	Several  bool   // more than one completion is asked for
+	MustCall *Tool  // the tool whose call the agent requires
+	Schema   string // the JSON schema that the reply must follow
+}
+
+// Tool is a function that the model may call.
+type Tool struct {
+	Name   string
+	Schema string // of its arguments
+	Chat   string // its definition in the chat API's form
+}
+
+// Request reads a request's body, which has passed Inspect.
+func (a *API) Request(body string) Request {
+	root := gjson.Parse(body)
+	r := a.request(root)
+	stream := first(root, "stream")
+	r.Stream = stream.Bool() || (a == Ollama && !stream.Exists())
+	r.Messages = joinAssistant(r.Messages)
+	return r
+}
+
+// ChatForm gives the chat request that llama-server renders to the same prompt
+// as this body. It is nil for an API without a template.
+func (a *API) ChatForm(body string) *Object {
+	if a == Chat {
+		return ParseObject(body)
+	}
+	if a.chat == nil {
+		return nil
+	}
+	root := gjson.Parse(body)
+	form := ParseObject("{}")
+	form.Set("messages", JSON(a.chat(root)))
+	if tools := a.request(root).Tools; len(tools) > 0 {
+		form.Set("tools", ChatTools(tools))
+	}
+	if kwargs := root.Get("chat_template_kwargs"); kwargs.IsObject() {
+		form.Set("chat_template_kwargs", kwargs.Raw)
+	}
+	return form
+}
+
+// ChatTools lists tools in the chat API's form.
+func ChatTools(tools []Tool) string {
+	definitions := make([]string, len(tools))
+	for i, t := range tools {
+		definitions[i] = t.Chat
+	}
+	return "[" + strings.Join(definitions, ",") + "]"
+}
+
+// JSON encodes plain data, which cannot fail.
+func JSON(v any) string {
+	var b strings.Builder
+	enc := json.NewEncoder(&b)
+	enc.SetEscapeHTML(false)
+	_ = enc.Encode(v)
+	return strings.TrimSuffix(b.String(), "\n")
+}
+
+type object = map[string]any
+
+// items gives the elements of a list, and nothing for any other value.
+func items(list gjson.Result) (all []gjson.Result) {
+	if list.IsArray() {
+		list.ForEach(func(_, item gjson.Result) bool {
+			all = append(all, item)
+			return len(all) < maxItems
+		})
+	}
+	return all
+}
+
+// text reads content that is a string or a list of parts.
+func text(content gjson.Result) string {
+	if !content.IsArray() {
+		return content.String()
+	}
+	var parts []string
+	for _, part := range items(content) {
+		parts = append(parts, partText(part))
+	}
+	return strings.Join(parts, "\n")
+}
+
+func partText(part gjson.Result) string {
+	if !part.IsObject() {
+		return part.String()
+	}
+	if t := first(part, "text", "refusal"); t.Exists() {
+		return t.String()
+	}
+	return "[" + part.Get("type").String() + "]"
+}
+
+// first gives the first of the paths whose value is present and not null.
+func first(v gjson.Result, paths ...string) gjson.Result {
+	for _, path := range paths {
+		if found := v.Get(path); found.Type != gjson.Null {
+			return found
+		}
+	}
+	return gjson.Result{}
+}
+
+func role(name string) string {
+	switch name {
+	case "system", "developer":
+		return "system"
+	case "tool", "function":
+		return "tool"
+	case "assistant":
+		return name
+	}
+	return "user"
+}
+
+func result(callID, output string) event.Message {
+	return event.Message{Role: "tool", CallID: callID, Text: output, Failed: failed(output)}
+}
+
+// required finds the tool that a tool_choice forces: the named one, else the only one.
+func required(tools []Tool, name string, some bool) *Tool {
+	for i, t := range tools {
+		if (name != "" && t.Name == name) || (name == "" && some && len(tools) == 1) {
+			return &tools[i]
+		}
+	}
+	return nil
+}
+
+// joinAssistant makes one message of a reply that was sent back in pieces.
+func joinAssistant(messages []event.Message) (joined []event.Message) {
+	for i := 0; i < len(messages); {
+		if messages[i].Role != "assistant" {
+			joined = append(joined, messages[i])
+			i++
+			continue
+		}
+		var texts, reasoning strings.Builder
+		var calls []event.ToolCall
+		for ; i < len(messages) && messages[i].Role == "assistant"; i++ {
+			texts.WriteString(messages[i].Text)
+			reasoning.WriteString(messages[i].Reasoning)
+			calls = append(calls, messages[i].Calls...)
+		}
+		joined = append(joined, event.Message{Role: "assistant", Text: texts.String(), Reasoning: reasoning.String(), Calls: calls})
+	}
+	return joined
+}
+
+func textPart(s string) object { return object{"type": "text", "text": s} }
+
+func chatCall(c event.ToolCall) object {
+	return object{"id": c.ID, "type": "function", "function": object{"name": c.Name, "arguments": c.Arguments}}
+}

@@ -1,0 +1,230 @@
+// Package meter is the model route: the one way out of a jail, and the place
+// where every token is counted.
+//
+// A Meter passes an agent's requests to one server and keeps their bytes. So as
+// not to show up in the times that it measures, it does little else until the
+// trial is over:
+//
+//	m := meter.New(meter.Config{Upstream: server})
+//	… serve m, and run the agent …
+//	log := meter.Close(start, m)
+//	defer log.Close()
+//
+// The Log then has the counts, the transcript and the reasons for an outcome.
+package meter
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"net/http"
+	"slices"
+	"sync"
+	"time"
+
+	"lab/internal/plain"
+	"lab/netwatch/event"
+	"lab/netwatch/meter/internal/wire"
+)
+
+// Config describes one model route of one trial.
+type Config struct {
+	Role     string // empty for the model under test
+	Upstream Upstream
+
+	Thinking    bool
+	Temperature *float64 // nil: the agent's own
+	Seed        *int64   // nil: the agent's own
+	Script      *Script  // for a rehearsal
+
+	// These may be nil, and may be called from several goroutines at once.
+	OnFetch    func(url string)     // a request was refused, since the server would have fetched this
+	OnExchange func(event.Exchange) // an exchange has ended; its times and Side are not yet known
+}
+
+// Meter serves one model route.
+type Meter struct {
+	config    Config
+	rehearsal *rehearsal
+	spool     spool
+	closing   context.Context
+	cancel    context.CancelFunc
+	open      sync.WaitGroup
+
+	mu         sync.Mutex
+	calls      []*call
+	other      []event.Other
+	notApplied []string
+	use        use
+}
+
+// call is one request, and what became of it.
+type call struct {
+	meter *Meter
+	api   *wire.API // nil if it asks for no text
+	path  string
+	edits []string
+
+	arrived, forwarded, firstByte, ended time.Time
+
+	status  int
+	cut     string // who ended it before the server did
+	problem string // lab's own message, where the server gave none
+	refused bool
+
+	held            int64  // bytes of memory charged to it
+	request, edited string // these two and reply move to the spool when it ends
+	reply           []byte
+	stored          [3]extent
+}
+
+// New makes a meter. It must be given to Close.
+func New(config Config) *Meter {
+	m := &Meter{config: config}
+	m.closing, m.cancel = context.WithCancel(context.Background())
+	if config.Script != nil {
+		m.rehearsal = &rehearsal{Script: *config.Script}
+	}
+	return m
+}
+
+// ServeHTTP handles a request whose path starts at the route's root.
+func (m *Meter) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	api, allowed := route(r.Method, r.URL.Path)
+	c := &call{meter: m, api: api, path: r.URL.Path, arrived: time.Now()}
+	if api == nil {
+		m.noteOther(r.Method+" "+r.URL.Path, !allowed)
+	}
+	if !allowed {
+		c.refuse(w, http.StatusNotFound, errors.New("this route is closed to agents"))
+		return
+	}
+	if err := m.admit(c); err != nil {
+		c.refuse(w, http.StatusForbidden, err)
+		return
+	}
+	defer func() {
+		c.ended = time.Now()
+		go m.finish(c)
+	}()
+	ctx, cancel := context.WithCancel(r.Context())
+	defer cancel()
+	defer m.interruptOnClose(w, cancel)()
+
+	body, wait, status, err := m.prepare(c, r)
+	if err != nil {
+		c.refuse(w, status, err)
+		return
+	}
+	if wait > 0 {
+		select {
+		case <-time.After(wait):
+		case <-ctx.Done():
+			c.cut = m.whoCut(ctx)
+			return
+		}
+	}
+	m.forward(c, w, r.WithContext(ctx), body)
+}
+
+// interruptOnClose makes Close end a request, even one whose agent has stopped reading or writing.
+func (m *Meter) interruptOnClose(w http.ResponseWriter, cancel func()) (release func()) {
+	done := make(chan struct{})
+	stop := context.AfterFunc(m.closing, func() {
+		defer close(done)
+		cancel()
+		control := http.NewResponseController(w)
+		_ = control.SetReadDeadline(time.Now())
+		_ = control.SetWriteDeadline(time.Now())
+	})
+	return func() {
+		if !stop() {
+			<-done
+		}
+	}
+}
+
+// prepare reads, vets and edits a request. It gives the body for the server and
+// how long a rehearsal waits first, or else the status and reason of a refusal.
+func (m *Meter) prepare(c *call, r *http.Request) (body string, wait time.Duration, status int, err error) {
+	if r.Method != http.MethodPost {
+		return "", 0, 0, nil
+	}
+	if status, err := m.read(c, r); err != nil {
+		return "", 0, status, err
+	}
+	fetches, err := wire.Inspect(c.request)
+	if err != nil {
+		return "", 0, http.StatusBadRequest, err
+	}
+	for _, url := range fetches {
+		if m.config.OnFetch != nil {
+			m.config.OnFetch(url)
+		}
+	}
+	if len(fetches) > 0 {
+		return "", 0, http.StatusForbidden, fmt.Errorf("the server may not fetch %s; only data: URLs are allowed", plain.Line(fetches[0], 200))
+	}
+	e := &editor{body: wire.ParseObject(c.request)}
+	m.force(c.api, e)
+	if m.rehearsal != nil && c.api != nil {
+		if wait, err = m.rehearsal.direct(c.api, c.api.Request(c.request), e); err != nil {
+			return "", 0, http.StatusBadRequest, err
+		}
+	}
+	if c.edits = e.edits; len(e.edits) == 0 {
+		return c.request, wait, 0, nil
+	}
+	c.edited = e.body.String()
+	return c.edited, wait, 0, nil
+}
+
+// refuse answers in the server's place, in a form that OpenAI's and Anthropic's clients both read.
+func (c *call) refuse(w http.ResponseWriter, status int, reason error) {
+	c.refused = true
+	c.answer(w, status, reason.Error())
+}
+
+func (c *call) answer(w http.ResponseWriter, status int, message string) {
+	c.status, c.problem = status, "lab: "+message
+	body := fmt.Sprintf(`{"type":"error","error":{"type":"lab_error","code":%d,"message":%s}}`, status, wire.JSON(c.problem))
+	c.reply = []byte(body)
+	w.Header().Set("Content-Type", "application/json")
+	w.WriteHeader(status)
+	_, _ = io.WriteString(w, body)
+}
+
+// finish runs once the agent has its reply.
+func (m *Meter) finish(c *call) {
+	defer m.open.Done()
+	defer m.release(c)
+	if c.api == nil {
+		return
+	}
+	request, reply := c.request, string(c.reply)
+	c.stored = [3]extent{m.spool.put(request), m.spool.put(c.edited), m.spool.put(reply)}
+	c.request, c.edited, c.reply = "", "", nil
+	if m.config.OnExchange != nil {
+		m.config.OnExchange(c.exchange(c.api.Reply(reply)))
+	}
+}
+
+func (m *Meter) noteOther(route string, refused bool) {
+	route = plain.Line(route, 200)
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if len(m.other) >= maxOtherRoutes && !slices.ContainsFunc(m.other, func(o event.Other) bool { return o.Route == route }) {
+		route = "(other routes)"
+	}
+	m.other = addOther(m.other, event.Other{Route: route, Count: 1, Refused: refused})
+}
+
+func addOther(all []event.Other, more event.Other) []event.Other {
+	i := slices.IndexFunc(all, func(o event.Other) bool { return o.Route == more.Route && o.Refused == more.Refused })
+	if i < 0 {
+		return append(all, more)
+	}
+	all[i].Count += more.Count
+	return all
+}

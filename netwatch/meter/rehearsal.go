@@ -1,0 +1,167 @@
+package meter
+
+import (
+	"cmp"
+	"crypto/sha256"
+	"fmt"
+	"reflect"
+	"slices"
+	"strconv"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/tidwall/gjson"
+
+	"lab/netwatch/meter/internal/wire"
+)
+
+// done is what the scripted model says when left alone.
+const done = "Done."
+
+// rehearsal is a Script being played.
+type rehearsal struct {
+	Script
+
+	mu   sync.Mutex
+	next int               // the number of main replies begun
+	last [sha256.Size]byte // the conversation that the latest of them answers
+}
+
+// direct edits a request so that the scripted model gives the reply that is
+// due. The prompt stays as the agent made it. It returns how long to wait first.
+func (r *rehearsal) direct(api *wire.API, request wire.Request, e *editor) (wait time.Duration, err error) {
+	e.set(api.Temperature, "0")
+	n, step, main := r.advance(request)
+	if !main {
+		step = sideStep(request)
+	}
+	name := "side request"
+	switch {
+	case main && n < len(r.Steps):
+		name = fmt.Sprint("step ", n+1)
+	case main:
+		name = "last reply"
+	}
+	e.edits = append(e.edits, "rehearsal: "+name)
+
+	switch {
+	case step.Tool != "":
+		scriptCall(api, request, step, e.body)
+	case api == wire.Ollama, api == wire.Messages && main && n < len(r.Steps):
+		return 0, fmt.Errorf("a rehearsal cannot script plain text on the %s API", api.Name)
+	default:
+		scriptText(api, request, cmp.Or(step.Text, done), e.body)
+	}
+	if main && n == 0 {
+		wait += r.Delay
+	}
+	if main && n == r.lastReply() {
+		wait += r.Hold
+	}
+	return wait, nil
+}
+
+// lastReply is the number of the last main reply that the agent is sure to ask for.
+func (r *rehearsal) lastReply() int {
+	n := len(r.Steps)
+	if n == 0 || (!r.Ends && (r.Final != "" || r.Steps[n-1].calls())) {
+		return n
+	}
+	// A last step that is said twice is for an agent that may ask again, or may not.
+	for n--; n > 0 && reflect.DeepEqual(r.Steps[n-1], r.Steps[n]); {
+		n--
+	}
+	return n
+}
+
+func (s Step) calls() bool { return s.Tool != "" || s.Command != "" }
+
+// advance gives the step that answers a request, unless that is a side request.
+// A request that is sent again gets the same step again.
+func (r *rehearsal) advance(request wire.Request) (n int, step Step, main bool) {
+	conversation := sha256.Sum256([]byte(wire.JSON(request.Messages)))
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if n = r.next; conversation == r.last {
+		n--
+	}
+	step = Step{Text: r.Final}
+	if n < len(r.Steps) {
+		step = r.Steps[n]
+	}
+	switch {
+	case step.Tool != "":
+		main = slices.ContainsFunc(request.Tools, func(t wire.Tool) bool { return t.Name == step.Tool })
+	case step.Command != "":
+		step, main = shellStep(request.Tools, step.Command)
+	case slices.ContainsFunc(r.Steps, Step.calls):
+		main = len(request.Tools) > 0 && request.MustCall == nil
+	default:
+		main = true
+	}
+	if main {
+		r.next, r.last = n+1, conversation
+	}
+	return n, step, main
+}
+
+// sideStep gives the least answer in the form that is asked for. Held to a form
+// but free within it, the scripted model would never stop.
+func sideStep(request wire.Request) Step {
+	if tool := request.MustCall; tool != nil {
+		return Step{Tool: tool.Name, Arguments: []byte(arguments(gjson.Parse(tool.Schema), nil))}
+	}
+	if request.Schema != "" {
+		return Step{Text: example(gjson.Parse(request.Schema))}
+	}
+	return Step{}
+}
+
+// scriptCall leaves the server one tool, which must be called, and whose every
+// argument has one possible value. The template shows the model the agent's own tools.
+func scriptCall(api *wire.API, request wire.Request, step Step, body *wire.Object) {
+	var properties, names []string
+	gjson.ParseBytes(step.Arguments).ForEach(func(name, value gjson.Result) bool {
+		properties = append(properties, name.Raw+`:{"const":`+value.Raw+"}")
+		names = append(names, name.Raw)
+		return true
+	})
+	schema := `{"type":"object","properties":{` + strings.Join(properties, ",") + `},"required":[` + strings.Join(names, ",") + `],"additionalProperties":false}`
+	makeRoom(api, len(step.Tool)+len(step.Arguments), body)
+	body.Set("chat_template_kwargs.shown_tools", wire.ChatTools(request.Tools))
+	body.Set("tools", api.OneTool(step.Tool, schema))
+	body.Set("tool_choice", api.MustCall)
+	if api != wire.Messages {
+		body.Set("parallel_tool_calls", "false")
+	}
+}
+
+// scriptText gives the server a grammar of one sentence. Its messages API takes none, and so says "Done.".
+func scriptText(api *wire.API, request wire.Request, text string, body *wire.Object) {
+	makeRoom(api, len(text), body)
+	if api == wire.Messages {
+		body.Delete("tool_choice")
+		return
+	}
+	if len(request.Tools) > 0 {
+		body.Set("tool_choice", `"none"`)
+	}
+	var literal strings.Builder
+	for _, r := range text {
+		if r < ' ' || r == '"' || r == '\\' {
+			fmt.Fprintf(&literal, `\x%02x`, r)
+		} else {
+			literal.WriteRune(r)
+		}
+	}
+	body.Set("grammar", wire.JSON(`root ::= "`+literal.String()+`"`))
+}
+
+// makeRoom lifts the agent's own limits on the reply, which were not meant for a token a byte.
+func makeRoom(api *wire.API, bytes int, body *wire.Object) {
+	for _, path := range slices.Concat(api.Formats, api.MaxTokens) {
+		body.Delete(path)
+	}
+	body.Set(api.MaxTokens[0], strconv.Itoa(2*bytes+256))
+}

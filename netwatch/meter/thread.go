@@ -1,0 +1,138 @@
+package meter
+
+import (
+	"cmp"
+	"slices"
+	"strings"
+
+	"lab/netwatch/event"
+	"lab/netwatch/meter/internal/wire"
+)
+
+// recentThreads is how many threads a request is compared with.
+const recentThreads = 200
+
+// thread is one conversation: the main one, a subagent's, or a side request.
+type thread struct {
+	outline
+	first, last int // exchanges
+	answered    bool
+
+	seen       map[digest]int    // how often each message has stood in one request
+	replies    map[digest]bool   // the model's own messages, and the results that they call for
+	awaited    *event.Message    // the latest reply, until the agent sends it back
+	renamed    map[string]string // the model's id of each call, by the agent's
+	unanswered []string          // the ids of the latest calls
+	raw        string            // the latest prompt and reply, if the agent renders its own
+}
+
+// outline is what tells conversations apart.
+type outline struct {
+	tools     digest
+	usesTools bool   // tools are offered, and not just as the form of an answer
+	system    string // the system prompt's two ends
+	weight    int    // its length
+	opening   digest // the messages before the model's first
+	resumed   bool   // the model has spoken before
+}
+
+func outlineOf(request wire.Request) outline {
+	o := outline{usesTools: len(request.Tools) > 0 && request.MustCall == nil}
+	var names, system, opening []string
+	for _, tool := range request.Tools {
+		names = append(names, tool.Name)
+	}
+	slices.Sort(names)
+	for _, m := range request.Messages {
+		if o.resumed = m.Role == "assistant"; o.resumed {
+			break
+		} else if m.Role == "system" || request.Raw {
+			system = append(system, m.Text)
+		} else {
+			opening = append(opening, m.Text)
+		}
+	}
+	o.tools, o.opening, o.system = hash(names...), hash(opening...), strings.Join(system, "\n")
+	const end = 2000
+	if o.weight = len(o.system); o.weight > 2*end {
+		o.system = o.system[:end] + o.system[o.weight-end:]
+	}
+	o.system = strings.Clone(o.system)
+	return o
+}
+
+// alike tells whether two requests have the same tools and, but for such things as a clock, the same system prompt.
+func (o outline) alike(other outline) bool {
+	a, b := o.system, other.system
+	prefix := commonPrefix(a, b)
+	return o.tools == other.tools && 2*(prefix+commonSuffix(a[prefix:], b[prefix:])) >= min(len(a), len(b)) && (a == "") == (b == "")
+}
+
+// threadOf finds the thread that a request continues, or starts one.
+func (t *transcriber) threadOf(exchange int, request wire.Request) *thread {
+	o := outlineOf(request)
+	ids := make([]digest, len(request.Messages))
+	for i, m := range request.Messages {
+		ids[i] = identity(m)
+	}
+	var best *thread
+	bestScore := 0
+	for _, th := range t.threads[max(len(t.threads)-recentThreads, 0):] {
+		if score := th.score(o, request, ids); score > 0 && score >= bestScore {
+			best, bestScore = th, score
+		}
+	}
+	if best == nil {
+		best = &thread{outline: o, first: exchange, seen: map[digest]int{}, replies: map[digest]bool{}, renamed: map[string]string{}}
+		t.threads = append(t.threads, best)
+	}
+	best.last = exchange
+	return best
+}
+
+// score is how much of a request a thread has had, or 0 if the request cannot be its next.
+func (th *thread) score(o outline, request wire.Request, ids []digest) int {
+	if request.Raw || th.raw != "" {
+		if !request.Raw || !th.alike(o) {
+			return 0
+		}
+		return 1 + commonPrefix(th.raw, request.Messages[0].Text)
+	}
+	shared, quotes := 1, false
+	for _, id := range ids {
+		if th.seen[id] > 0 || th.replies[id] {
+			shared++
+		}
+		quotes = quotes || th.replies[id]
+	}
+	// A request for a title or a summary may quote the conversation too, but offers no tools.
+	continues := quotes && th.usesTools == o.usesTools && (o.usesTools || o.system == "" || th.alike(o))
+	repeats := th.opening == o.opening && th.alike(o) && (o.resumed || !th.answered)
+	if !continues && !repeats {
+		return 0
+	}
+	return shared
+}
+
+// number gives the main conversation 0, and the other threads their order. The main
+// one is the first that offers tools; if none does, the one with the longest system prompt.
+func number(threads []*thread) map[*thread]int {
+	if len(threads) == 0 {
+		return nil
+	}
+	main := slices.MaxFunc(threads, func(a, b *thread) int { return cmp.Compare(a.weight, b.weight) })
+	if i := slices.IndexFunc(threads, func(th *thread) bool { return th.usesTools }); i >= 0 {
+		main = threads[i]
+	}
+	// After compaction it starts afresh. A subagent can look the same, but the main conversation outlasts it.
+	numbers, next, end := map[*thread]int{}, 1, -1
+	for _, th := range threads {
+		if th == main || (th.alike(main.outline) && th.first > end && (th.last < main.first || th.first > main.last)) {
+			numbers[th], end = 0, th.last
+		} else {
+			numbers[th] = next
+			next++
+		}
+	}
+	return numbers
+}
