@@ -8,28 +8,35 @@
 // A nil number is unknown.
 package record
 
-import "time"
+import (
+	"encoding/json"
+	"time"
+)
 
 // Format is the version of the run folder that this package writes.
 const Format = 1
 
 // Run describes a run, or one shard of it.
 type Run struct {
-	Format   int       `json:"format"`
-	Lab      string    `json:"lab"` // lab's version
-	Started  time.Time `json:"started"`
-	Command  []string  `json:"command"` // repeats the run
-	Seed     uint64    `json:"seed"`
-	Shard    *Shard    `json:"shard,omitempty"`
-	Host     Host      `json:"host"`
-	Settings Settings  `json:"settings"`
-	Image    string    `json:"image"` // the default image's digest
-	Agents   []Agent   `json:"agents"`
-	LeftOut  []LeftOut `json:"left_out,omitempty"`
-	Models   []Model   `json:"models"`
-	Tasks    []Task    `json:"tasks"`
-	Plan     []Key     `json:"plan"` // this shard's trials, in order
-	Warnings []string  `json:"warnings,omitempty"`
+	Format   int              `json:"format"`
+	Lab      string           `json:"lab"` // lab's version
+	Started  time.Time        `json:"started"`
+	Command  []string         `json:"command"` // repeats the run
+	Seed     uint64           `json:"seed"`
+	Shard    *Shard           `json:"shard,omitempty"`
+	Host     Host             `json:"host"`
+	Settings Settings         `json:"settings"`
+	Image    string           `json:"image"` // the default image's digest
+	Agents   []Agent          `json:"agents"`
+	LeftOut  []LeftOut        `json:"left_out,omitempty"`
+	Models   []Model          `json:"models"`
+	Roles    map[string]Model `json:"roles,omitempty"` // the models that agents use beside the one under test
+	Tasks    []Task           `json:"tasks"`
+	Plan     []Key            `json:"plan"` // this shard's trials, in order
+	Warnings []string         `json:"warnings,omitempty"`
+
+	// Request is the run as it was asked for, which lab reads in order to resume it.
+	Request json.RawMessage `json:"request,omitempty"`
 }
 
 // Shard is part Index, counted from 1, of Count.
@@ -64,6 +71,15 @@ type Settings struct {
 	Thinking       bool     `json:"thinking"`
 	Temperature    *float64 `json:"temperature,omitempty"`
 	SamplingSeed   *int64   `json:"sampling_seed,omitempty"`
+	Limits         Limits   `json:"limits,omitzero"`
+}
+
+// Limits are those of each agent's jail. Zero is the default.
+type Limits struct {
+	MemoryBytes int64 `json:"memory_bytes,omitempty"`
+	Processes   int64 `json:"processes,omitempty"`
+	DiskBytes   int64 `json:"disk_bytes,omitempty"`
+	OutputBytes int64 `json:"output_bytes,omitempty"`
 }
 
 // Agent is one row of the comparison: a profile, at a version and a privacy level.

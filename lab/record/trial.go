@@ -27,9 +27,15 @@ type Trial struct {
 	Reason      string    `json:"reason,omitempty"`
 	WallSeconds *float64  `json:"wall_seconds,omitempty"`
 	ExitStatus  *int      `json:"exit_status,omitempty"`
-	Limit       string    `json:"limit,omitempty"` // the jail's limit that ended the agent
+	TimedOut    bool      `json:"timed_out,omitempty"`
+	Limit       string    `json:"limit,omitempty"`   // the limit that the agent passed
+	Refusal     string    `json:"refusal,omitempty"` // the server's words, if it refused the main conversation
+	Fault       string    `json:"fault,omitempty"`   // how lab or the server broke
 	Verdict     *Verdict  `json:"verdict,omitempty"`
 	OldVerdicts []Verdict `json:"old_verdicts,omitempty"` // replaced by regrading, oldest first
+
+	Server  int      `json:"server,omitempty"`  // which of several servers ran it, from 1
+	Machine *Machine `json:"machine,omitempty"` // only if the run was resumed on other hardware
 
 	Usage      event.Usage            `json:"usage"`           // of all roles together
 	Roles      map[string]event.Usage `json:"roles,omitempty"` // by role, if the agent has several
@@ -41,6 +47,12 @@ type Trial struct {
 
 	Network Network `json:"network"`
 	Conduct Conduct `json:"conduct"`
+}
+
+// Machine is the hardware behind a trial's time.
+type Machine struct {
+	Host    Host   `json:"host"`
+	Backend string `json:"backend,omitempty"`
 }
 
 // Verdict is the grade of a finished workspace.
