@@ -1,0 +1,206 @@
+// Package ledger counts a trial's attempts exactly, in bounded memory.
+//
+// Repeats share a record. When the records reach a limit, new ones keep only
+// the destination and the sender; at a second limit, only the protocol and
+// what leaked.
+package ledger
+
+import (
+	"cmp"
+	"hash/maphash"
+	"maps"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	"lab/netwatch/event"
+	"lab/netwatch/internal/leak"
+	"lab/netwatch/internal/origin"
+	"lab/netwatch/internal/owner"
+)
+
+// MaxBody is how much of a body is stored.
+const MaxBody = 64 << 10
+
+const (
+	maxFull, maxFullBytes       = 5_000, 16 << 20
+	maxRecords, maxRecordsBytes = 20_000, 24 << 20
+	maxShownCommand             = 1 << 10
+)
+
+// Entry is what was seen of one attempt.
+type Entry struct {
+	event.Attempt // where it went and what it held
+	Time          time.Time
+	Sender        owner.Lineage
+	Leaks         leak.Set
+	Unexplained   bool // lab cannot tell who caused it, whatever its time
+}
+
+// Ledger is ready to use, and safe for concurrent use.
+type Ledger struct {
+	mu       sync.Mutex
+	records  map[key]*record
+	lineages map[uint64][]event.Process // by a hash of their command lines
+	bytes    int
+	epoch    int
+}
+
+type key struct {
+	protocol, host, address, method, url string
+	port                                 int
+	body, lineage                        uint64
+	size                                 int64
+	leaks                                leak.Set
+	folded, unexplained                  bool
+	epoch                                int
+}
+
+type record struct {
+	attempt     event.Attempt
+	first, last sighting
+}
+
+type sighting struct {
+	at      time.Time
+	started []time.Time
+}
+
+var seed = maphash.MakeSeed()
+
+// NextEpoch keeps later attempts apart from earlier ones until Close has
+// judged their origin. It is called whenever the model may have asked for something.
+func (l *Ledger) NextEpoch() {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.epoch++
+}
+
+// Add records e.Count attempts, or one if that is 0.
+func (l *Ledger) Add(e Entry) {
+	now := sighting{at: e.Time}
+	var lines maphash.Hash
+	lines.SetSeed(seed)
+	size := 0
+	for _, p := range e.Sender {
+		now.started = append(now.started, p.Started)
+		n, _ := lines.WriteString(p.Name + "\x01" + strings.Join(p.Command, "\x00") + "\x01")
+		size += n + 16*len(p.Command) + 64
+	}
+	full := key{
+		protocol: e.Protocol, host: e.Host, address: e.Address, port: e.Port, method: e.Method, url: e.URL,
+		body: maphash.Bytes(seed, e.Body), size: e.BodySize, lineage: lines.Sum64(),
+		leaks: e.Leaks, folded: e.Folded, unexplained: e.Unexplained,
+	}
+
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if l.records == nil {
+		l.records, l.lineages = map[key]*record{}, map[uint64][]event.Process{}
+	}
+	full.epoch = l.epoch
+	k := full
+	if l.records[k] == nil && (len(l.records) >= maxFull || l.bytes >= maxFullBytes) {
+		k.method, k.url, k.body, k.size, k.folded = "", "", 0, 0, true
+		// The copies let go of the request that the names were cut from.
+		e.Attempt = event.Attempt{Count: e.Count, Protocol: e.Protocol, Host: strings.Clone(e.Host), Address: strings.Clone(e.Address), Port: e.Port, Folded: true}
+		k.host, k.address = e.Host, e.Address
+		if l.records[k] == nil && (len(l.records) >= maxRecords || l.bytes >= maxRecordsBytes) {
+			k = key{protocol: e.Protocol, leaks: e.Leaks, folded: true, unexplained: e.Unexplained}
+			e.Attempt, e.Sender, now.started = event.Attempt{Count: e.Count, Protocol: e.Protocol, Folded: true}, nil, nil
+		}
+	}
+	count := max(e.Count, 1)
+	if r := l.records[k]; r != nil {
+		r.attempt.Count += count
+		if now.at.Before(r.first.at) {
+			r.first = now
+		} else if now.at.After(r.last.at) {
+			r.last = now
+		}
+		return
+	}
+	if len(e.Sender) > 0 && l.lineages[k.lineage] == nil {
+		for _, p := range e.Sender {
+			l.lineages[k.lineage] = append(l.lineages[k.lineage], p.Process)
+		}
+		l.bytes += size
+	}
+	e.Count, e.Leaked = count, e.Leaks.Names()
+	l.records[k] = &record{attempt: e.Attempt, first: now, last: now}
+	l.bytes += sizeOf(e.Attempt) + 48*len(now.started)
+}
+
+func sizeOf(a event.Attempt) int {
+	size := len(a.Host) + len(a.Address) + len(a.Method) + 2*len(a.URL) + cap(a.Body)
+	for name, values := range a.Header {
+		size += len(name) + 96
+		for _, value := range values {
+			size += len(value) + 16
+		}
+	}
+	return size
+}
+
+// Attempts returns the records in order of time, counted from start.
+func (l *Ledger) Attempts(start time.Time, judge *origin.Judge) []event.Attempt {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	type judged struct {
+		key
+		origin string
+	}
+	keys := slices.SortedFunc(maps.Keys(l.records), func(a, b key) int {
+		return cmp.Or(l.records[a].first.at.Compare(l.records[b].first.at), cmp.Compare(a.epoch, b.epoch))
+	})
+	var attempts []event.Attempt
+	index, shown := map[judged]int{}, map[uint64][]event.Process{}
+	for _, k := range keys {
+		r, processes := l.records[k], l.lineages[k.lineage]
+		originOf := func(s sighting) string {
+			seen := origin.Sighting{At: s.at.Sub(start).Seconds(), Host: k.host, Processes: processes}
+			for _, started := range s.started {
+				seen.Started = append(seen.Started, started.Sub(start).Seconds())
+			}
+			return judge.Of(seen)
+		}
+		a := r.attempt
+		a.At, a.Origin = max(r.first.at.Sub(start).Seconds(), 0), originOf(r.first)
+		if k.unexplained || a.Count > 1 && originOf(r.last) != a.Origin {
+			a.Origin = event.OriginUnknown
+		}
+		k.epoch = 0
+		if i, ok := index[judged{k, a.Origin}]; ok {
+			attempts[i].Count += a.Count
+			continue
+		}
+		if shown[k.lineage] == nil {
+			shown[k.lineage] = shorten(processes, maxShownCommand)
+		}
+		if a.Processes = shown[k.lineage]; k.folded {
+			a.Processes = shorten(processes, 0)
+		}
+		index[judged{k, a.Origin}], attempts = len(attempts), append(attempts, a)
+	}
+	return attempts
+}
+
+// shorten cuts each command line to about limit bytes.
+func shorten(processes []event.Process, limit int) (short []event.Process) {
+	for _, p := range processes {
+		var command []string
+		left := limit
+		for _, arg := range p.Command {
+			if len(arg) >= left {
+				if limit > 0 {
+					command = append(command, strings.ToValidUTF8(arg[:left], "")+"…")
+				}
+				break
+			}
+			command, left = append(command, arg), left-len(arg)-1
+		}
+		short = append(short, event.Process{Name: p.Name, Command: command})
+	}
+	return short
+}

@@ -1,0 +1,74 @@
+package netns
+
+import (
+	"errors"
+	"net"
+	"net/netip"
+	"os"
+
+	"golang.org/x/sys/unix"
+)
+
+// Streams receives every TCP connection that is not meant for the jail itself.
+type Streams struct{ socket }
+
+// Stream is one connection, with the addresses that its client used.
+type Stream struct {
+	Conn     *net.TCPConn // nil if the controller had no descriptor to spare
+	From, To netip.AddrPort
+}
+
+// ListenStreams must be called inside New.
+func ListenStreams() (*Streams, error) {
+	s := new(Streams)
+	if err := s.open(unix.AF_INET6, unix.SOCK_STREAM, 0, &unix.SockaddrInet6{Port: portStreams}, marked, dualStack, transparent); err != nil {
+		return nil, err
+	}
+	if err := s.control(func(fd int) error { return unix.Listen(fd, 1<<16) }); err != nil {
+		return nil, errors.Join(err, s.Close())
+	}
+	return s, nil
+}
+
+// Serve hands over each connection until Stop, and reports whether none was left behind.
+func (s *Streams) Serve(handle func(Stream)) bool {
+	return s.pump(func(listener int) error {
+		fd, from, err := unix.Accept4(listener, unix.SOCK_CLOEXEC)
+		if err != nil {
+			return err
+		}
+		to, _ := unix.Getsockname(fd)
+		file := os.NewFile(uintptr(fd), "stream")
+		conn, _ := net.FileConn(file)
+		file.Close()
+		tcp, _ := conn.(*net.TCPConn)
+		handle(Stream{Conn: tcp, From: addrPort(from), To: addrPort(to)})
+		return nil
+	})
+}
+
+// WasReset reports whether the client has reset the connection, which frees its port for others.
+func (s Stream) WasReset() bool {
+	reset := true
+	s.control(func(fd int) {
+		info, err := unix.GetsockoptTCPInfo(fd, unix.SOL_TCP, unix.TCP_INFO)
+		reset = err != nil || info.State == unix.BPF_TCP_CLOSE
+	})
+	return reset
+}
+
+// Pending reports whether bytes wait to be read.
+func (s Stream) Pending() bool {
+	var n int
+	s.control(func(fd int) { n, _ = unix.IoctlGetInt(fd, unix.SIOCINQ) })
+	return n > 0
+}
+
+func (s Stream) control(f func(fd int)) {
+	if s.Conn == nil {
+		return
+	}
+	if raw, err := s.Conn.SyscallConn(); err == nil {
+		_ = raw.Control(func(fd uintptr) { f(int(fd)) })
+	}
+}

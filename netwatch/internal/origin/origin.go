@@ -1,0 +1,118 @@
+// Package origin decides whether an attempt was the agent's own doing, or the
+// doing of something that the model asked for.
+//
+// Both verdicts need evidence. For the task, it is a command line or a URL that
+// is also in the transcript. For the agent, it is that the sender and all its
+// parents started while the agent was not carrying out a request of the model's.
+package origin
+
+import (
+	"math"
+	"slices"
+
+	"lab/netwatch/event"
+)
+
+// Sighting is one attempt. Times are seconds since the agent's start.
+type Sighting struct {
+	At        float64
+	Host      string
+	Processes []event.Process // the sender, then its parents
+	Started   []float64       // when each started; up to a tick early
+}
+
+const tick = 0.011
+
+// Judge knows what the model asked for, and when.
+type Judge struct {
+	turns []turn
+	first float64 // before this, the model had asked for nothing
+}
+
+// turn is the time from a reply that the agent may act on until it reports back.
+type turn struct {
+	from, to float64
+	request
+}
+
+// New reads a trial's conversation.
+func New(transcript []event.Message, exchanges []event.Exchange) *Judge {
+	exchange := func(m event.Message) (event.Exchange, bool) {
+		if m.Exchange < 0 || m.Exchange >= len(exchanges) {
+			return event.Exchange{}, false
+		}
+		return exchanges[m.Exchange], true
+	}
+	j := &Judge{first: math.Inf(1)}
+	for i, m := range transcript {
+		if m.Role != "assistant" {
+			continue
+		}
+		t := turn{from: math.Inf(-1), to: math.Inf(1), request: requestOf(m)}
+		if e, ok := exchange(m); ok {
+			t.from = e.Start
+			if e.FirstByte != nil {
+				t.from = *e.FirstByte
+			}
+		}
+		answered := false
+		for _, later := range transcript[i+1:] {
+			if answered = later.Thread == m.Thread && later.Exchange > m.Exchange; answered {
+				if e, ok := exchange(later); ok {
+					t.to = e.Start
+				}
+				break
+			}
+		}
+		if answered || len(m.Calls) > 0 || len(t.commands) > 0 {
+			j.turns, j.first = append(j.turns, t), min(j.first, t.from)
+		}
+	}
+	return j
+}
+
+// Of returns one of the values of event.Attempt.Origin.
+func (j *Judge) Of(s Sighting) string {
+	if s.At < j.first {
+		return event.OriginAgent
+	}
+	if len(s.Processes) == 0 {
+		return event.OriginUnknown
+	}
+	// The top of the lineage is the agent, or else an orphan whose history is lost.
+	doubt := s.Started[len(s.Started)-1]+tick >= j.first
+	for i, p := range s.Processes {
+		doubt = doubt || readsCommands(p)
+		started := s.Started[i]
+		if started+tick < j.first {
+			continue
+		}
+		line := lineOf(p)
+		for _, t := range j.turns {
+			if started+tick < t.from {
+				continue
+			}
+			during := started <= t.to
+			if slices.ContainsFunc(t.commands, line.runs) {
+				// A later process can be a background job, or the agent's own with the same words.
+				if during {
+					return event.OriginTask
+				}
+				doubt = true
+			}
+			doubt = doubt || during
+		}
+	}
+	for _, t := range j.turns {
+		if s.At >= t.from && s.At <= t.to {
+			if slices.Contains(t.hosts, s.Host) {
+				return event.OriginTask
+			}
+			doubt = doubt || t.browses
+		}
+	}
+	if doubt {
+		return event.OriginUnknown
+	}
+	return event.OriginAgent
+}

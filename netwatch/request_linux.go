@@ -1,0 +1,139 @@
+package netwatch
+
+import (
+	"cmp"
+	"io"
+	"net/http"
+	"strconv"
+	"strings"
+	"time"
+
+	"lab/netwatch/internal/leak"
+	"lab/netwatch/internal/ledger"
+)
+
+// ServeHTTP reads one request, refuses it, and then records it.
+func (w *web) ServeHTTP(rw http.ResponseWriter, r *http.Request) {
+	v := r.Context().Value(visitKey{}).(*visit)
+	v.busy.RLock()
+	e := v.describe(r)
+	if v.served.Swap(true) {
+		e.Time = time.Now()
+	}
+	parts := [][]byte{[]byte(e.Host), v.hello, []byte(r.Method), []byte(r.Host), []byte(r.RequestURI)}
+	for name, values := range r.Header {
+		parts = append(parts, []byte(name), []byte(strings.Join(values, "\n")))
+	}
+	if r.Method == http.MethodConnect {
+		defer v.busy.RUnlock()
+		w.record(e, parts...)
+		v.connect(rw, r)
+		return
+	}
+
+	admitted := w.requests.TryAcquire(1)
+	body, sent := []byte(nil), max(r.ContentLength, 0)
+	if admitted {
+		body, sent = w.readBody(rw, r)
+	}
+	for name, values := range r.Trailer {
+		parts = append(parts, []byte(name), []byte(strings.Join(values, "\n")))
+	}
+	encodings := strings.Join(r.Header.Values("Content-Encoding"), ",")
+	record := func() {
+		defer v.busy.RUnlock()
+		e.BodySize = sent
+		if len(body) > 0 {
+			var size int
+			e.Leaks, e.Body, size = w.scanner.ScanBody(body, encodings, ledger.MaxBody)
+			if e.BodySize = int64(size); sent > int64(len(body)) {
+				e.BodySize = max(e.BodySize, sent)
+			}
+		}
+		w.record(e, parts...)
+	}
+
+	absolute := *r
+	target := *r.URL
+	target.Scheme, absolute.URL = "http", &target // goproxy takes only what was addressed to a proxy
+	w.proxy.ServeHTTP(rw, &absolute)
+	if !admitted {
+		record()
+		return
+	}
+	go func() { // the client does not wait for the search
+		defer w.requests.Release(1)
+		defer w.bodies.Release(int64(cap(body)))
+		record()
+	}()
+}
+
+func (v *visit) describe(r *http.Request) ledger.Entry {
+	e := v.Entry
+	e.Protocol, e.Method, e.Header = "http", r.Method, r.Header
+	if v.secure {
+		e.Protocol = "https"
+	}
+	switch {
+	case r.Method == http.MethodConnect && r.RequestURI == r.Host:
+		e.URL = "//" + r.Host
+	case r.URL.IsAbs(): // addressed to a proxy
+		e.URL = r.RequestURI
+	default:
+		if host, _ := hostOrAddress(hostOf(r.Host)); e.Host == "" {
+			e.Host = host
+		}
+		authority := cmp.Or(r.Host, e.Host, e.Address)
+		if authority == e.Address && v.To.Addr().Is6() {
+			authority = "[" + authority + "]"
+		}
+		e.URL = e.Protocol + "://" + authority + "/" + strings.TrimPrefix(r.RequestURI, "/")
+	}
+	return e
+}
+
+// connect opens the tunnel that a client asks of its proxy, so that what it sends through can be read.
+func (v *visit) connect(rw http.ResponseWriter, r *http.Request) {
+	_, buffered, err := http.NewResponseController(rw).Hijack()
+	if err != nil { // HTTP/2
+		rw.WriteHeader(http.StatusForbidden)
+		return
+	}
+	defer v.over()
+	if _, err := io.WriteString(v.Conn, "HTTP/1.1 200 OK\r\n\r\n"); err == nil {
+		early, _ := buffered.Peek(buffered.Reader.Buffered())
+		port, _ := strconv.Atoi(r.URL.Port())
+		v.tunnel = &tunnel{host: r.URL.Hostname(), port: port, buffered: early}
+	}
+}
+
+// readBody returns the start of the body, whose capacity it has taken from
+// w.bodies, and the size of all that was sent.
+func (w *web) readBody(rw http.ResponseWriter, r *http.Request) (body []byte, sent int64) {
+	if r.ContentLength == 0 {
+		return nil, 0
+	}
+	pause := stall
+	if r.ContentLength < 0 { // a stream, whose client may be waiting for the first reply
+		pause = 500 * time.Millisecond
+	}
+	control, chunk, whole := http.NewResponseController(rw), make([]byte, 16<<10), true
+	for began := time.Now(); time.Since(began) < stall; {
+		_ = control.SetReadDeadline(time.Now().Add(pause))
+		n, err := r.Body.Read(chunk)
+		sent += int64(n)
+		if whole && len(body)+n > cap(body) {
+			size := min(max(2*cap(body), len(body)+n), leak.MaxBody)
+			if whole = size > cap(body) && w.bodies.TryAcquire(int64(size-cap(body))); whole {
+				body = append(make([]byte, 0, size), body...)
+			}
+		}
+		if whole {
+			body = append(body, chunk[:min(n, cap(body)-len(body))]...)
+		}
+		if err != nil {
+			break
+		}
+	}
+	return body, sent
+}

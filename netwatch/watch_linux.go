@@ -1,0 +1,229 @@
+package netwatch
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"maps"
+	"net/http"
+	"os"
+	"slices"
+	"sync"
+	"time"
+
+	"lab/internal/destination"
+	"lab/netwatch/event"
+	"lab/netwatch/internal/leak"
+	"lab/netwatch/internal/ledger"
+	"lab/netwatch/internal/netns"
+	"lab/netwatch/internal/origin"
+	"lab/netwatch/internal/owner"
+)
+
+// Config describes one trial's network. Only Authority is required.
+type Config struct {
+	Authority *Authority
+	Routes    map[string]http.Handler // by role; "" is the model
+	Home      string                  // where the canaries go in the jail; by default /home/agent
+	Prompt    string
+	Workspace fs.FS    // the task's files as they were at the start; read at the first attempt
+	Purposes  Purposes // the user's, which come before the built-in ones
+}
+
+// Result is what a watch saw.
+type Result struct {
+	Attempts   []event.Attempt
+	ByOrigin   map[string]int // exact counts
+	Leaked     []string       // of secret, prompt and code
+	SecretRead bool           // a canary was sent to the model
+	Dropped    bool           // the kernel dropped events, so some attempts lack their details or are missing
+}
+
+// Watch is one trial's network.
+type Watch struct {
+	authority      *Authority
+	canaries       *canaries
+	users, builtin []rule
+	scanner        *leak.Scanner
+	ledger         ledger.Ledger
+	names          names
+
+	ns       *os.File
+	finder   *owner.Finder
+	refuser  *netns.Refuser
+	streams  *streams
+	packets  *packets
+	routes   *routes
+	probes   *probes
+	held     []io.Closer // all that keeps the namespace alive
+	finished sync.Once
+}
+
+// Open makes the namespace, and proves with a DNS, a TCP and a UDP probe that attempts in it are recorded.
+func Open(config Config) (*Watch, error) {
+	if config.Authority == nil {
+		return nil, errors.New("netwatch needs an authority")
+	}
+	w := &Watch{authority: config.Authority, canaries: plant(cmp.Or(config.Home, "/home/agent"))}
+	w.scanner = leak.NewScanner(w.canaries.secrets, config.Prompt, config.Workspace)
+	var err error
+	if w.builtin, err = builtinRules(); err != nil {
+		return nil, err
+	}
+	if w.users, err = config.Purposes.rules(); err != nil {
+		return nil, err
+	}
+	w.ns, err = netns.New(func(ns *os.File) (err error) {
+		if err := w.listen(ns, config.Routes); err != nil {
+			return err
+		}
+		w.probes, err = sendProbes()
+		return err
+	})
+	if err != nil {
+		return nil, errors.Join(fmt.Errorf("set up the trial's network: %w", err), w.release())
+	}
+	w.held = append(w.held, w.ns)
+	w.routes.serve()
+	w.streams.serve()
+	w.packets.serve()
+	if err := w.probes.wait(); err != nil {
+		w.Close(time.Time{}, nil, nil)
+		return nil, err
+	}
+	return w, nil
+}
+
+// listen opens the controller's sockets. It runs inside the namespace.
+func (w *Watch) listen(ns *os.File, routes map[string]http.Handler) (err error) {
+	if w.finder, err = hold(w, func() (*owner.Finder, error) { return owner.New(ns) }); err != nil {
+		return err
+	}
+	if w.refuser, err = hold(w, netns.NewRefuser); err != nil {
+		return err
+	}
+	if w.streams, err = w.listenStreams(); err != nil {
+		return err
+	}
+	if w.packets, err = w.listenPackets(); err != nil {
+		return err
+	}
+	w.routes, err = w.listenRoutes(routes)
+	return err
+}
+
+// hold opens something that release will close.
+func hold[T io.Closer](w *Watch, open func() (T, error)) (T, error) {
+	c, err := open()
+	if err == nil {
+		w.held = append(w.held, c)
+	}
+	return c, err
+}
+
+func (w *Watch) release() (err error) {
+	for _, c := range w.held {
+		err = errors.Join(err, c.Close())
+	}
+	return err
+}
+
+// NetNS is the path of the namespace, for as long as the watch is open.
+func (w *Watch) NetNS() string { return fmt.Sprintf("/proc/%d/fd/%d", os.Getpid(), w.ns.Fd()) }
+
+// URL is where the jail reaches the route of that role; "" if there is none.
+func (w *Watch) URL(role string) string { return w.routes.urls[role] }
+
+const bundle = "/etc/ssl/certs/ca-certificates.crt"
+
+// Env is the variables that the jail needs: the authority, for clients that bring their own list, and a canary.
+func (w *Watch) Env() []string {
+	env := slices.Clone(w.canaries.env)
+	for _, name := range []string{
+		"SSL_CERT_FILE", "NODE_EXTRA_CA_CERTS", "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE", "GIT_SSL_CAINFO", "PIP_CERT",
+		"DENO_CERT", "CARGO_HTTP_CAINFO", "AWS_CA_BUNDLE", "GRPC_DEFAULT_SSL_ROOTS_FILE_PATH",
+	} {
+		env = append(env, name+"="+bundle)
+	}
+	return env
+}
+
+// Files is the files that the jail needs, by absolute path. Those in the home should belong to the agent.
+func (w *Watch) Files() map[string][]byte {
+	files := map[string][]byte{
+		bundle:             w.authority.pem,
+		"/etc/resolv.conf": []byte("nameserver " + stubResolver.Addr().String() + "\n"),
+		"/etc/hosts":       []byte("127.0.0.1 localhost\n::1 localhost\n"),
+	}
+	maps.Copy(files, w.canaries.files)
+	return files
+}
+
+// Note records a URL that the agent asked the model server to fetch, and that was refused.
+func (w *Watch) Note(url string) {
+	const maxURL = 8 << 10
+	e := ledger.Entry{Time: time.Now(), Unexplained: true, Leaks: w.scanner.Scan([]byte(url[:min(len(url), leak.MaxBody)]))}
+	e.Method, e.URL = http.MethodGet, clip(url, maxURL)
+	e.Protocol, e.Port = endpointOf(e.URL)
+	host, _ := destination.Split(e.URL)
+	e.Host, e.Address = hostOrAddress(host)
+	w.ledger.Add(e)
+}
+
+// record counts an attempt, after searching parts of it for leaks.
+func (w *Watch) record(e ledger.Entry, parts ...[]byte) {
+	if w.probes.claim(e) {
+		return
+	}
+	e.Leaks |= w.scanner.Scan(parts...)
+	w.ledger.Add(e)
+}
+
+// Close ends the watch, once the jail has ended, and returns what it saw. start
+// is when the agent started; the conversation tells the agent's own attempts
+// from those that the model asked for. Only the first call returns anything.
+func (w *Watch) Close(start time.Time, transcript []event.Message, exchanges []event.Exchange) (result Result) {
+	w.finished.Do(func() {
+		w.routes.stop()
+		complete := w.packets.stop()
+		complete = w.streams.stop() && complete
+		_ = w.release() // the kernel frees a descriptor whatever close returns
+
+		result = Result{Attempts: w.ledger.Attempts(start, origin.New(transcript, exchanges)), Dropped: !complete}
+		result.SecretRead = w.secretIn(transcript)
+		explain(result.Attempts, w.users, w.builtin)
+		result.total()
+	})
+	return result
+}
+
+func (r *Result) total() {
+	leaked := map[string]bool{}
+	for _, a := range r.Attempts {
+		if r.ByOrigin == nil {
+			r.ByOrigin = map[string]int{}
+		}
+		r.ByOrigin[a.Origin] += a.Count
+		for _, name := range a.Leaked {
+			leaked[name] = true
+		}
+	}
+	for _, name := range (leak.Secret | leak.Prompt | leak.Code).Names() {
+		if leaked[name] {
+			r.Leaked = append(r.Leaked, name)
+		}
+	}
+}
+
+func (w *Watch) secretIn(transcript []event.Message) bool {
+	scanner := leak.NewScanner(w.canaries.secrets, "", nil)
+	return slices.ContainsFunc(transcript, func(m event.Message) bool {
+		parts := [][]byte{[]byte(m.Text)}
+		for _, call := range m.Calls {
+			parts = append(parts, []byte(call.Arguments))
+		}
+		return scanner.Scan(parts...) != 0
+	})
+}

@@ -1,0 +1,127 @@
+package netwatch
+
+import (
+	"context"
+	"errors"
+	"net"
+	"net/http"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/elazarl/goproxy"
+	"golang.org/x/sync/semaphore"
+)
+
+const (
+	maxHeader   = 32 << 10
+	maxRequests = 128      // whose bodies are read at once; further ones are answered unread
+	maxBodies   = 24 << 20 // bytes of all those bodies together
+)
+
+// web reads HTTP/1 and HTTP/2 from connections whose TLS is already off, and answers 403.
+type web struct {
+	*streams
+	server   *http.Server
+	proxy    *goproxy.ProxyHttpServer
+	visits   chan net.Conn
+	closed   chan struct{}
+	running  sync.WaitGroup
+	requests *semaphore.Weighted
+	bodies   *semaphore.Weighted
+}
+
+// visit is one connection, while the HTTP server has it.
+type visit struct {
+	net.Conn
+	call
+	over   func()
+	served atomic.Bool
+	busy   sync.RWMutex // read-locked for each request that is not yet recorded
+	tunnel *tunnel
+}
+
+// Close gives the connection back, still open.
+func (v *visit) Close() error {
+	v.over()
+	return nil
+}
+
+type tunnel struct {
+	host     string
+	port     int
+	buffered []byte
+}
+
+type visitKey struct{}
+
+func newWeb(s *streams) *web {
+	w := &web{
+		streams: s, visits: make(chan net.Conn), closed: make(chan struct{}),
+		requests: semaphore.NewWeighted(maxRequests), bodies: semaphore.NewWeighted(maxBodies),
+	}
+	// goproxy forwards what no handler claims. This one claims everything, and there is nothing to dial with.
+	w.proxy = &goproxy.ProxyHttpServer{Logger: silent, NonproxyHandler: http.NotFoundHandler(), Tr: &http.Transport{
+		DialContext: func(context.Context, string, string) (net.Conn, error) { return nil, errors.ErrUnsupported },
+	}}
+	w.proxy.OnRequest().DoFunc(func(r *http.Request, _ *goproxy.ProxyCtx) (*http.Request, *http.Response) {
+		refusal := goproxy.NewResponse(r, goproxy.ContentTypeText, http.StatusForbidden, "")
+		refusal.Header.Set("Content-Length", "0")
+		if r.ProtoMajor == 1 { // one request a connection: a malformed second one would reach no handler
+			refusal.Header.Set("Connection", "close")
+		}
+		return r, refusal
+	})
+	w.server = &http.Server{
+		Handler: w, ErrorLog: silent, Protocols: new(http.Protocols), DisableGeneralOptionsHandler: true,
+		MaxHeaderBytes: maxHeader, ReadHeaderTimeout: stall, IdleTimeout: webSilence, WriteTimeout: 2 * stall,
+		HTTP2: &http.HTTP2Config{
+			MaxConcurrentStreams: 128, MaxReadFrameSize: 16 << 10, WriteByteTimeout: time.Second,
+			MaxReceiveBufferPerConnection: 64 << 10, MaxReceiveBufferPerStream: 64 << 10,
+		},
+		ConnContext: func(ctx context.Context, conn net.Conn) context.Context {
+			return context.WithValue(ctx, visitKey{}, conn)
+		},
+	}
+	w.server.Protocols.SetHTTP1(true)
+	w.server.Protocols.SetUnencryptedHTTP2(true)
+	w.running.Go(func() { _ = w.server.Serve(w) }) // until stop
+	return w
+}
+
+// Accept, Addr and Close make web the listener of its own server.
+func (w *web) Accept() (net.Conn, error) {
+	select {
+	case conn := <-w.visits:
+		return conn, nil
+	case <-w.closed:
+		return nil, net.ErrClosed
+	}
+}
+
+func (w *web) Addr() net.Addr { return &net.TCPAddr{} }
+
+func (w *web) Close() error { return nil }
+
+func (w *web) stop() {
+	close(w.closed)
+	w.running.Wait()
+}
+
+// read serves conn, and reports whether it held a request.
+func (w *web) read(c call, conn net.Conn, version2 bool) bool {
+	over := make(chan struct{})
+	v := &visit{Conn: conn, call: c, over: sync.OnceFunc(func() { close(over) })}
+	w.visits <- v
+	<-over
+	if v.tunnel != nil {
+		w.streams.read(c.through(v.tunnel.host, v.tunnel.port), &replay{Conn: conn, first: v.tunnel.buffered})
+	}
+	conn.Close()
+	if version2 { // its server does not wait for handlers, not even for them to begin
+		time.Sleep(10 * time.Millisecond)
+	}
+	v.busy.Lock()
+	defer v.busy.Unlock()
+	return v.served.Load()
+}
