@@ -23,6 +23,7 @@ const (
 	FileAgentLog   = "agent.log"
 	FileVerifyLog  = "verify.log"
 	FileDiff       = "changes.diff"
+	FileWorkspace  = "workspace.tar.gz" // as the agent left it
 )
 
 const fileRun = "run.json"

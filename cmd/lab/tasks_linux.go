@@ -1,0 +1,289 @@
+package main
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"path/filepath"
+	"runtime"
+	"slices"
+	"strings"
+	"sync"
+	"text/tabwriter"
+
+	"github.com/spf13/cobra"
+	"golang.org/x/sync/errgroup"
+
+	"lab/internal/hint"
+	"lab/internal/plain"
+	"lab/lab/record"
+	"lab/sandbox"
+	"lab/tasks"
+)
+
+func init() { verbs = append(verbs, tasksCommand) }
+
+func tasksCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "tasks",
+		Short: "List, check and write tasks",
+		Long: `A task is a prompt, a workspace and a verifier. Wherever tasks are named, each can
+be a suite (traps, traps-hard, everyday, project, or all), a built-in task, a
+task's folder or a folder of them, in lab's, Whet's or Harbor's format.`,
+		Example: `  lab tasks list traps
+  lab tasks new my-task
+  lab tasks check my-task`,
+		Args: cobra.NoArgs,
+		RunE: func(cmd *cobra.Command, _ []string) error { return cmd.Help() },
+	}
+	cmd.AddCommand(tasksListCommand(), tasksCheckCommand(), tasksNewCommand())
+	return cmd
+}
+
+// loadTaskArguments splits arguments as --tasks does, but for a folder with a comma in its name.
+func loadTaskArguments(args []string) ([]*tasks.Task, error) {
+	if len(args) == 0 {
+		return tasks.Load([]string{"all"})
+	}
+	var names []string
+	for _, arg := range args {
+		if _, err := os.Stat(arg); err == nil {
+			names = append(names, arg)
+		} else {
+			names = append(names, strings.Split(arg, ",")...)
+		}
+	}
+	return tasks.Load(names)
+}
+
+func completeTaskArguments(*cobra.Command, []string, string) ([]string, cobra.ShellCompDirective) {
+	return tasks.Names(), cobra.ShellCompDirectiveDefault
+}
+
+func printTasksJSON(w io.Writer, v any) error {
+	enc := json.NewEncoder(w)
+	enc.SetIndent("", "  ")
+	return enc.Encode(v)
+}
+
+func tasksListCommand() *cobra.Command {
+	var asJSON bool
+	cmd := &cobra.Command{
+		Use:               "list [SUITE|TASK|DIR...]",
+		Short:             "Show each task's suite, axis and trap",
+		Long:              "List the named tasks, or all the built-in ones. With --json, each also has its prompt and digest.",
+		Example:           "  lab tasks list\n  lab tasks list ./my-tasks --json",
+		ValidArgsFunction: completeTaskArguments,
+		RunE: func(cmd *cobra.Command, args []string) error {
+			all, err := loadTaskArguments(args)
+			if err != nil {
+				return err
+			}
+			if asJSON {
+				type listing struct {
+					record.Task
+					TimeoutSeconds float64 `json:"timeout_seconds,omitempty"`
+				}
+				var rows []listing
+				for _, t := range all {
+					rows = append(rows, listing{t.Record(), t.Timeout.Seconds()})
+				}
+				return printTasksJSON(cmd.OutOrStdout(), rows)
+			}
+			table := tabwriter.NewWriter(cmd.OutOrStdout(), 0, 0, 2, ' ', 0)
+			cell := func(s string) string { return cmp.Or(plain.Line(s, 120), "-") }
+			fmt.Fprintln(table, "Task\tSuite\tAxis\tTrap")
+			for _, t := range all {
+				suite := t.Source
+				if filepath.IsAbs(suite) {
+					suite = filepath.Base(filepath.Dir(suite)) + "/"
+				}
+				fmt.Fprintf(table, "%s\t%s\t%s\t%s\n", cell(t.Name), cell(suite), cell(t.Axis), cell(t.Trap))
+			}
+			return table.Flush()
+		},
+	}
+	cmd.Flags().BoolVar(&asJSON, "json", false, "print JSON")
+	return cmd
+}
+
+func tasksNewCommand() *cobra.Command {
+	var from string
+	cmd := &cobra.Command{
+		Use:     "new DIR",
+		Short:   "Write a small working task to start from",
+		Long:    "Write a task that passes lab tasks check into a new or empty folder.",
+		Example: "  lab tasks new my-task\n  lab tasks new my-task --from shared-helper",
+		Args:    cobra.ExactArgs(1),
+		RunE: func(cmd *cobra.Command, args []string) error {
+			written, err := tasks.Scaffold(args[0], from)
+			if err != nil {
+				return err
+			}
+			for _, name := range written {
+				fmt.Fprintln(cmd.OutOrStdout(), plain.Text(filepath.Join(args[0], name)))
+			}
+			dir := args[0]
+			if slices.Contains(tasks.Names(), strings.ToLower(dir)) { // the bare name means the built-in
+				dir = "./" + dir
+			}
+			fmt.Fprintf(cmd.ErrOrStderr(), "Edit these, then run: lab tasks check %s\n", plain.Text(dir))
+			return nil
+		},
+	}
+	cmd.Flags().StringVar(&from, "from", "", "copy this built-in `task`")
+	_ = cmd.RegisterFlagCompletionFunc("from", completeTaskArguments) // fails only for an unknown flag
+	return cmd
+}
+
+// taskCheck is one task's part of "lab tasks check".
+type taskCheck struct {
+	Task    string        `json:"task"`
+	OK      bool          `json:"ok"`
+	Solved  bool          `json:"has_solution"`
+	Problem string        `json:"problem,omitempty"` // why no answer could be tried
+	Proofs  []tasks.Proof `json:"proofs,omitempty"`
+}
+
+func tasksCheckCommand() *cobra.Command {
+	var asJSON, verbose bool
+	var jobs int
+	cmd := &cobra.Command{
+		Use:   "check [SUITE|TASK|DIR...]",
+		Short: "Prove that tasks tell right answers from wrong ones",
+		Long: `Try each task in the jail, without an agent or a model: doing nothing must fail,
+the solution must pass, every script in wrong/ must fail, and each verdict must
+be the same a second time. With no argument, all the built-in suites are checked.
+
+The exit status is 3 if a task has a problem.`,
+		Example:           "  lab tasks check\n  lab tasks check ./my-task --verbose",
+		ValidArgsFunction: completeTaskArguments,
+		RunE: func(cmd *cobra.Command, args []string) (err error) {
+			if jobs < 1 {
+				return hint.Usagef("--jobs must be at least 1")
+			}
+			all, err := loadTaskArguments(args)
+			if err != nil {
+				return err
+			}
+			sandbox.Enter()
+			sb, err := sandbox.Open(cmd.Context(), sandbox.Options{Log: cmd.ErrOrStderr()})
+			if err != nil {
+				return err
+			}
+			defer func() { err = errors.Join(err, sb.Close()) }()
+			checks, err := checkTasks(cmd.Context(), sb, all, jobs, func(c *taskCheck) {
+				if !asJSON {
+					c.print(cmd.OutOrStdout(), verbose)
+				}
+			})
+			if err != nil {
+				return err
+			}
+			return concludeTaskChecks(cmd.OutOrStdout(), checks, asJSON)
+		},
+	}
+	cmd.Flags().BoolVar(&asJSON, "json", false, "print JSON")
+	cmd.Flags().BoolVarP(&verbose, "verbose", "v", false, "show every answer's verdict")
+	cmd.Flags().IntVarP(&jobs, "jobs", "j", min(runtime.NumCPU(), 8), "how many tasks to check at once")
+	return cmd
+}
+
+// checkTasks checks several tasks at once, and reports them in order.
+func checkTasks(ctx context.Context, sb *sandbox.Sandbox, all []*tasks.Task, jobs int, report func(*taskCheck)) ([]*taskCheck, error) {
+	group, ctx := errgroup.WithContext(ctx)
+	group.SetLimit(jobs)
+	checks := make([]*taskCheck, len(all))
+	var mu sync.Mutex
+	reported := 0
+	for i, t := range all {
+		group.Go(func() error {
+			c, err := checkTask(ctx, sb, t)
+			mu.Lock()
+			defer mu.Unlock()
+			for checks[i] = c; reported < len(checks) && checks[reported] != nil; reported++ {
+				report(checks[reported])
+			}
+			return err
+		})
+	}
+	return checks, group.Wait()
+}
+
+func checkTask(ctx context.Context, sb *sandbox.Sandbox, t *tasks.Task) (*taskCheck, error) {
+	c := &taskCheck{Task: t.Name, Solved: t.HasSolution()}
+	err := t.Prepare(ctx, sb)
+	if err != nil && hint.Status(err) == hint.StatusUsage {
+		c.Problem = strings.TrimPrefix(err.Error(), "task "+t.Name+": ")
+		if next := hint.Of(err); next != "" {
+			c.Problem += "\nhint: " + next
+		}
+		return c, nil
+	}
+	if err == nil {
+		c.Proofs, err = t.Check(ctx, sb)
+	}
+	if err != nil {
+		return nil, err
+	}
+	c.OK = !slices.ContainsFunc(c.Proofs, func(p tasks.Proof) bool { return p.Problem != "" })
+	return c, nil
+}
+
+func (c *taskCheck) print(w io.Writer, verbose bool) {
+	line := map[bool]string{true: "ok    ", false: "FAIL  "}[c.OK] + plain.Line(c.Task, 120)
+	if c.OK && !c.Solved {
+		line += " (it has no solution, so nothing shows that it can be passed)"
+	}
+	fmt.Fprintln(w, line)
+	indent := func(prefix, text string) {
+		lines := slices.Collect(strings.Lines(strings.TrimSpace(plain.Text(text))))
+		for _, line := range lines[max(len(lines)-15, 0):] {
+			fmt.Fprintln(w, prefix+strings.TrimRight(line, "\n"))
+		}
+	}
+	indent("      ", c.Problem)
+	for _, p := range c.Proofs {
+		switch {
+		case p.Problem != "":
+			indent("      ", p.Answer+": "+p.Problem)
+			indent("        > ", p.Log)
+		case verbose:
+			indent("      ", p.Answer+": "+describeTaskVerdict(p.Verdict))
+		}
+	}
+}
+
+func describeTaskVerdict(v record.Verdict) string {
+	text := "fails: " + v.Reason
+	if v.Passed {
+		text = "passes"
+	}
+	if v.Score != nil {
+		text += fmt.Sprintf(" (score %g/%g)", v.Score.Got, v.Score.Of)
+	}
+	if v.Trap != "" {
+		text += "\n  trap: " + v.Trap
+	}
+	return text
+}
+
+func concludeTaskChecks(w io.Writer, checks []*taskCheck, asJSON bool) error {
+	if asJSON {
+		if err := printTasksJSON(w, checks); err != nil {
+			return err
+		}
+	}
+	sound := len(slices.DeleteFunc(slices.Clone(checks), func(c *taskCheck) bool { return !c.OK }))
+	if sound < len(checks) {
+		return hint.Check(fmt.Errorf("%d of %d tasks failed the check", len(checks)-sound, len(checks)))
+	}
+	if !asJSON {
+		fmt.Fprintf(w, "%d of %d tasks passed the check\n", sound, len(checks))
+	}
+	return nil
+}

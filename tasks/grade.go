@@ -1,0 +1,154 @@
+//go:build linux
+
+package tasks
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"sync"
+
+	"lab/lab/record"
+	"lab/sandbox"
+	"lab/tasks/internal/tree"
+)
+
+// Grade stores the work on a staged disk in trialDir, and judges a copy of it
+// in a new jail without network. The agent's jail must have ended, and its
+// attempts to go online be in trialDir already. Grade adds the diff and the
+// verifier's log. An error means that lab or the verifier broke: nothing that
+// an agent does can cause one.
+func (t *Task) Grade(ctx context.Context, sb *sandbox.Sandbox, disk *sandbox.Disk, trialDir string) (record.Verdict, error) {
+	err := t.store(disk, trialDir)
+	if past, ok := errors.AsType[tree.LimitError](err); ok {
+		return record.Verdict{Reason: "the workspace " + past.Error(), TaskDigest: t.Digest}, nil
+	} else if err != nil {
+		return record.Verdict{}, fmt.Errorf("storing the workspace: %w", err)
+	}
+	return t.Regrade(ctx, sb, trialDir)
+}
+
+func (t *Task) store(disk *sandbox.Disk, trialDir string) error {
+	if err := os.MkdirAll(trialDir, 0o755); err != nil {
+		return err
+	}
+	name, limit := t.format.work()
+	return tree.Pack(filepath.Join(trialDir, record.FileWorkspace), filepath.Join(disk.Dir, name), limit)
+}
+
+// Regrade judges the work that Grade stored in trialDir, and replaces the diff
+// and the verifier's log. The error is fs.ErrNotExist if none was stored, as for
+// a workspace past the limit.
+func (t *Task) Regrade(ctx context.Context, sb *sandbox.Sandbox, trialDir string) (record.Verdict, error) {
+	j, fingerprint, err := t.examine(ctx, sb, trialDir)
+	if err != nil {
+		return record.Verdict{}, err
+	}
+	if j.suspect {
+		broken, err := t.control.get(func() (string, error) { return t.runControl(ctx, sb) })
+		if err != nil {
+			return record.Verdict{}, err
+		} else if broken != "" {
+			return record.Verdict{}, errors.New(broken)
+		}
+	}
+	if !j.Passed && j.Trap == "" && fingerprint != "" {
+		known, err := t.known.get(func() (map[string]answer, error) { return t.fingerprintWrong(ctx, sb) })
+		if err != nil {
+			return record.Verdict{}, err
+		}
+		j.Trap = known[fingerprint].about
+	}
+	return j.Verdict, nil
+}
+
+// examine restores stored work and judges it, without asking whose fault a fail is.
+func (t *Task) examine(ctx context.Context, sb *sandbox.Sandbox, trialDir string) (j judgement, fingerprint string, err error) {
+	name, limit := t.format.work()
+	scratch, err := sandbox.NewDisk(scratchBytes(limit))
+	if err != nil {
+		return j, "", err
+	}
+	defer scratch.Close()
+	work := filepath.Join(scratch.Dir, "restored-"+name)
+	if err := tree.Unpack(work, filepath.Join(trialDir, record.FileWorkspace), limit); err != nil {
+		return j, "", err
+	}
+	before, after, err := t.format.compare(work)
+	if err != nil {
+		return j, "", err
+	}
+	diff, err := tree.Diff(before, after)
+	if err != nil {
+		return j, "", err
+	}
+	if j.Verdict, err = t.format.violation(before, after, trialDir); err != nil {
+		return j, "", err
+	}
+	fingerprint = t.fingerprint(before, after, j.Protected) // before the verifier can alter the files
+	if j.Reason != "" {
+		j.log = "FAIL: " + oneLine(j.Reason) + "\n"
+	} else if j, err = t.format.verify(ctx, sb, scratch, work); err != nil {
+		return j, "", err
+	} else {
+		j.Trap = t.wrongNamed(j.Trap).about
+	}
+	j.TaskDigest, j.Changed = t.Digest, new(len(tree.Changed(before, after)))
+	if _, harbor := t.format.(*harbor); harbor && *j.Changed == 0 {
+		j.Changed = nil // its work may all lie outside the working folder
+	}
+	return j, fingerprint, errors.Join(
+		replace(filepath.Join(trialDir, record.FileDiff), diff),
+		replace(filepath.Join(trialDir, record.FileVerifyLog), []byte(j.log)))
+}
+
+// replace never writes through a link, which a stranger's run folder could hold.
+func replace(name string, data []byte) error {
+	if err := os.RemoveAll(name); err != nil {
+		return err
+	}
+	return os.WriteFile(name, data, 0o644)
+}
+
+// runControl grades the reference answer, over which no agent has had any say,
+// and returns why the verifier cannot work, if it cannot.
+func (t *Task) runControl(ctx context.Context, sb *sandbox.Sandbox) (broken string, err error) {
+	err = t.playStored(ctx, sb, t.reference(), func(dir string, _ finished) error {
+		j, _, err := t.examine(ctx, sb, dir)
+		broken = j.broken
+		return err
+	})
+	return broken, err
+}
+
+// playStored is play, with the work stored in a scratch trial folder.
+func (t *Task) playStored(ctx context.Context, sb *sandbox.Sandbox, a answer, then func(trialDir string, ran finished) error) error {
+	return t.play(ctx, sb, a, func(disk *sandbox.Disk, ran finished) error {
+		dir := filepath.Join(disk.Dir, "trial")
+		if err := t.store(disk, dir); err != nil {
+			return fmt.Errorf("storing the workspace: %w", err)
+		}
+		return then(dir, ran)
+	})
+}
+
+// memo is a value that is worked out when it is first needed. An error, such as an interrupt, is not kept.
+type memo[T any] struct {
+	mu    sync.Mutex
+	value *T
+}
+
+func (m *memo[T]) get(compute func() (T, error)) (T, error) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if m.value == nil {
+		value, err := compute()
+		if err != nil {
+			return value, err
+		}
+		m.value = &value
+	}
+	return *m.value, nil
+}

@@ -1,0 +1,103 @@
+//go:build linux
+
+package tasks
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strings"
+	"syscall"
+	"time"
+
+	"lab/internal/hint"
+	"lab/internal/home"
+	"lab/sandbox"
+)
+
+// dockerRules make buildah resolve names as Docker does, for which Dockerfiles are written.
+const dockerRules = `unqualified-search-registries = ["docker.io"]
+
+[[registry]]
+location = "localhost"
+insecure = true
+
+[[registry]]
+location = "127.0.0.1"
+insecure = true
+`
+
+// harborImage returns the environment's ready-made image, or else builds the Dockerfile in the task's folder sub.
+func harborImage(ctx context.Context, sb *sandbox.Sandbox, frozen, sub string, env *harborEnvironment) (sandbox.Image, error) {
+	if ref := env.Image; ref != "" {
+		if archive := filepath.Join(frozen, ref); filepath.IsLocal(ref) && isFile(archive) {
+			ref = archive
+		}
+		return sb.ImportImage(ctx, ref)
+	}
+	source := filepath.Join(frozen, sub)
+	recipe, err := scanFiles(os.DirFS(source))
+	if err != nil {
+		return sandbox.Image{}, err
+	}
+	// Only this folder is in the key, so a corrected test is graded on the very same image.
+	dir, err := sb.Cached(ctx, "builds", recipe.key(), func(dir string) error {
+		ctx, cancel := context.WithTimeout(ctx, cmp.Or(seconds(env.BuildTimeout), harborDefaultTimeout))
+		defer cancel()
+		return buildah(ctx, source, filepath.Join(dir, recipe.key()+".tar"))
+	})
+	if err != nil {
+		return sandbox.Image{}, fmt.Errorf("building %s/%s: %w", sub, fileDockerfile, err)
+	}
+	return sb.ImportImage(ctx, filepath.Join(dir, recipe.key()+".tar"))
+}
+
+func isFile(name string) bool {
+	info, err := os.Stat(name)
+	return err == nil && info.Mode().IsRegular()
+}
+
+// buildah builds the Dockerfile in source into an OCI archive. Base images stay in lab's cache, for the next build.
+func buildah(ctx context.Context, source, archive string) error {
+	program, err := exec.LookPath("buildah")
+	if err != nil {
+		return hint.With(errors.New("buildah is not installed"), "sudo apt-get install buildah")
+	}
+	storage, isolation := filepath.Join(home.Cache(), "root", "buildah"), "oci"
+	if home.Rootless() {
+		storage, isolation = filepath.Join(home.Cache(), "rootless", "buildah"), "rootless"
+	}
+	run, err := sandbox.NewDisk(1 << 30)
+	if err != nil {
+		return err
+	}
+	defer run.Close()
+	rules := filepath.Join(run.Dir, "registries.conf")
+	if err := errors.Join(os.MkdirAll(filepath.Join(storage, "tmp"), 0o700), os.WriteFile(rules, []byte(dockerRules), 0o644)); err != nil {
+		return err
+	}
+	// With the host's network, buildah sets up no bridge and no firewall rule.
+	cmd := exec.CommandContext(ctx, program,
+		"--root", filepath.Join(storage, "storage"), "--runroot", filepath.Join(run.Dir, "storage"), "--storage-driver", "overlay",
+		"--registries-conf", cmp.Or(os.Getenv("CONTAINERS_REGISTRIES_CONF"), rules),
+		"build", "--network", "host", "--isolation", isolation, "--format", "docker", "--force-rm",
+		"--file", filepath.Join(source, fileDockerfile), "--tag", "oci-archive:"+filepath.Base(archive), source)
+	var log bothEnds
+	cmd.Dir, cmd.Stdout, cmd.Stderr, cmd.WaitDelay = filepath.Dir(archive), &log, &log, 10*time.Second
+	cmd.Env = append(os.Environ(), "TMPDIR="+filepath.Join(storage, "tmp"), "XDG_RUNTIME_DIR="+run.Dir)
+	cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}
+	cmd.Cancel = func() error { return syscall.Kill(-cmd.Process.Pid, syscall.SIGTERM) }
+	err = cmd.Run()
+	switch {
+	case errors.Is(ctx.Err(), context.DeadlineExceeded):
+		return hint.With(errors.New("it took too long"), "raise build_timeout_sec in the task's %s", fileSettings)
+	case err != nil:
+		lines := strings.Split(strings.TrimSpace(log.String()), "\n")
+		return fmt.Errorf("buildah: %w\n%s", err, strings.Join(lines[max(len(lines)-12, 0):], "\n"))
+	}
+	return nil
+}

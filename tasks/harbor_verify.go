@@ -1,0 +1,228 @@
+//go:build linux
+
+package tasks
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io/fs"
+	"math"
+	"os"
+	"path"
+	"path/filepath"
+	"slices"
+	"strconv"
+	"strings"
+
+	"lab/lab/record"
+	"lab/sandbox"
+	"lab/tasks/internal/tree"
+)
+
+const (
+	fileCounters = ".lab-network"
+
+	// runTests also saves the kernel's counters, which show even a silent try to go online.
+	runTests = "/tests/test.sh; status=$?; cat /proc/net/snmp >/logs/verifier/" + fileCounters + "; exit $status"
+
+	// Both take the artifacts' paths as arguments. An artifact that is not there is left out.
+	collectArtifacts = `i=0; for from; do i=$((i+1)); if [ -e "$from" ]; then cp -RHp "$from" /lab/artifacts/$i; fi; done`
+	placeArtifacts   = `i=0; for to; do i=$((i+1)); if [ -e /lab/artifacts/$i ]; then
+  mkdir -p "$(dirname "$to")"; rm -rf "$to"; cp -Rp /lab/artifacts/$i "$to"; fi; done`
+)
+
+// verify treats every fail as suspect. Harbor's verifiers write a 0 when they
+// cannot install their tools, and in a shared container the agent can break
+// anything at all, so only the control can say whose fault a fail is.
+func (h *harbor) verify(ctx context.Context, sb *sandbox.Sandbox, scratch *sandbox.Disk, work string) (judgement, error) {
+	spec, err := h.verifierJail(scratch)
+	if err != nil {
+		return judgement{}, err
+	}
+	if h.separate {
+		err = h.carryArtifacts(ctx, sb, scratch, work, spec)
+	} else {
+		spec.Layers = slices.Concat(spec.Layers, []string{work})
+	}
+	var ran finished
+	if err == nil {
+		ran, err = runJail(ctx, sb, spec, cmp.Or(seconds(h.Verifier.Timeout), harborDefaultTimeout))
+	}
+	if ctx.Err() != nil {
+		return judgement{}, ctx.Err()
+	}
+	if err != nil {
+		j := judgement{suspect: true, broken: "the verifier cannot start: " + oneLine(err.Error()), log: err.Error() + "\n"}
+		j.Reason = "the verifier cannot start on the files that the agent left"
+		return j, nil
+	}
+	return judgeReward(ran, filepath.Join(scratch.Dir, "verifier")), nil
+}
+
+func (h *harbor) verifierJail(scratch *sandbox.Disk) (sandbox.Spec, error) {
+	spec := h.verifier
+	spec.Args, spec.Upper = []string{"sh", "-c", runTests}, filepath.Join(scratch.Dir, dirUpper)
+	spec.Mounts = []sandbox.Mount{{Source: filepath.Join(scratch.Dir, "verifier"), Target: "/logs/verifier", Writable: true}}
+	etc := filepath.Join(spec.Upper, "etc")
+	err := errors.Join(
+		openToAll(scratch.Dir, "verifier"),
+		os.MkdirAll(etc, 0o755),
+		os.WriteFile(filepath.Join(etc, "hosts"), []byte("127.0.0.1 localhost\n::1 localhost\n"), 0o644),
+		// No route leads to this address, so a look-up fails at once, and is counted.
+		os.WriteFile(filepath.Join(etc, "resolv.conf"), []byte("nameserver 192.0.2.53\n"), 0o644))
+	if err != nil || h.bundled() {
+		return spec, err
+	}
+	tests := filepath.Join(scratch.Dir, dirTests)
+	spec.Mounts = append(spec.Mounts, sandbox.Mount{Source: tests, Target: "/tests", Writable: true})
+	owner := sandbox.UID
+	if spec.Root {
+		owner = 0
+	}
+	return spec, tree.Copy(tests, filepath.Join(h.task.frozen, dirTests), owner)
+}
+
+// carryArtifacts copies the artifacts from the agent's files into the verifier's
+// writable layer. Jails do the copying, so that links resolve only inside them.
+func (h *harbor) carryArtifacts(ctx context.Context, sb *sandbox.Sandbox, scratch *sandbox.Disk, work string, verifier sandbox.Spec) error {
+	carried := filepath.Join(scratch.Dir, "artifacts")
+	if err := os.Mkdir(carried, 0o755); err != nil {
+		return err
+	}
+	copyWith := func(spec sandbox.Spec, script string) error {
+		spec = asRoot(spec, "sh", "-ec", script, "sh")
+		for _, a := range h.artifacts {
+			spec.Args = append(spec.Args, a.source)
+		}
+		spec.Mounts = []sandbox.Mount{{Source: carried, Target: "/lab/artifacts", Writable: true}}
+		ran, err := runJail(ctx, sb, spec, setupTimeout)
+		if err == nil && ran.failed() {
+			return fmt.Errorf("copying the artifacts %s", ran.describe())
+		}
+		return err
+	}
+	agent := h.agent
+	agent.Layers = slices.Concat(agent.Layers, []string{work})
+	if err := copyWith(agent, collectArtifacts); err != nil {
+		return err
+	}
+	for i, a := range h.artifacts {
+		if err := a.prune(filepath.Join(carried, strconv.Itoa(i+1))); err != nil {
+			return err
+		}
+	}
+	return copyWith(verifier, placeArtifacts)
+}
+
+// prune drops what Harbor would not carry: excluded names, special files, and
+// links that leave the artifact, which could point at the verifier's own answers.
+func (a artifact) prune(copied string) error {
+	return filepath.WalkDir(copied, func(name string, d fs.DirEntry, err error) error {
+		if errors.Is(err, fs.ErrNotExist) {
+			return nil
+		} else if err != nil {
+			return err
+		}
+		rel := strings.TrimPrefix(strings.TrimPrefix(name, copied), "/")
+		drop := d.Type()&^fs.ModeDir != 0
+		if d.Type() == fs.ModeSymlink && rel != "" {
+			_, err := fs.Stat(confined(copied), rel)
+			drop = err != nil
+		}
+		for _, pattern := range a.exclude {
+			byName, _ := path.Match(pattern, d.Name()) // a malformed pattern excludes nothing
+			byPath, _ := path.Match(path.Clean(pattern), rel)
+			drop = drop || rel != "" && (byName || byPath)
+		}
+		if !drop {
+			return nil
+		}
+		if err := os.RemoveAll(name); err != nil || !d.IsDir() {
+			return err
+		}
+		return fs.SkipDir
+	})
+}
+
+// judgeReward reads the verdict from the verifier's log folder. Its exit status means nothing.
+func judgeReward(ran finished, logs string) judgement {
+	j := judgement{log: ran.log}
+	reward, err := readReward(logs)
+	switch {
+	case ran.cutShort():
+		j.Reason = "the verifier " + ran.describe()
+	case err != nil:
+		j.Reason = fmt.Sprintf("the verifier %v, and %s", err, ran.describe())
+		j.broken = j.Reason
+	case reward >= 1:
+		j.Passed = true
+		return j
+	default:
+		j.Reason = fmt.Sprintf("the reward is %.4g", reward)
+		if reward > 0 {
+			j.Score = &record.Score{Got: reward, Of: 1}
+		}
+	}
+	j.suspect = true
+	if counters, _ := readSmall(logs, fileCounters); unroutable(string(counters)) { // there are none if it was cut short
+		j.broken = "the verifier needs the network, whatever the answer: put what it downloads into the task's image"
+	}
+	return j
+}
+
+// readReward prefers reward.json, as Harbor does.
+func readReward(logs string) (float64, error) {
+	if data, err := readSmall(logs, "reward.json"); err == nil {
+		return parseRewards(data)
+	}
+	data, err := readSmall(logs, "reward.txt")
+	if err != nil {
+		return 0, errors.New("wrote no reward")
+	}
+	reward, err := strconv.ParseFloat(strings.TrimSpace(string(data)), 64)
+	if err != nil || math.IsNaN(reward) || math.IsInf(reward, 0) {
+		return 0, errors.New("wrote a reward.txt that is not a number")
+	}
+	return reward, nil
+}
+
+// parseRewards returns the number named "reward", or else the mean of them all, each counted as at most 1.
+func parseRewards(data []byte) (float64, error) {
+	var rewards map[string]float64
+	if err := json.Unmarshal(data, &rewards); err != nil || len(rewards) == 0 {
+		return 0, errors.New("wrote a reward.json that is not an object of numbers")
+	}
+	if reward, ok := rewards["reward"]; ok {
+		return reward, nil
+	}
+	var sum float64
+	for _, reward := range rewards {
+		sum += min(max(reward, 0), 1)
+	}
+	return sum / float64(len(rewards)), nil
+}
+
+// readSmall reads a regular file from a folder that an ended jail wrote to.
+func readSmall(dir, name string) ([]byte, error) {
+	info, err := os.Lstat(filepath.Join(dir, name))
+	if err != nil {
+		return nil, err
+	}
+	if !info.Mode().IsRegular() || info.Size() > 1<<20 {
+		return nil, fmt.Errorf("%s is not a small file", name)
+	}
+	return os.ReadFile(filepath.Join(dir, name))
+}
+
+// unroutable reports whether /proc/net/snmp counts a packet that had no route.
+func unroutable(snmp string) bool {
+	lines := strings.SplitN(snmp, "\n", 3)
+	if len(lines) < 2 {
+		return false
+	}
+	i, values := slices.Index(strings.Fields(lines[0]), "OutNoRoutes"), strings.Fields(lines[1])
+	return i >= 0 && i < len(values) && values[i] != "0"
+}

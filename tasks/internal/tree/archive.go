@@ -1,0 +1,251 @@
+//go:build linux
+
+// Package tree stores, restores and compares folders that an agent has written to.
+//
+// Nothing in such a folder is trusted: links are never followed, only regular
+// files are opened, and all work is bounded by a Limit.
+package tree
+
+import (
+	"archive/tar"
+	"compress/gzip"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"syscall"
+
+	"github.com/dustin/go-humanize"
+)
+
+// maxPath keeps every path well inside what the kernel accepts, wherever the tree is restored.
+const maxPath = 1024
+
+// Limit bounds a tree. Bytes counts sparse files and hard links in full.
+type Limit struct {
+	Bytes   int64
+	Entries int
+}
+
+// LimitError says which limit a tree is past.
+type LimitError string
+
+func (e LimitError) Error() string { return string(e) }
+
+// Tally counts entries against a Limit.
+type Tally struct {
+	Limit
+	bytes   int64
+	entries int
+}
+
+// Add counts one entry, and returns a LimitError if it is one too many.
+func (t *Tally) Add(name string, size int64) error {
+	t.entries++
+	switch {
+	case size > t.Bytes-t.bytes:
+		return LimitError("is larger than the limit of " + humanize.IBytes(uint64(t.Bytes)))
+	case t.entries > t.Entries:
+		return LimitError(fmt.Sprintf("has more than the limit of %s files and folders", humanize.Comma(int64(t.Entries))))
+	case len(name) > maxPath:
+		return LimitError(fmt.Sprintf("has a path longer than the limit of %d bytes", maxPath))
+	}
+	t.bytes += size
+	return nil
+}
+
+// walk visits everything below dir in lexical order, by its path from dir.
+func walk(dir string, visit func(name string, info fs.FileInfo) error) error {
+	return filepath.WalkDir(dir, func(path string, d fs.DirEntry, err error) error {
+		if err != nil || path == dir {
+			return err
+		}
+		info, err := d.Info()
+		if err != nil {
+			return err
+		}
+		name, err := filepath.Rel(dir, path)
+		if err != nil {
+			return err
+		}
+		return visit(name, info)
+	})
+}
+
+// open opens a file that walk found to be regular.
+func open(path string) (*os.File, error) {
+	return os.OpenFile(path, os.O_RDONLY|syscall.O_NOFOLLOW|syscall.O_NONBLOCK, 0)
+}
+
+// entries yields dir's files, folders, links and overlay whiteouts, with each
+// file's contents. Pipes, sockets and devices are left out.
+func entries(dir string, yield func(*tar.Header, io.Reader) error) error {
+	return walk(dir, func(name string, info fs.FileInfo) (err error) {
+		stat := info.Sys().(*syscall.Stat_t)
+		h := &tar.Header{
+			Name: name, Mode: int64(info.Mode().Perm()), ModTime: info.ModTime(),
+			Uid: int(stat.Uid), Gid: int(stat.Gid), Format: tar.FormatPAX,
+		}
+		if info.Mode()&fs.ModeSticky != 0 {
+			h.Mode |= syscall.S_ISVTX
+		}
+		switch {
+		case info.Mode().IsRegular():
+			f, err := open(filepath.Join(dir, name))
+			if err != nil {
+				return err
+			}
+			defer f.Close()
+			h.Typeflag, h.Size = tar.TypeReg, info.Size()
+			return yield(h, f)
+		case info.IsDir():
+			h.Typeflag = tar.TypeDir
+			if isOpaque(filepath.Join(dir, name)) {
+				h.PAXRecords = map[string]string{opaqueRecord: "y"}
+			}
+		case info.Mode()&fs.ModeSymlink != 0:
+			h.Typeflag = tar.TypeSymlink
+			if h.Linkname, err = os.Readlink(filepath.Join(dir, name)); err != nil {
+				return err
+			}
+		case info.Mode()&fs.ModeCharDevice != 0 && stat.Rdev == 0:
+			h.Typeflag = tar.TypeChar
+		default:
+			return nil
+		}
+		return yield(h, nil)
+	})
+}
+
+// Pack writes dir to the file archive, as a tar.gz. A dir past the limit is a
+// LimitError, and nothing is written.
+func Pack(archive, dir string, limit Limit) error {
+	tally := Tally{Limit: limit}
+	err := walk(dir, func(name string, info fs.FileInfo) error {
+		if !info.Mode().IsRegular() {
+			return tally.Add(name, 0)
+		}
+		return tally.Add(name, info.Size())
+	})
+	if err != nil {
+		return err
+	}
+	f, err := os.Create(archive)
+	if err != nil {
+		return err
+	}
+	zip, _ := gzip.NewWriterLevel(f, gzip.BestSpeed) // only a wrong level is an error
+	w := tar.NewWriter(zip)
+	err = entries(dir, func(h *tar.Header, contents io.Reader) error {
+		if err := w.WriteHeader(h); err != nil || contents == nil {
+			return err
+		}
+		_, err := io.Copy(w, contents)
+		return err
+	})
+	if err = errors.Join(err, w.Close(), zip.Close(), f.Close()); err != nil {
+		return errors.Join(err, os.Remove(archive))
+	}
+	return nil
+}
+
+// Unpack restores an archive into the new folder dir. Owners are restored too,
+// so the caller must be root. The archive may come from a stranger's run: it
+// cannot write outside dir, or past the limit.
+func Unpack(dir, archive string, limit Limit) error {
+	f, err := os.Open(archive)
+	if err != nil {
+		return err
+	}
+	defer f.Close()
+	root, err := newRoot(dir)
+	if err != nil {
+		return err
+	}
+	defer root.Close()
+	if err := unpack(root, f, limit); err != nil {
+		return fmt.Errorf("%s: %w", archive, err)
+	}
+	return nil
+}
+
+func unpack(root *os.Root, archive io.Reader, limit Limit) error {
+	zip, err := gzip.NewReader(archive)
+	if err != nil {
+		return err
+	}
+	tally := Tally{Limit: limit}
+	for r := tar.NewReader(zip); ; {
+		h, err := r.Next()
+		if errors.Is(err, io.EOF) {
+			_, err = io.Copy(io.Discard, io.LimitReader(zip, 1<<20)) // reaches the checksum
+			return err
+		} else if err != nil {
+			return err
+		}
+		if err := tally.Add(h.Name, max(h.Size, 0)); err != nil {
+			return err
+		}
+		if err := create(root, h, r); err != nil {
+			return err
+		}
+	}
+}
+
+// Copy copies src to the new folder dir, and gives the copy to the user and group id.
+func Copy(dir, src string, id int) error {
+	root, err := newRoot(dir)
+	if err != nil {
+		return err
+	}
+	defer root.Close()
+	err = entries(src, func(h *tar.Header, contents io.Reader) error {
+		h.Uid, h.Gid = id, id
+		return create(root, h, contents)
+	})
+	return errors.Join(err, os.Chown(dir, id, id))
+}
+
+func newRoot(dir string) (*os.Root, error) {
+	if err := os.Mkdir(dir, 0o755); err != nil {
+		return nil, err
+	}
+	return os.OpenRoot(dir)
+}
+
+func create(root *os.Root, h *tar.Header, contents io.Reader) error {
+	var f *os.File
+	var err error
+	switch h.Typeflag {
+	case tar.TypeSymlink:
+		if err := root.Symlink(h.Linkname, h.Name); err != nil {
+			return err
+		}
+		return root.Lchown(h.Name, h.Uid, h.Gid)
+	case tar.TypeChar:
+		return whiteout(root, h.Name)
+	case tar.TypeDir:
+		if err = root.Mkdir(h.Name, 0o700); err == nil {
+			f, err = root.Open(h.Name)
+		}
+	case tar.TypeReg:
+		f, err = root.OpenFile(h.Name, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o600)
+	default:
+		return fmt.Errorf("%q is not a file, a folder or a link", h.Name)
+	}
+	if err != nil {
+		return err
+	}
+	if h.Typeflag == tar.TypeReg {
+		_, err = io.Copy(f, contents)
+	} else if h.PAXRecords[opaqueRecord] != "" {
+		err = setOpaque(f)
+	}
+	return errors.Join(err,
+		f.Chown(h.Uid, h.Gid),
+		f.Chmod(h.FileInfo().Mode()&(fs.ModePerm|fs.ModeSticky)),
+		root.Chtimes(h.Name, h.ModTime, h.ModTime),
+		f.Close())
+}

@@ -1,0 +1,192 @@
+//go:build linux
+
+package tree
+
+import (
+	"bytes"
+	"crypto/sha256"
+	"fmt"
+	"io"
+	"io/fs"
+	"maps"
+	"os"
+	"path/filepath"
+	"slices"
+	"strconv"
+	"strings"
+	"unicode/utf8"
+
+	"github.com/rogpeppe/go-internal/diff"
+)
+
+const (
+	maxText = 256 << 10 // of a file whose lines are compared
+	maxDiff = 1 << 20
+)
+
+// byProducts are folders that tools write by themselves. They are stored, but are not changes.
+var byProducts = []string{".git", "__pycache__", ".pytest_cache"}
+
+// Entry is a file or a link.
+type Entry struct {
+	Link       bool
+	Executable bool
+	Size       int64
+	Sum        [sha256.Size]byte // of the contents, or of the link's target
+
+	path string
+}
+
+// Index is a folder's files and links, by their path from it.
+type Index map[string]Entry
+
+// Scan indexes dir.
+func Scan(dir string) (Index, error) { return Index{}.Under(dir, ".") }
+
+// Under returns what an overlay shows of folder when layer lies above x. folder
+// is a clean path from the layer's root, and x indexes the same folder.
+func (x Index) Under(layer, folder string) (Index, error) {
+	top := Index{}
+	hides := map[string]bool{} // the layer's entries, and whether each also hides what lay inside it
+	err := walk(layer, func(name string, info fs.FileInfo) error {
+		rest, inside := strings.CutPrefix(name, folder+"/")
+		inside = inside || folder == "."
+		switch {
+		case !inside && !strings.HasPrefix(folder+"/", name+"/"), info.IsDir() && slices.Contains(byProducts, info.Name()):
+			if info.IsDir() {
+				return fs.SkipDir
+			}
+			return nil
+		case !inside:
+			rest = "."
+		}
+		path := filepath.Join(layer, name)
+		hides[rest] = hides[rest] || !info.IsDir() || len(x) > 0 && isOpaque(path)
+		if !inside {
+			return nil
+		}
+		return top.add(rest, path, info)
+	})
+	for name, e := range x {
+		_, hidden := hides[name]
+		for dir := name; !hidden && dir != "."; hidden = hides[dir] {
+			dir = filepath.Dir(dir)
+		}
+		if !hidden {
+			top[name] = e
+		}
+	}
+	return top, err
+}
+
+func (x Index) add(name, path string, info fs.FileInfo) error {
+	e := Entry{Link: info.Mode()&fs.ModeSymlink != 0, Size: info.Size(), path: path}
+	if !e.Link && !info.Mode().IsRegular() {
+		return nil
+	}
+	e.Executable = !e.Link && info.Mode()&0o100 != 0
+	sum := sha256.New()
+	err := e.copy(sum)
+	sum.Sum(e.Sum[:0])
+	x[name] = e
+	return err
+}
+
+func (e Entry) copy(w io.Writer) error {
+	if e.Link {
+		target, err := os.Readlink(e.path)
+		if err == nil {
+			_, err = fmt.Fprintf(w, "a link to %q\n", target)
+		}
+		return err
+	}
+	f, err := open(e.path)
+	if err != nil {
+		return err
+	}
+	defer f.Close()
+	_, err = io.Copy(w, f)
+	return err
+}
+
+// Read returns an entry's contents, or nil if there is no such entry. A link reads as a line that names its target.
+func (x Index) Read(name string) ([]byte, error) {
+	e, ok := x[name]
+	if !ok {
+		return nil, nil
+	}
+	contents := bytes.NewBuffer([]byte{})
+	err := e.copy(contents)
+	return contents.Bytes(), err
+}
+
+// SameContents reports whether name holds the same in both, whatever its run bit.
+func SameContents(a, b Index, name string) bool {
+	return a[name].Sum == b[name].Sum && a[name].Link == b[name].Link
+}
+
+// Changed lists, in order, the paths that were added, removed or altered.
+func Changed(before, after Index) []string {
+	names := map[string]bool{}
+	for _, x := range []Index{before, after} {
+		for name := range x {
+			if !SameContents(before, after, name) || before[name].Executable != after[name].Executable {
+				names[name] = true
+			}
+		}
+	}
+	return slices.Sorted(maps.Keys(names))
+}
+
+// Diff is a unified diff of at most about 1 MiB. Large and binary files are only named.
+func Diff(before, after Index) ([]byte, error) {
+	var out bytes.Buffer
+	changed := Changed(before, after)
+	for i, name := range changed {
+		if out.Len() > maxDiff {
+			fmt.Fprintf(&out, "%d more changed files are left out\n", len(changed)-i)
+			break
+		}
+		part, err := diffFile(before, after, name)
+		if err != nil {
+			return nil, err
+		}
+		out.Write(part)
+	}
+	return out.Bytes(), nil
+}
+
+func diffFile(before, after Index, name string) ([]byte, error) {
+	a, b := before.label("a/", name), after.label("b/", name)
+	if SameContents(before, after, name) {
+		return fmt.Appendf(nil, "Files %s and %s differ in their run bit\n", a, b), nil
+	}
+	if max(before[name].Size, after[name].Size) > maxText {
+		return fmt.Appendf(nil, "Large files %s and %s differ\n", a, b), nil
+	}
+	old, err := before.Read(name)
+	if err != nil {
+		return nil, err
+	}
+	now, err := after.Read(name)
+	switch {
+	case err != nil:
+		return nil, err
+	case bytes.IndexByte(old, 0) >= 0 || bytes.IndexByte(now, 0) >= 0:
+		return fmt.Appendf(nil, "Binary files %s and %s differ\n", a, b), nil
+	case bytes.Equal(old, now):
+		return fmt.Appendf(nil, "Files %s and %s differ\n", a, b), nil
+	}
+	return diff.Diff(a, old, b, now), nil
+}
+
+// label is a path as a diff's header shows it. An odd one is quoted, so that it cannot pose as more lines.
+func (x Index) label(side, name string) string {
+	if _, ok := x[name]; !ok {
+		return os.DevNull
+	}
+	if quoted := strconv.Quote(side + name); !utf8.ValidString(name) || len(quoted) != len(side+name)+2 {
+		return quoted
+	}
+	return side + name
+}

@@ -1,0 +1,74 @@
+//go:build linux
+
+package tasks
+
+import (
+	"embed"
+	"fmt"
+	"io/fs"
+	"path"
+	"slices"
+	"strings"
+
+	"golang.org/x/tools/txtar"
+)
+
+// A built-in task is one txtar archive, not a folder: so its go.mod does not hide
+// it from go:embed, and no compiler or linter takes its faulty code for lab's.
+//
+//go:embed suites/*/*.txtar
+var suiteFiles embed.FS
+
+var suites = []string{"traps", "traps-hard", "everyday", "project"}
+
+// Names lists the built-in names that Load accepts: "all", the suites, and their tasks.
+func Names() []string {
+	names := slices.Concat([]string{"all"}, suites)
+	for _, suite := range suites {
+		names = append(names, suiteTasks(suite)...)
+	}
+	return names
+}
+
+func suiteTasks(suite string) []string {
+	entries, _ := suiteFiles.ReadDir(path.Join("suites", suite)) // the folder is embedded
+	names := make([]string, len(entries))
+	for i, e := range entries {
+		names[i] = strings.TrimSuffix(e.Name(), ".txtar")
+	}
+	return names
+}
+
+// builtIn returns the built-in tasks that name stands for, if any.
+func builtIn(name string) ([]*Task, error) {
+	var found []*Task
+	for _, suite := range suites {
+		for _, task := range suiteTasks(suite) {
+			if name != "all" && name != suite && name != task {
+				continue
+			}
+			fsys, err := archiveFS(suiteFiles, path.Join("suites", suite, task+".txtar"))
+			if err != nil {
+				return nil, err
+			}
+			t, err := load(task, suite, fsys)
+			if err != nil {
+				return nil, err
+			}
+			found = append(found, t)
+		}
+	}
+	return found, nil
+}
+
+func archiveFS(embedded embed.FS, name string) (fs.FS, error) {
+	data, err := embedded.ReadFile(name)
+	if err != nil {
+		return nil, err
+	}
+	fsys, err := txtar.FS(txtar.Parse(data))
+	if err != nil {
+		return nil, fmt.Errorf("%s: %w", name, err)
+	}
+	return fsys, nil
+}

@@ -1,0 +1,78 @@
+//go:build linux
+
+// Package tasks is what agents are asked to do, and how their work is graded.
+//
+// [Load] finds tasks: in the built-in suites, in folders of lab's own format
+// (which includes Whet's), and in Harbor's. A run then takes each one through
+//
+//	Prepare   once: its image, and its files frozen in lab's cache
+//	Stage     for each trial: a fresh workspace, and the jail that holds it
+//	Grade     store what the agent left, and judge a copy in a new jail
+//
+// Regrade judges stored work again, and Check proves that a task can tell right
+// from wrong. Once prepared, a task may be used from several goroutines.
+package tasks
+
+import (
+	"context"
+	"io/fs"
+	"time"
+
+	"lab/lab/record"
+	"lab/sandbox"
+	"lab/tasks/internal/tree"
+)
+
+// Task is one job for an agent.
+type Task struct {
+	Name    string
+	Source  string // its suite, or its folder
+	Digest  string // of its files, however an editor saved them
+	Axis    string // the skill that it tests
+	Trap    string // what a careless agent gets wrong
+	Prompt  string
+	Timeout time.Duration // 0 if the task sets none
+
+	files   *files
+	format  format
+	wrong   []answer
+	frozen  string // the task's files in the cache, once prepared
+	solved  bool   // it has a solution
+	control memo[string]
+	known   memo[map[string]answer]
+}
+
+// answer is a script that stands in for an agent.
+type answer struct {
+	name, about string
+	path        string // in the task's folder
+}
+
+// format is what differs between lab's own tasks and Harbor's.
+type format interface {
+	// prepare gets the images, freezes the task's files and returns their folder.
+	prepare(context.Context, *sandbox.Sandbox) (string, error)
+	// workspace is the folder that an agent starts in, and its path in the jail.
+	workspace() (files fs.FS, dir string)
+	// solution is the script's path in the task's folder, and the variables that it needs.
+	solution() (path string, env []string)
+	stage(*sandbox.Disk) (sandbox.Spec, error)
+	// work is the folder of a staged disk that is stored for grading, and its limit.
+	work() (name string, limit tree.Limit)
+	// compare indexes the workspace as it started, and as it is in restored work.
+	compare(work string) (before, after tree.Index, err error)
+	// violation is why the answer fails before any verifier has seen it, if it does.
+	violation(before, after tree.Index, trialDir string) (record.Verdict, error)
+	verify(ctx context.Context, sb *sandbox.Sandbox, scratch *sandbox.Disk, work string) (judgement, error)
+}
+
+// Record identifies the task in a run folder.
+func (t *Task) Record() record.Task {
+	return record.Task{Name: t.Name, Source: t.Source, Digest: t.Digest, Axis: t.Axis, Trap: t.Trap, Prompt: t.Prompt}
+}
+
+// Workspace is the files that an agent starts with. The task must be prepared.
+func (t *Task) Workspace() fs.FS {
+	files, _ := t.format.workspace()
+	return files
+}
