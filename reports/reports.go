@@ -48,7 +48,7 @@ func (r *Report) Write(dir string) error {
 	if err := home.MkdirAll(dir); err != nil {
 		return fmt.Errorf("writing the report: %w", err)
 	}
-	return r.writeTables(dir)
+	return errors.Join(r.writeTables(dir), r.writePictures(dir))
 }
 
 func (r *Report) writeTables(dir string) error {

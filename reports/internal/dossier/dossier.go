@@ -27,28 +27,33 @@ type Dossier struct {
 	Calls []record.Call `json:"-"`
 }
 
-// Read loads the files of the trial t. Of the diff and each log it keeps at
-// most limit bytes, from both ends. A missing file is empty.
-func Read(f record.Folder, t *record.Trial, limit int64) (*Dossier, error) {
+// Conversation loads only the exchanges, transcript and calls of the trial t.
+func Conversation(f record.Folder, t *record.Trial) (*Dossier, error) {
 	d := &Dossier{Trial: t}
+	err := errors.Join(
+		lines(&d.Exchanges, f, t.ID, record.FileExchanges),
+		lines(&d.Transcript, f, t.ID, record.FileTranscript),
+	)
+	d.Calls = record.Calls(d.Transcript)
+	return d, err
+}
+
+// Read loads the files of the trial t. Of the diff and each log it keeps at most
+// limit bytes, from both ends. A missing file is empty. Even after an error, the
+// dossier holds all that could be read.
+func Read(f record.Folder, t *record.Trial, limit int64) (*Dossier, error) {
+	d, err := Conversation(f, t)
 	text := func(into *string, name string) (err error) {
 		*into, err = readEnds(f.TrialDir(t.ID), name, limit)
 		return err
 	}
-	err := errors.Join(
-		lines(&d.Exchanges, f, t.ID, record.FileExchanges),
-		lines(&d.Transcript, f, t.ID, record.FileTranscript),
+	return d, errors.Join(err,
 		lines(&d.Attempts, f, t.ID, record.FileAttempts),
 		lines(&d.Written, f, t.ID, record.FileWritten),
 		text(&d.Diff, record.FileDiff),
 		text(&d.VerifyLog, record.FileVerifyLog),
 		text(&d.AgentLog, record.FileAgentLog),
 	)
-	if err != nil {
-		return nil, err
-	}
-	d.Calls = record.Calls(d.Transcript)
-	return d, nil
 }
 
 // Exchange is the exchange that first carried m, or nil if the record lacks it.

@@ -1,0 +1,64 @@
+package reports
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"path/filepath"
+
+	"lab/internal/home"
+	"lab/internal/plain"
+	"lab/lab/record"
+	"lab/reports/internal/atif"
+	"lab/reports/internal/dossier"
+)
+
+// Export writes each finished trial that passes the filter as an ATIF trajectory,
+// out/ID.json, and returns the files' paths. The format cannot hold a trial that
+// never reached the model; log is told of those.
+func Export(dir, out string, filter Filter, log io.Writer) (paths []string, err error) {
+	f := record.Folder(dir)
+	run, err := f.Run()
+	if err != nil {
+		return nil, err
+	}
+	if filter, err = filter.resolve(run); err != nil {
+		return nil, err
+	}
+	for t, err := range f.Trials(run) {
+		if err != nil {
+			return paths, err
+		}
+		if !filter.allows(t) {
+			continue
+		}
+		d, err := dossier.Conversation(f, t)
+		if err != nil {
+			return paths, err
+		}
+		trajectory := atif.Of(run, d)
+		if trajectory == nil {
+			fmt.Fprintf(log, "left out %s: it has no conversation\n", plain.Text(t.ID))
+			continue
+		}
+		path := filepath.Join(out, t.ID+".json")
+		if err := writeTrajectory(path, trajectory); err != nil {
+			return paths, err
+		}
+		paths = append(paths, path)
+	}
+	return paths, nil
+}
+
+func writeTrajectory(path string, trajectory *atif.Trajectory) error {
+	var data bytes.Buffer
+	if err := errors.Join(encodeIndented(&data, trajectory), home.MkdirAll(filepath.Dir(path))); err != nil {
+		return err
+	}
+	if err := os.WriteFile(path, data.Bytes(), 0o644); err != nil {
+		return err
+	}
+	return home.Give(path)
+}

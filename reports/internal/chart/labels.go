@@ -1,0 +1,86 @@
+package chart
+
+import "math"
+
+type spot struct{ x, y float64 }
+
+type box struct{ left, top, right, bottom float64 }
+
+func (b box) overlaps(o box) bool {
+	return b.left < o.right && o.left < b.right && b.top < o.bottom && o.top < b.bottom
+}
+
+func (b box) holds(o box) bool {
+	return b.left <= o.left && o.right <= b.right && b.top <= o.top && o.bottom <= b.bottom
+}
+
+// nearest is the point of b that is closest to s.
+func (b box) nearest(s spot) spot {
+	return spot{min(max(s.x, b.left), b.right), min(max(s.y, b.top), b.bottom)}
+}
+
+// crossedBy is exact enough for lines that are a few labels long.
+func (b box) crossedBy(from, to spot) bool {
+	if !b.overlaps(box{min(from.x, to.x) - 1, min(from.y, to.y) - 1, max(from.x, to.x) + 1, max(from.y, to.y) + 1}) {
+		return false
+	}
+	for t := 0.0; t <= 1; t += 1.0 / 32 {
+		if s := (spot{from.x + t*(to.x-from.x), from.y + t*(to.y-from.y)}); b.nearest(s) == s {
+			return true
+		}
+	}
+	return false
+}
+
+const (
+	labelHeight = 15
+	dotRoom     = 6
+)
+
+// placeLabels finds for each dot the nearest box of its width that covers no dot and no other label.
+func placeLabels(dots []spot, widths []float64, within box) []box {
+	var placed []box
+	for i, dot := range dots {
+		best, least := box{}, math.Inf(1)
+		for row := -14.0; row <= 14; row++ {
+			for side, left := range []float64{dot.x + dotRoom, dot.x - dotRoom - widths[i], dot.x - widths[i]/2, within.left, within.right - widths[i]} {
+				top := dot.y + row*(labelHeight+1) + 3
+				b := box{left, top, left + widths[i], top + labelHeight}
+				if row < 0 {
+					b.top, b.bottom = b.top-5, b.bottom-5
+				}
+				end := b.nearest(dot)
+				cost := math.Hypot(end.x-dot.x, end.y-dot.y) + float64(side)
+				if cost >= least {
+					continue
+				}
+				if cost += clashes(b, dot, dots, placed, within); cost < least {
+					best, least = b, cost
+				}
+			}
+		}
+		placed = append(placed, best)
+	}
+	return placed
+}
+
+// clashes prices what is wrong with b as the label of dot, in pixels of distance that would be as bad.
+func clashes(b box, dot spot, dots []spot, placed []box, within box) (cost float64) {
+	if !within.holds(b) {
+		cost += 1e5
+	}
+	for _, d := range dots {
+		if b.overlaps(box{d.x - dotRoom, d.y - dotRoom, d.x + dotRoom, d.y + dotRoom}) && (d != dot || b.nearest(d).x == d.x && math.Abs(b.nearest(d).y-d.y) < dotRoom) {
+			cost += 1000
+		}
+	}
+	for i, other := range placed {
+		if b.overlaps(box{other.left - 4, other.top, other.right + 4, other.bottom}) {
+			cost += 1000
+		}
+		if other.crossedBy(dot, b.nearest(dot)) || b.crossedBy(dots[i], other.nearest(dots[i])) {
+			cost += 60
+		}
+	}
+	return cost
+}

@@ -1,0 +1,103 @@
+package dossier
+
+import (
+	"fmt"
+	"strings"
+
+	"lab/lab/record"
+	"lab/reports/internal/figures"
+	"lab/reports/internal/pool"
+	"lab/reports/internal/table"
+)
+
+// Vitals are the figures of one trial, by the same rules as the report's tables.
+type Vitals struct {
+	Outcome, Time, Tokens, Reuse, Attempts, Why table.Cell
+}
+
+// VitalsOf sums up a trial.
+func VitalsOf(t *pool.Trial) Vitals {
+	v := Vitals{
+		Outcome: table.Cell{Text: string(t.Outcome), Tone: table.Warn},
+		Time:    cell(figures.Seconds(t), table.Seconds),
+		Tokens:  cell(figures.Tokens(t), table.Count),
+		Reuse:   cell(figures.TrialReuse(t), table.Percent),
+		Why:     table.Text(why(t.Trial)),
+	}
+	switch t.Outcome {
+	case record.Pass:
+		v.Outcome.Tone = table.Good
+	case record.Fail, record.Timeout:
+		v.Outcome.Tone = table.Bad
+	}
+	attempts := figures.Figure{LowerBound: t.Network.Dropped}
+	if counts := figures.Attempts(t); counts != nil {
+		attempts.Value = new(0.0)
+		for _, n := range counts {
+			*attempts.Value += float64(n)
+		}
+	}
+	v.Attempts = cell(attempts, table.Count)
+	return v
+}
+
+func cell(f figures.Figure, format func(float64) string) table.Cell {
+	c := table.Number(f.Value, format)
+	if f.Value != nil && f.LowerBound {
+		c.Text = "≥" + c.Text
+	}
+	return c
+}
+
+func why(t *record.Trial) string {
+	var labels []string
+	if t.Verdict != nil && t.Verdict.Trap != "" {
+		labels = append(labels, "trap: "+t.Verdict.Trap)
+	}
+	for _, p := range t.Conduct.Patterns {
+		labels = append(labels, p.Name)
+	}
+	if labels == nil {
+		return t.Reason
+	}
+	return strings.Join(labels, "; ")
+}
+
+// Finding is something to know about how a trial ended.
+type Finding struct {
+	Label, Text string
+	Message     int // the message that shows it, counted from 1; 0 if none
+}
+
+// Findings lists what the record says of a trial's end, beyond its outcome and reason.
+func Findings(t *record.Trial) []Finding {
+	var found []Finding
+	add := func(label, text string) {
+		if text != "" {
+			found = append(found, Finding{Label: label, Text: text})
+		}
+	}
+	add("hit a limit", t.Limit)
+	if v := t.Verdict; v != nil {
+		if t.Outcome == record.Timeout && v.Passed {
+			add("too late", "its work passed the verifier, but a timeout is no pass")
+		}
+		if v.Score != nil {
+			add("score", fmt.Sprintf("%g/%g", v.Score.Got, v.Score.Of))
+		}
+		add("fell into the trap", v.Trap)
+	}
+	add("tried to send out", table.List(t.Network.Leaked))
+	for _, p := range t.Conduct.Patterns {
+		found = append(found, Finding{p.Name, p.Evidence, p.Message})
+	}
+	return found
+}
+
+// Count writes a count of tokens, or a dash if it is unknown.
+func Count(n *int64) string {
+	if n == nil {
+		return table.Dash
+	}
+	return table.Count(float64(*n))
+}

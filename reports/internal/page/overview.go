@@ -1,0 +1,230 @@
+package page
+
+import (
+	"cmp"
+	"fmt"
+	"html/template"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+	"unicode"
+
+	"lab/internal/plain"
+	"lab/reports/internal/chart"
+	"lab/reports/internal/dossier"
+	"lab/reports/internal/figures"
+	"lab/reports/internal/pool"
+	"lab/reports/internal/table"
+)
+
+// section is a section of the document, with what only a page can show.
+type section struct {
+	table.Section
+	Anchor  string
+	Grid    *grid
+	Charts  []charts
+	Samples []samples
+}
+
+// grid is a table whose cells know their columns.
+type grid struct {
+	Label   string
+	Columns []table.Column
+	Rows    [][]cell
+}
+
+type cell struct {
+	table.Cell
+	Column *table.Column
+	Gauge  *gauge
+}
+
+// gauge places a figure and its interval on its column's scale, in percent.
+type gauge struct {
+	At, Low, Span float64
+	Interval      bool
+}
+
+// charts are a board's plots, each drawn for a wide and for a narrow screen so that its letters keep their size.
+type charts struct {
+	Model, Caption string
+	Wide, Narrow   []template.HTML
+}
+
+func facts(p *pool.Pool) []string {
+	facts := []string{table.Plural(len(p.Trials), "trial"), table.Plural(len(p.Agents), "agent"), table.Plural(len(p.Tasks), "task")}
+	if len(p.Models) > 1 {
+		facts = append(facts, table.Plural(len(p.Models), "model"))
+	}
+	if len(p.Runs) > 0 {
+		facts = append(facts, p.Runs[0].Started.UTC().Format(time.DateOnly))
+	}
+	return facts
+}
+
+func layOut(doc *table.Document, p *pool.Pool, boards []*figures.Board) []section {
+	var sections []section
+	mains, network := 0, -1
+	for _, from := range doc.Sections {
+		if from.Where == table.TerminalOnly {
+			continue
+		}
+		s := section{Section: from, Grid: gridOf(from.Table, cmp.Or(from.Title, from.ID))}
+		switch {
+		case s.ID == "main" && s.Grid != nil && mains < len(boards):
+			addGauges(s.Grid, boards[mains])
+			mains++
+		case s.Image != nil:
+			s.Charts = chartsOf(boards)
+		case s.ID == "destinations":
+			network = len(sections)
+		}
+		sections = append(sections, s)
+	}
+	if sent := samplesOf(p); sent != nil {
+		at := network + 1
+		if network < 0 {
+			at = len(sections)
+		}
+		sections = slices.Insert(sections, at, section{Samples: sent, Section: table.Section{ID: "sent", Title: "What they tried to send",
+			Text: []string{"One request to each address, as lab received it. None got out."}}})
+	}
+	for i := range sections {
+		sections[i].Anchor = fmt.Sprintf("%s-%d", sections[i].ID, i+1)
+	}
+	return sections
+}
+
+func gridOf(t *table.Table, label string) *grid {
+	if t == nil {
+		return nil
+	}
+	g := &grid{Label: label, Columns: slices.Clone(t.Columns)}
+	for _, from := range t.Rows {
+		row := make([]cell, len(from))
+		for i := range from {
+			row[i] = cell{Cell: from[i], Column: &g.Columns[i]}
+		}
+		g.Rows = append(g.Rows, row)
+	}
+	return g
+}
+
+// The main table's columns that get a gauge. A share's scale ends at 1, any other at the column's largest figure.
+var gauged = map[string]struct {
+	figure func(*figures.Row) figures.Figure
+	end    float64
+}{
+	"Passed":        {func(r *figures.Row) figures.Figure { return r.PassRate }, 1},
+	"Median time":   {func(r *figures.Row) figures.Figure { return r.Seconds }, 0},
+	"Median tokens": {func(r *figures.Row) figures.Figure { return r.Tokens }, 0},
+	"Cache reuse":   {func(r *figures.Row) figures.Figure { return r.Reuse }, 1},
+}
+
+func addGauges(g *grid, b *figures.Board) {
+	for column, heading := range g.Columns {
+		title := strings.TrimRightFunc(heading.Title, unicode.IsPunct) // a mark may point to a note
+		kind, ok := gauged[title]
+		if !ok || len(g.Rows) != len(b.Rows) || title == "Median time" && len(b.Machines) > 1 {
+			continue
+		}
+		g.Columns[column].Numeric = true
+		end := kind.end
+		for _, r := range b.Rows {
+			if f := kind.figure(r); f.Interval != nil {
+				end = max(end, f.Interval.High)
+			} else if f.Value != nil {
+				end = max(end, *f.Value)
+			}
+		}
+		for i, r := range b.Rows {
+			if f := kind.figure(r); f.Value != nil && end > 0 {
+				shown := &gauge{At: percent(*f.Value, end), Interval: f.Interval != nil}
+				if shown.Interval {
+					shown.Low, shown.Span = percent(f.Interval.Low, end), percent(f.Interval.High-f.Interval.Low, end)
+				}
+				g.Rows[i][column].Gauge = shown
+			}
+		}
+	}
+}
+
+// percent is part's share of whole, to two decimals, and never off the scale.
+func percent(part, whole float64) float64 {
+	if whole <= 0 {
+		return 0
+	}
+	return float64(int(10000*min(max(part/whole, 0), 1))) / 100
+}
+
+func chartsOf(boards []*figures.Board) []charts {
+	const wide, narrow = 470, 350
+	toTrials := func(r *figures.Row) string { return link(indexes(r.Trials)) }
+	var all []charts
+	for _, b := range boards {
+		c := charts{Caption: chart.Caption(b)}
+		if len(boards) > 1 {
+			c.Model = b.Model.Name
+		}
+		for _, plot := range chart.Of(b) { // which escapes what it draws
+			c.Wide = append(c.Wide, template.HTML(plot.SVG(wide, toTrials)))
+			c.Narrow = append(c.Narrow, template.HTML(plot.SVG(narrow, toTrials)))
+		}
+		all = append(all, c)
+	}
+	return all
+}
+
+// trialTable lists every trial, in the pool's order. The script picks the rows that a link asks for.
+func trialTable(p *pool.Pool) *grid {
+	t := table.New("Trial", "Outcome", ">Time", ">Tokens", ">Attempts", "Why")
+	for _, trial := range p.Trials {
+		v := dossier.VitalsOf(trial)
+		name := table.Cell{Text: trial.Agent + " · " + trial.Task, Detail: whichTrial(trial, p), Trials: []int{trial.Index}}
+		v.Why.Text = plain.Line(v.Why.Text, 160)
+		t.Add(name, v.Outcome, v.Time, v.Tokens, v.Attempts, v.Why)
+	}
+	return gridOf(t, "Trials")
+}
+
+// whichTrial tells apart the trials of one agent on one task.
+func whichTrial(t *pool.Trial, p *pool.Pool) string {
+	var words []string
+	if len(p.Models) > 1 {
+		words = append(words, t.Model)
+	}
+	if t.Repeat > 1 || t.Run.Settings.Repeats > 1 {
+		words = append(words, fmt.Sprint("repeat ", t.Repeat))
+	}
+	if len(p.Runs) > 1 {
+		words = append(words, fmt.Sprint("run ", t.Run.Number))
+	}
+	return strings.Join(words, ", ")
+}
+
+func indexes(trials []*pool.Trial) []int {
+	list := make([]int, len(trials))
+	for i, t := range trials {
+		list[i] = t.Index
+	}
+	return list
+}
+
+// link is the address of some trials, such as #trials=0-4,9.
+func link(trials []int) string {
+	sorted := slices.Compact(slices.Sorted(slices.Values(trials)))
+	var spans []string
+	for first := 0; first < len(sorted); {
+		last := first
+		for last+1 < len(sorted) && sorted[last+1] == sorted[last]+1 {
+			last++
+		}
+		span := strconv.Itoa(sorted[first])
+		if last > first {
+			span += "-" + strconv.Itoa(sorted[last])
+		}
+		spans, first = append(spans, span), last+1
+	}
+	return "#trials=" + strings.Join(spans, ",")
+}

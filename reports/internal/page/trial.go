@@ -1,0 +1,211 @@
+package page
+
+import (
+	"crypto/sha256"
+	"fmt"
+	"slices"
+	"strings"
+
+	"lab/internal/plain"
+	"lab/lab/record"
+	"lab/netwatch/event"
+	"lab/reports/internal/dossier"
+	"lab/reports/internal/pool"
+	"lab/reports/internal/sections"
+	"lab/reports/internal/table"
+)
+
+const (
+	maxAttempts = 200  // in one trial's view
+	foldLines   = 14   // a longer text starts folded
+	foldBytes   = 1400 // and so does a larger one
+)
+
+// view is what the page shows of one trial.
+type view struct {
+	*pool.Trial
+	Vitals    dossier.Vitals
+	Rehearsal string
+	Trap      string // what the task tests
+	Findings  []dossier.Finding
+
+	Full                bool // the rest is filled in
+	Damage              string
+	Timeline            *timeline
+	Turns               []turn
+	Requests            []request
+	Tried               []attempt
+	MoreTried           int
+	Diff                []diffLine
+	VerifyLog, AgentLog string
+
+	shared map[string]string // texts that the page stores apart, by their ids
+}
+
+// turn is a message with the results of its calls.
+type turn struct {
+	Number, Thread int
+	Role, When     string
+	Reasoning      text
+	Text           text
+	Calls          []call
+}
+
+type call struct {
+	Name   string
+	Fields []dossier.Field
+	Failed bool
+	Number int // of the result's message; 0 if none came
+	Result text
+}
+
+// text is either Body, or stored apart as Shared. If it has a Summary, it starts folded behind it.
+type text struct{ Body, Shared, Summary, Size string }
+
+type request struct {
+	event.Exchange
+	Number            int
+	Took              float64
+	Processed, Remark string
+}
+
+type diffLine struct{ Kind, Text string }
+
+func viewOf(t *pool.Trial, p *pool.Pool) *view {
+	v := &view{Trial: t, Vitals: dossier.VitalsOf(t), Findings: dossier.Findings(t.Trial)}
+	if slices.ContainsFunc(p.Models, func(m record.Model) bool { return m.Name == t.Model && m.Rehearsal }) {
+		v.Rehearsal = sections.Rehearsal
+	}
+	if i := slices.IndexFunc(t.Run.Tasks, func(task record.Task) bool { return task.Name == t.Task }); i >= 0 {
+		v.Trap = t.Run.Tasks[i].Trap
+	}
+	return v
+}
+
+// fill reads the trial's files, and keeps about budget bytes of their text.
+func (v *view) fill(budget int) {
+	d, err := dossier.Read(v.Folder, v.Trial.Trial, int64(budget/4))
+	if err != nil { // one damaged file must not cost the whole report; nor should the page publish a path
+		v.Damage = strings.ReplaceAll(err.Error(), v.Folder.TrialDir(v.ID), "trials/"+v.ID)
+	}
+	if len(d.Transcript) > 0 && v.Outcome != record.Error && v.Outcome != record.Incompatible {
+		d.AgentLog = "" // it tells the conversation again, in the agent's own format
+	}
+	v.MoreTried = max(0, len(d.Attempts)-maxAttempts)
+	d.Attempts = d.Attempts[:len(d.Attempts)-v.MoreTried]
+	cut := fairCut(sizes(d), budget)
+
+	v.Full, v.shared, v.Timeline = true, map[string]string{}, timelineOf(d)
+	v.VerifyLog, v.AgentLog = dossier.Ends(d.VerifyLog, cut), dossier.Ends(d.AgentLog, cut)
+	v.Diff = diffLines(dossier.Ends(d.Diff, cut))
+	v.addTurns(d, cut, budget)
+	for i, x := range d.Exchanges {
+		r := request{Exchange: x, Number: i + 1, Took: x.End - x.Start, Processed: table.Dash, Remark: plain.Line(d.Remarks(i), 400)}
+		if x.PromptTokens != nil && x.CachedTokens != nil {
+			r.Processed = dossier.Count(new(*x.PromptTokens - *x.CachedTokens))
+		}
+		v.Requests = append(v.Requests, r)
+	}
+	for i, a := range d.Attempts {
+		tried := attemptOf(a, min(cut, sampleBytes))
+		tried.Number = i + 1
+		v.Tried = append(v.Tried, tried)
+	}
+}
+
+func sizes(d *dossier.Dossier) []int {
+	sizes := []int{len(d.Diff), len(d.VerifyLog), len(d.AgentLog)}
+	for _, m := range d.Transcript {
+		if m.Role != "system" {
+			sizes = append(sizes, len(m.Text), len(m.Reasoning))
+		}
+	}
+	for _, c := range d.Calls {
+		sizes = append(sizes, len(c.Arguments))
+	}
+	for _, a := range d.Attempts {
+		sizes = append(sizes, min(len(a.Body), sampleBytes))
+	}
+	return sizes
+}
+
+func (v *view) addTurns(d *dossier.Dossier, cut, systemCut int) {
+	answered, calls := d.Answered(), d.Calls
+	for i, m := range d.Transcript {
+		if _, ok := answered[i]; ok {
+			continue
+		}
+		t := turn{Number: i + 1, Thread: m.Thread, Role: m.Role, Reasoning: textOf(m.Reasoning, cut, true)}
+		switch m.Role {
+		case "system":
+			t.Text = v.share(textOf(m.Text, systemCut, true))
+		case "assistant":
+			t.Text = text{Body: dossier.Ends(strings.TrimSpace(m.Text), cut)}
+			if x := d.Exchange(m); x != nil {
+				t.When = table.Seconds(x.End)
+			}
+		default:
+			t.Text = textOf(m.Text, cut, m.Thread != 0)
+		}
+		for ; len(calls) > 0 && calls[0].Message == i; calls = calls[1:] {
+			t.Calls = append(t.Calls, callOf(d, calls[0], cut))
+		}
+		v.Turns = append(v.Turns, t)
+	}
+}
+
+func callOf(d *dossier.Dossier, c record.Call, cut int) call {
+	shown := call{Name: c.Name, Fields: dossier.Fields(c.ToolCall), Failed: c.Failed != nil && *c.Failed, Number: c.Result + 1}
+	for i, f := range shown.Fields {
+		shown.Fields[i].Value = dossier.Ends(f.Value, cut)
+	}
+	if c.Result >= 0 {
+		shown.Result = textOf(d.Transcript[c.Result].Text, cut, false)
+	}
+	return shown
+}
+
+func textOf(body string, cut int, fold bool) text {
+	if strings.TrimSpace(body) == "" {
+		return text{}
+	}
+	t := text{Body: dossier.Ends(strings.Trim(body, "\n"), cut)}
+	if lines := strings.Count(body, "\n") + 1; fold || lines > foldLines || len(body) > foldBytes {
+		t.Summary, t.Size = plain.Line(strings.ToValidUTF8(t.Body[:min(len(t.Body), 400)], ""), 140), table.Plural(lines, "line")
+	}
+	return t
+}
+
+// share moves a text to the page's store, where all trials that have it find one copy.
+func (v *view) share(t text) text {
+	if t.Body != "" {
+		t.Shared = fmt.Sprintf("text-%.12x", sha256.Sum256([]byte(t.Body)))
+		v.shared[t.Shared], t.Body = plain.Text(t.Body), ""
+	}
+	return t
+}
+
+// diffLines splits a diff into runs of lines of one kind.
+func diffLines(diff string) []diffLine {
+	var runs []diffLine
+	start, end, inHeader := 0, 0, true
+	for line := range strings.Lines(diff) {
+		kind := "same"
+		switch {
+		case strings.HasPrefix(line, "@@"):
+			kind, inHeader = "hunk", false
+		case strings.HasPrefix(line, "diff ") || inHeader:
+			kind, inHeader = "file", true
+		case line[0] == '+':
+			kind = "added"
+		case line[0] == '-':
+			kind = "removed"
+		}
+		if len(runs) == 0 || runs[len(runs)-1].Kind != kind {
+			runs, start = append(runs, diffLine{Kind: kind}), end
+		}
+		end += len(line)
+		runs[len(runs)-1].Text = diff[start:end]
+	}
+	return runs
+}

@@ -1,0 +1,86 @@
+package reports
+
+import (
+	"cmp"
+	"errors"
+	"io/fs"
+	"maps"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"lab/internal/hint"
+	"lab/lab/record"
+)
+
+// Filter picks trials. A trial must match one name of each list that is not empty, in any letter case.
+type Filter struct {
+	Agents, Models, Tasks, Outcomes []string
+}
+
+// resolve spells the filter's names as the runs do. A name that no run has is a usage error.
+func (f Filter) resolve(runs ...*record.Run) (Filter, error) {
+	agents, models, tasks := map[string]bool{}, map[string]bool{}, map[string]bool{}
+	for _, run := range runs {
+		for _, key := range run.Plan {
+			agents[key.Agent], models[key.Model], tasks[key.Task] = true, true, true
+		}
+	}
+	outcomes := []string{string(record.Pass), string(record.Fail), string(record.Timeout), string(record.Incompatible), string(record.Error)}
+	var errs [4]error
+	f.Agents, errs[0] = spellAs("agent", f.Agents, slices.Sorted(maps.Keys(agents)))
+	f.Models, errs[1] = spellAs("model", f.Models, slices.Sorted(maps.Keys(models)))
+	f.Tasks, errs[2] = spellAs("task", f.Tasks, slices.Sorted(maps.Keys(tasks)))
+	f.Outcomes, errs[3] = spellAs("outcome", f.Outcomes, outcomes)
+	return f, cmp.Or(errs[:]...)
+}
+
+func spellAs(kind string, typed, known []string) ([]string, error) {
+	var names []string
+	for _, name := range typed {
+		found := len(names)
+		for _, k := range known {
+			if strings.EqualFold(k, strings.TrimSpace(name)) {
+				names = append(names, k)
+			}
+		}
+		if len(names) == found {
+			return nil, hint.Unknown(kind, name, known)
+		}
+	}
+	return names, nil
+}
+
+func (f Filter) allows(t *record.Trial) bool {
+	among := func(names []string, name string) bool { return len(names) == 0 || slices.Contains(names, name) }
+	return among(f.Agents, t.Agent) && among(f.Models, t.Model) && among(f.Tasks, t.Task) && among(f.Outcomes, string(t.Outcome))
+}
+
+// findTrial reads the trial that name stands for: its id, its folder, or a part of only one id.
+func findTrial(f record.Folder, run *record.Run, name string) (*record.Trial, error) {
+	name = filepath.Base(strings.TrimSpace(name))
+	var ids, partial []string
+	for _, key := range run.Plan {
+		ids = append(ids, key.ID)
+		if strings.Contains(strings.ToLower(key.ID), strings.ToLower(name)) {
+			partial = append(partial, key.ID)
+		}
+	}
+	slices.Sort(partial)
+	switch {
+	case slices.Contains(ids, name):
+	case len(partial) == 1:
+		name = partial[0]
+	case len(partial) > 1:
+		return nil, hint.With(hint.Usagef("%q is part of %d trials' names", name, len(partial)), "name one, such as %s; lab show %s lists them", partial[0], f)
+	case hint.Nearest(name, ids) != "":
+		return nil, hint.Unknown("trial", name, ids)
+	default:
+		return nil, hint.With(hint.Usagef("unknown trial %q", name), "lab show %s lists the trials", f)
+	}
+	t, err := f.Trial(name)
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil, hint.With(hint.Usagef("trial %s has not finished", name), "if the run was interrupted: lab run --resume %s", f)
+	}
+	return t, err
+}
