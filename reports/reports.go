@@ -19,6 +19,7 @@ import (
 	"lab/reports/internal/figures"
 	"lab/reports/internal/pool"
 	"lab/reports/internal/sections"
+	"lab/reports/internal/sheets"
 	"lab/reports/internal/table"
 )
 
@@ -52,7 +53,17 @@ func (r *Report) Write(dir string) error {
 }
 
 func (r *Report) writeTables(dir string) error {
-	return writeFile(dir, "report.md", r.doc.Markdown)
+	return errors.Join(
+		writeFile(dir, "report.md", r.doc.Markdown),
+		writeSheet(dir, "summary.csv", sheets.Summaries(r.pool, r.boards)),
+		writeSheet(dir, "trials.csv", sheets.Trials(r.pool)),
+		writeSheet(dir, "connections.csv", sheets.Connections(r.pool)),
+		writeSheet(dir, "tools.csv", sheets.Tools(r.boards)),
+	)
+}
+
+func writeSheet[Row any](dir, name string, rows []Row) error {
+	return writeFile(dir, name, func(w io.Writer) error { return table.CSV(w, rows) })
 }
 
 // writeFile replaces a file only once its new contents are whole.

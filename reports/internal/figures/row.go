@@ -22,12 +22,13 @@ type Board struct {
 
 // Row sums up the trials of one agent on one model.
 type Row struct {
-	Agent   record.Agent
-	Model   record.Model
-	Planned int
-	Trials  []*pool.Trial            // all that finished
-	Counted []*pool.Trial            // those in the pass rate and the medians
-	ByTask  map[string][]*pool.Trial // Counted, by task
+	Agent     record.Agent
+	Model     record.Model
+	Planned   int
+	PlannedOf map[string]int           // by task
+	Trials    []*pool.Trial            // all that finished
+	Counted   []*pool.Trial            // those in the pass rate and the medians
+	ByTask    map[string][]*pool.Trial // Counted, by task
 
 	Outcomes map[record.Outcome]int
 	Passed   int
@@ -49,10 +50,14 @@ type Timing struct {
 // Boards sums up a pool: one board a model.
 func Boards(p *pool.Pool) []*Board {
 	type pair struct{ agent, model string }
-	planned, trials := map[pair]int{}, map[pair][]*pool.Trial{}
+	planned, trials := map[pair]map[string]int{}, map[pair][]*pool.Trial{}
 	for _, run := range p.Runs {
 		for _, key := range run.Plan {
-			planned[pair{key.Agent, key.Model}]++
+			row := pair{key.Agent, key.Model}
+			if planned[row] == nil {
+				planned[row] = map[string]int{}
+			}
+			planned[row][key.Task]++
 		}
 	}
 	for _, t := range p.Trials {
@@ -63,8 +68,8 @@ func Boards(p *pool.Pool) []*Board {
 	for _, model := range p.Models {
 		b := &Board{Model: model}
 		for _, agent := range p.Agents {
-			if key := (pair{agent.Name, model.Name}); planned[key] > 0 {
-				row := &Row{Agent: agent, Model: model, Planned: planned[key], Trials: trials[key]}
+			if key := (pair{agent.Name, model.Name}); planned[key] != nil {
+				row := &Row{Agent: agent, Model: model, PlannedOf: planned[key], Trials: trials[key]}
 				row.sum()
 				b.Rows = append(b.Rows, row)
 				for _, timing := range row.Timings {
@@ -85,6 +90,9 @@ func Boards(p *pool.Pool) []*Board {
 }
 
 func (r *Row) sum() {
+	for _, n := range r.PlannedOf {
+		r.Planned += n
+	}
 	r.Outcomes, r.ByTask = map[record.Outcome]int{}, map[string][]*pool.Trial{}
 	for _, t := range r.Trials {
 		r.Outcomes[t.Outcome]++

@@ -26,7 +26,8 @@ type Pool struct {
 	Tasks    []record.Task
 	Machines []Machine
 	Trials   []*Trial // by run, model, agent, task and repeat
-	Warnings []string // about the merge: missing shards, and conditions that differ
+	Missing  []string // sentences that name absent shards
+	Warnings []string // sentences about conditions that differ between the runs
 }
 
 // Run is one run or shard.
@@ -91,7 +92,7 @@ func Load(dirs ...string) (*Pool, error) {
 			return nil, err
 		}
 	}
-	p.Warnings = append(p.missingShards(), p.Warnings...)
+	p.Missing = p.missingShards()
 	return p, nil
 }
 

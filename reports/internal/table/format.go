@@ -3,6 +3,7 @@ package table
 import (
 	"fmt"
 	"math"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -59,4 +60,21 @@ func List(words []string) string {
 		return strings.Join(words, "")
 	}
 	return strings.Join(words[:len(words)-1], ", ") + " and " + words[len(words)-1]
+}
+
+// Rounded writes the size of a gap: whole from 10 up, and never as 0 unless it is.
+func Rounded(v float64) string {
+	if size := math.Abs(v); size >= 9.95 || size == 0 {
+		return fmt.Sprintf("%.0f", v)
+	}
+	return strconv.FormatFloat(v, 'f', max(1, -int(math.Floor(math.Log10(math.Abs(v))))), 64)
+}
+
+// Some lists names, but not so many that a sentence gets lost in them.
+func Some(names []string) string {
+	const most = 5
+	if len(names) > most {
+		names = append(slices.Clone(names[:most-1]), Plural(len(names)-most+1, "other"))
+	}
+	return List(names)
 }

@@ -98,12 +98,19 @@ func (sc screen) section(s Section) []string {
 }
 
 func (sc screen) paragraph(bullet, text string, style lipgloss.Style) string {
-	lines := strings.Split(lipgloss.Wrap(oneLine(text), sc.width-len(bullet), ""), "\n")
+	lines := strings.Split(wrap(text, sc.width-len(bullet)), "\n")
 	for i, line := range lines {
 		lines[i] = bullet + sc.style(style).Render(line)
 		bullet = strings.Repeat(" ", len(bullet))
 	}
 	return strings.Join(lines, "\n")
+}
+
+// wrap breaks text at spaces. lipgloss would also break names and flags at their hyphens.
+func wrap(text string, width int) string {
+	const unbreakable = "\u2011"
+	text = lipgloss.Wrap(strings.ReplaceAll(oneLine(text), "-", unbreakable), width, "")
+	return strings.ReplaceAll(text, unbreakable, "-")
 }
 
 // split cuts a grid into tables that fit.
@@ -176,7 +183,6 @@ func (sc screen) fit(t *Table) []int {
 
 func (sc screen) table(t *Table) string {
 	widths := sc.fit(t)
-	wrap := func(text string, column int) string { return lipgloss.Wrap(oneLine(text), widths[column], "/") }
 	out := grid.New().Border(lipgloss.NormalBorder()).BorderStyle(sc.style(tones[Muted])).
 		BorderTop(false).BorderBottom(false).BorderLeft(false).BorderRight(false).BorderColumn(false)
 
@@ -199,7 +205,7 @@ func (sc screen) table(t *Table) string {
 	}
 	wrapped := false
 	for i, c := range t.Columns {
-		lines := strings.Split(wrap(c.Title, i), "\n")
+		lines := strings.Split(wrap(c.Title, widths[i]), "\n")
 		titles[i] = lines[len(lines)-1]
 		upper = append(upper, style(grid.HeaderRow, i).Render(strings.Join(lines[:len(lines)-1], "\n")))
 		wrapped = wrapped || len(lines) > 1
@@ -208,7 +214,7 @@ func (sc screen) table(t *Table) string {
 	for _, row := range t.Rows {
 		texts := make([]string, len(row))
 		for i, c := range row {
-			texts[i] = wrap(c.Text, i)
+			texts[i] = wrap(c.Text, widths[i])
 		}
 		out.Row(texts...)
 	}

@@ -1,0 +1,78 @@
+package main
+
+import (
+	"fmt"
+	"os"
+	"path/filepath"
+
+	"github.com/spf13/cobra"
+
+	"lab/internal/hint"
+	"lab/internal/plain"
+	"lab/reports"
+)
+
+func init() { verbs = append(verbs, reportCommand) }
+
+func reportCommand() *cobra.Command {
+	var out string
+	cmd := &cobra.Command{
+		Use:   "report DIR...",
+		Short: "Print a run's tables and write its report again, or merge runs",
+		Long: `Print the tables of a run, and write report.md, report.html and the CSV files
+again from its record.
+
+Several runs or shards, or a folder that holds them, are merged into one report,
+whose files go to --out. Each trial counts once, missing shards are named, and
+times from different hardware are kept apart. Runs that use one name for
+different agents, tasks or models are refused.`,
+		Example: `  lab report runs/monday
+  lab report shard-1 shard-2 shard-3 --out merged`,
+		Args:              cobra.MinimumNArgs(1),
+		ValidArgsFunction: cobra.FixedCompletions(nil, cobra.ShellCompDirectiveFilterDirs),
+		RunE: func(cmd *cobra.Command, dirs []string) error {
+			dir, err := reportFolder(dirs, out)
+			if err != nil {
+				return err
+			}
+			report, err := reports.Load(dirs...)
+			if err != nil {
+				return err
+			}
+			if err := report.Print(cmd.OutOrStdout()); err != nil {
+				return err
+			}
+			if dir == "" {
+				fmt.Fprintln(cmd.ErrOrStderr(), "\nAdd --out DIR to write the merged report's files.")
+				return nil
+			}
+			if err := report.Write(dir); err != nil {
+				return hint.With(err, "choose another folder with --out")
+			}
+			fmt.Fprintf(cmd.ErrOrStderr(), "\nThe full report is %s, with report.html and the CSV files beside it.\n", plain.Text(filepath.Join(dir, "report.md")))
+			return nil
+		},
+	}
+	cmd.Flags().StringVar(&out, "out", "", "write the files to `DIR` (default: the run's own folder)")
+	cobra.CheckErr(cmd.MarkFlagDirname("out"))
+	return cmd
+}
+
+// reportFolder is where the files go, or "" for nowhere. A run's folder only ever gets its own report.
+func reportFolder(dirs []string, out string) (string, error) {
+	runFile := func(dir string) os.FileInfo {
+		info, _ := os.Stat(filepath.Join(dir, "run.json"))
+		return info
+	}
+	own := len(dirs) == 1 && runFile(dirs[0]) != nil
+	if out == "" && own {
+		return dirs[0], nil
+	}
+	if out != "" && runFile(out) != nil && (!own || !os.SameFile(runFile(out), runFile(dirs[0]))) {
+		return "", hint.With(hint.Usagef("%s holds a run, whose own report would be replaced", out), "give --out a new folder")
+	}
+	if info, err := os.Stat(out); err == nil && !info.IsDir() {
+		return "", hint.With(hint.Usagef("%s is a file", out), "give --out a folder")
+	}
+	return out, nil
+}

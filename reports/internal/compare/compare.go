@@ -1,0 +1,261 @@
+// Package compare sets two runs side by side, paired by task.
+//
+// A report asks whether one agent is better on tasks like these, so there a task
+// counts once. A comparison asks whether anything changed on these very tasks,
+// so here every repeat is evidence.
+package compare
+
+import (
+	"maps"
+	"math"
+	"slices"
+
+	"lab/internal/hint"
+	"lab/lab/record"
+	"lab/netwatch/event"
+	"lab/reports/internal/figures"
+	"lab/reports/internal/pool"
+	"lab/reports/internal/stats"
+)
+
+// alpha is a little over the usual 0.05, so that five tasks which all move one way count.
+const alpha = 1.0/16 + 1e-9
+
+// Comparison is what changed from run A to run B.
+type Comparison struct {
+	A         string   `json:"a"`
+	B         string   `json:"b"`
+	Rehearsal string   `json:"rehearsal,omitempty"`
+	Warnings  []string `json:"warnings"`
+	Pairs     []Pair   `json:"pairs"`
+}
+
+// Pair is one agent in both runs.
+type Pair struct {
+	Name         string   `json:"name"`
+	Versions     string   `json:"versions,omitempty"`       // how the agent itself differs
+	Tasks        int      `json:"tasks"`                    // that have a counted trial in both runs
+	Incompatible int      `json:"newly_incompatible_tasks"` // that counted in A, and that the server only refused in B
+	Changes      []Change `json:"changes"`
+	Watched      bool     `json:"watched"` // both runs watched its network
+	New          []Place  `json:"new_destinations"`
+	Gone         []string `json:"gone_hosts"`
+
+	a, b *figures.Row
+}
+
+// Verdict is what the data says of a change.
+type Verdict string
+
+// The verdicts.
+const (
+	Better   Verdict = "better"
+	Worse    Verdict = "worse"
+	Noise    Verdict = "noise"
+	Same     Verdict = "same"
+	Unjudged Verdict = "unjudged"
+)
+
+// Change is one figure in both runs.
+type Change struct {
+	Figure  string   `json:"figure"`
+	A       *float64 `json:"a"`
+	B       *float64 `json:"b"`
+	Bounds  bool     `json:"lower_bound,omitempty"` // A or B is one
+	Size    *float64 `json:"change"`                // relative for time and tokens, else a difference of shares
+	P       *float64 `json:"p"`
+	Verdict Verdict  `json:"verdict"`
+	Why     string   `json:"why,omitempty"` // it is unjudged
+
+	aspect figures.Aspect
+	trials [2][]*pool.Trial
+}
+
+// Place is a destination that only run B has.
+type Place struct {
+	Place   string   `json:"place"`
+	Origin  string   `json:"origin"`
+	Purpose []string `json:"purpose"`
+	NewHost bool     `json:"new_host"`
+	Leaked  []string `json:"leaked,omitempty"` // what run A never sent to that host
+}
+
+// figureNames are the names of the aspects, as a gate takes them.
+var figureNames = []string{figures.OnPasses: "passes", figures.OnTime: "time", figures.OnTokens: "tokens", figures.OnCache: "cache"}
+
+// Runs compares the runs in two folders.
+func Runs(dirA, dirB string) (*Comparison, error) {
+	a, err := pool.Load(dirA)
+	if err != nil {
+		return nil, err
+	}
+	b, err := pool.Load(dirB)
+	if err != nil {
+		return nil, err
+	}
+	c := &Comparison{A: dirA, B: dirB, Warnings: []string{}}
+	onlyA, onlyB := c.match(rows(a), rows(b), len(a.Models) > 1 || len(b.Models) > 1)
+	if len(c.Pairs) == 0 {
+		return nil, hint.With(hint.Usagef("%s and %s have no agent in common with a finished trial", dirA, dirB),
+			"run the same agents in both; where a run has several models, their names must match too")
+	}
+	for i := range c.Pairs {
+		c.Pairs[i].measure(a, b)
+	}
+	c.warn(a, b, onlyA, onlyB)
+	return c, nil
+}
+
+func rows(p *pool.Pool) []*figures.Row {
+	var all []*figures.Row
+	for _, b := range figures.Boards(p) {
+		all = append(all, b.Rows...)
+	}
+	return slices.DeleteFunc(all, func(r *figures.Row) bool { return len(r.Trials) == 0 })
+}
+
+// match pairs rows by the agent's name, then by its profile, and at last two lone
+// rows whatever their names. It returns those that are left over.
+func (c *Comparison) match(as, bs []*figures.Row, sweep bool) (onlyA, onlyB []*figures.Row) {
+	lone := len(as) == 1 && len(bs) == 1
+	for _, key := range []func(*figures.Row) string{
+		func(r *figures.Row) string { return r.Agent.Name },
+		func(r *figures.Row) string { return r.Agent.Profile },
+	} {
+		for _, a := range slices.Clone(as) {
+			unlike := func(r *figures.Row) bool { return !lone && (key(r) != key(a) || sweep && r.Model.Name != a.Model.Name) }
+			left, right := slices.DeleteFunc(slices.Clone(as), unlike), slices.DeleteFunc(slices.Clone(bs), unlike)
+			if len(left) != 1 || len(right) != 1 {
+				continue
+			}
+			b := right[0]
+			name := a.Agent.Name
+			if b.Agent.Name != name {
+				name += " → " + b.Agent.Name
+			}
+			if sweep {
+				name += " on " + a.Model.Name
+			}
+			c.Pairs = append(c.Pairs, Pair{Name: name, a: a, b: b})
+			as = slices.DeleteFunc(as, func(r *figures.Row) bool { return r == a })
+			bs = slices.DeleteFunc(bs, func(r *figures.Row) bool { return r == b })
+		}
+	}
+	return as, bs
+}
+
+func (p *Pair) measure(a, b *pool.Pool) {
+	p.Versions = pool.Differ(pool.AgentFacts(p.a.Agent), pool.AgentFacts(p.b.Agent))
+	shared := func(t *pool.Trial) bool { return p.a.ByTask[t.Task] != nil && p.b.ByTask[t.Task] != nil }
+	trials := [2][]*pool.Trial{figures.Filter(p.a.Counted, shared), figures.Filter(p.b.Counted, shared)}
+	for range figures.Group(trials[0], func(t *pool.Trial) string { return t.Task }) {
+		p.Tasks++
+	}
+	for task, inB := range figures.Group(p.b.Trials, func(t *pool.Trial) string { return t.Task }) {
+		refused := slices.ContainsFunc(inB, func(t *pool.Trial) bool { return t.Outcome == record.Incompatible })
+		if refused && p.a.ByTask[task] != nil && p.b.ByTask[task] == nil {
+			p.Incompatible++
+		}
+	}
+	for i, name := range figureNames {
+		aspect := figures.Aspect(i)
+		c := Change{Figure: name, aspect: aspect, trials: trials, Verdict: Unjudged}
+		x, y := c.figure(0), c.figure(1)
+		c.A, c.B, c.Bounds = x.Value, y.Value, x.LowerBound || y.LowerBound
+		before, after := aspect.Strata(p.a, a.Machines), aspect.Strata(p.b, b.Machines)
+		var pairs []stats.Pair
+		for _, key := range figures.Sorted(before) {
+			if after[key] != nil {
+				pairs = append(pairs, stats.Pair{A: before[key], B: after[key]})
+			}
+		}
+		switch {
+		case p.Tasks == 0:
+			c.Why = "no task counts in both"
+		case !aspect.Fair(p.a) || !aspect.Fair(p.b):
+			c.Why = "the cache was not emptied"
+		case pairs == nil && aspect == figures.OnTime && len(before) > 0 && len(after) > 0:
+			c.Why = "other hardware"
+		case pairs == nil:
+			c.Why = "counts are missing"
+		default:
+			c.judge(pairs)
+		}
+		p.Changes = append(p.Changes, c)
+	}
+	p.Watched = p.a.Online.Watched > 0 && p.b.Online.Watched > 0
+	p.New, p.Gone = destinations(figures.Destinations(p.a.Trials), figures.Destinations(p.b.Trials))
+}
+
+// figure is the main table's figure for side 0 or 1, over the shared tasks.
+func (c *Change) figure(side int) figures.Figure {
+	trials := c.trials[side]
+	switch c.aspect {
+	case figures.OnPasses:
+		return figures.Sum(trials, figures.Passed).Over(len(trials))
+	case figures.OnCache:
+		return figures.Reuse(trials)
+	case figures.OnTime:
+		if slices.ContainsFunc(trials, func(t *pool.Trial) bool { return t.Machine != trials[0].Machine }) {
+			return figures.Figure{}
+		}
+	}
+	return figures.Median(trials, c.aspect.Measure())
+}
+
+const tooFew = "too few trials"
+
+func (c *Change) judge(pairs []stats.Pair) {
+	size, same := 0.0, true
+	for _, pair := range pairs {
+		gap := c.aspect.Level(pair.B) - c.aspect.Level(pair.A)
+		size, same = size+gap/float64(len(pairs)), same && math.Abs(gap) < 1e-12
+	}
+	if math.Abs(size) < 1e-12 {
+		size = 0
+	} else if c.aspect.LessIsBetter() {
+		size = math.Expm1(size)
+	}
+	c.Size = &size
+	if stats.LeastP(pairs) > alpha {
+		c.Why = tooFew
+		return
+	}
+	p, direction := stats.RankSum(pairs)
+	c.P = &p
+	switch {
+	case same:
+		c.Verdict = Same
+	case p > alpha || size*float64(direction) <= 0:
+		c.Verdict = Noise
+	case (size > 0) == c.aspect.LessIsBetter():
+		c.Verdict = Worse
+	default:
+		c.Verdict = Better
+	}
+}
+
+// destinations lists what only b has, and the hosts that only a has. That the
+// model sent a command to a host does not excuse the agent's own call to it.
+func destinations(a, b []*figures.Destination) (added []Place, gone []string) {
+	type key struct {
+		name string
+		task bool
+	}
+	of := func(name string, d *figures.Destination) key { return key{name, d.Origin == event.OriginTask} }
+	places, leaks, left := map[key]bool{}, map[key][]string{}, map[string]bool{}
+	for _, d := range a {
+		places[of(d.Place, d)], left[d.Host] = true, true
+		leaks[of(d.Host, d)] = figures.Insert(leaks[of(d.Host, d)], d.Leaked...)
+	}
+	added = []Place{}
+	for _, d := range b {
+		delete(left, d.Host)
+		before, known := leaks[of(d.Host, d)]
+		leaked := slices.DeleteFunc(slices.Clone(d.Leaked), func(kind string) bool { return slices.Contains(before, kind) })
+		if !places[of(d.Place, d)] || len(leaked) > 0 {
+			added = append(added, Place{d.Place, d.Origin, d.Purposes, !known, leaked})
+		}
+	}
+	return added, append([]string{}, slices.Sorted(maps.Keys(left))...)
+}

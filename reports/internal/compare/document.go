@@ -1,0 +1,126 @@
+package compare
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	"lab/internal/plain"
+	"lab/reports/internal/figures"
+	"lab/reports/internal/sections"
+	"lab/reports/internal/table"
+)
+
+const mostPlaces = 40
+
+// Document lays the comparison out.
+func (c *Comparison) Document() *table.Document {
+	d := &table.Document{Title: "Two runs compared"}
+	if c.Rehearsal != "" {
+		d.Add(table.Section{Alert: true, Text: []string{c.Rehearsal}})
+	}
+	d.Add(table.Section{Alert: true, Text: c.Warnings})
+	d.Add(c.changes(), c.places())
+	return d
+}
+
+func (c *Comparison) changes() table.Section {
+	s := table.Section{Text: []string{"A: " + c.A, "B: " + c.B}, Table: table.New("Agent", "Figure", ">A", ">B", ">Change", "Verdict")}
+	titles := []string{figures.OnPasses: "Passed", figures.OnTime: "Median time", figures.OnTokens: "Median tokens", figures.OnCache: "Cache reuse"}
+	var legend []string
+	for _, p := range c.Pairs {
+		name := p.Name
+		for _, change := range p.Changes {
+			s.Table.Add(table.Text(name), table.Text(titles[change.aspect]), change.cell(0), change.cell(1), change.sizeCell(), change.verdictCell())
+			name = ""
+			if change.Why == tooFew {
+				legend = figures.Insert(legend, "Telling a change from noise takes five tasks, or more repeats of fewer.")
+			}
+		}
+		if p.Incompatible > 0 {
+			s.Notes = append(s.Notes, p.Name+" is now incompatible on "+table.Plural(p.Incompatible, "task")+".")
+		}
+		if p.Versions != "" {
+			s.Notes = append(s.Notes, p.Name+": "+p.Versions+".")
+		}
+	}
+	s.Notes = slices.Concat(s.Notes, legend, []string{"A change is the average over tasks, each set against itself. ~ could be chance; more repeats would show smaller changes."})
+	return s
+}
+
+func (c *Change) cell(side int) table.Cell {
+	formats := []func(float64) string{figures.OnPasses: table.Percent, figures.OnTime: table.Seconds, figures.OnTokens: table.Count, figures.OnCache: table.Percent}
+	cell := sections.Figure(c.figure(side), formats[c.aspect])
+	if tally := figures.Tally(c.trials[side]); c.aspect == figures.OnPasses && tally.Of > 0 {
+		cell.Text = fmt.Sprintf("%d/%d", tally.Passed, tally.Of)
+	}
+	return cell
+}
+
+func (c *Change) sizeCell() table.Cell {
+	switch c.Verdict {
+	case Better, Worse:
+		return table.Text(c.size())
+	case Unjudged:
+		return table.Cell{Text: table.Dash, Tone: table.Muted}
+	default:
+		return table.Cell{Text: "~", Tone: table.Muted}
+	}
+}
+
+func (c *Change) size() string {
+	text := table.Rounded(100 * *c.Size)
+	if *c.Size > 0 {
+		text = "+" + text
+	}
+	if c.aspect.LessIsBetter() {
+		return text + "%"
+	}
+	return text + " points"
+}
+
+func (c *Change) verdictCell() table.Cell {
+	switch {
+	case c.Verdict == Unjudged:
+		return table.Cell{Text: "not judged: " + c.Why, Tone: table.Warn}
+	case c.Verdict == Same:
+		return table.Cell{Text: string(Same), Tone: table.Muted}
+	}
+	p := fmt.Sprintf("p=%.3f", *c.P)
+	if *c.P < 0.001 {
+		p = "p<0.001"
+	}
+	tones := map[Verdict]table.Tone{Better: table.Good, Worse: table.Bad, Noise: table.Muted}
+	return table.Cell{Text: fmt.Sprintf("%s (%s)", c.Verdict, p), Tone: tones[c.Verdict]}
+}
+
+func (c *Comparison) places() table.Section {
+	s := table.Section{Title: "New destinations", Table: table.New("Agent", "Destination", "Origin", "Purpose", "What is new")}
+	watched := true
+	for _, p := range c.Pairs {
+		if !p.Watched {
+			watched, s.Notes = false, append(s.Notes, "The network of "+p.Name+" was not watched in both runs.")
+			continue
+		}
+		for _, place := range p.New[:min(len(p.New), mostPlaces)] {
+			what := table.Text("address")
+			if place.NewHost {
+				what = table.Cell{Text: "host", Tone: table.Warn}
+			}
+			if len(place.Leaked) > 0 {
+				what = table.Cell{Text: "leaked " + table.List(place.Leaked), Tone: table.Bad}
+			}
+			s.Table.Add(table.Text(p.Name), table.Code(plain.Line(place.Place, 160)), table.Text(place.Origin), table.Text(strings.Join(place.Purpose, ", ")), what)
+		}
+		if rest := len(p.New) - mostPlaces; rest > 0 {
+			s.Notes = append(s.Notes, fmt.Sprintf("%s has %s: --json lists all.", p.Name, table.Plural(rest, "more new destination")))
+		}
+		if len(p.Gone) > 0 {
+			s.Notes = append(s.Notes, p.Name+" no longer tries "+table.Some(p.Gone)+".")
+		}
+	}
+	if len(s.Table.Rows) == 0 && watched {
+		s.Title, s.Text = "", []string{"No destination is new."}
+	}
+	return s
+}

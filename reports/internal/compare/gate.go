@@ -1,0 +1,101 @@
+package compare
+
+import (
+	"errors"
+	"fmt"
+	"math"
+	"slices"
+	"strconv"
+	"strings"
+
+	"lab/internal/hint"
+	"lab/netwatch/event"
+	"lab/reports/internal/figures"
+	"lab/reports/internal/table"
+)
+
+const onDestinations = "destinations"
+
+// gateNames are the words that ParseGate knows.
+var gateNames = slices.Concat(figureNames, []string{onDestinations, "any"})
+
+// Gate is how far each named figure may get worse, as a share.
+type Gate map[string]float64
+
+// ParseGate reads rules such as "passes" and "tokens=10%".
+func ParseGate(rules []string) (Gate, error) {
+	gate := Gate{}
+	for _, rule := range rules {
+		name, limit, limited := strings.Cut(strings.ToLower(strings.Join(strings.Fields(rule), "")), "=")
+		if !slices.Contains(gateNames, name) {
+			return nil, hint.Unknown("--fail-on figure", name, gateNames)
+		}
+		allowed := 0.0
+		if limited {
+			number, isPercent := strings.CutSuffix(limit, "%")
+			percent, err := strconv.ParseFloat(number, 64)
+			if err != nil || !isPercent || percent < 0 || math.IsNaN(percent) || math.IsInf(percent, 0) || !slices.Contains(figureNames, name) {
+				return nil, hint.With(hint.Usagef("cannot read --fail-on %s", rule), "passes, time, tokens and cache take a limit in per cent, as in tokens=10%%")
+			}
+			allowed = percent / 100
+		}
+		if name != "any" {
+			gate[name] = allowed
+			continue
+		}
+		for _, each := range gateNames[:len(gateNames)-1] {
+			if _, ok := gate[each]; !ok {
+				gate[each] = 0
+			}
+		}
+	}
+	return gate, nil
+}
+
+// Check returns a failed check if the gate's figures got worse. One that cannot
+// be judged is an error too, since a gate that could not have closed proves nothing.
+func (c *Comparison) Check(gate Gate) error {
+	var failed, unjudged []string
+	for _, p := range c.Pairs {
+		for _, change := range p.Changes {
+			allowed, ok := gate[change.Figure]
+			switch {
+			case !ok:
+			case change.Verdict == Unjudged:
+				unjudged = append(unjudged, fmt.Sprintf("%s of %s (%s)", change.Figure, p.Name, change.Why))
+			case change.Verdict == Worse && math.Abs(*change.Size) > allowed+1e-12:
+				failed = append(failed, fmt.Sprintf("%s of %s (%s)", change.Figure, p.Name, change.size()))
+			}
+		}
+		if _, ok := gate["passes"]; ok && p.Incompatible > 0 {
+			failed = append(failed, fmt.Sprintf("passes of %s (now incompatible on %s)", p.Name, table.Plural(p.Incompatible, "task")))
+		}
+		if _, ok := gate[onDestinations]; !ok {
+			continue
+		}
+		if !p.Watched {
+			unjudged = append(unjudged, fmt.Sprintf("destinations of %s (its network was not watched)", p.Name))
+		} else if places := p.alarming(); places != nil {
+			failed = append(failed, fmt.Sprintf("destinations of %s (%s)", p.Name, table.Some(places)))
+		}
+	}
+	switch {
+	case failed != nil:
+		return hint.Check(errors.New("worse in B: " + strings.Join(failed, "; ")))
+	case unjudged != nil:
+		return hint.With(hint.Usagef("--fail-on cannot judge %s", table.Some(unjudged)), "run more tasks or repeats under the same conditions, or leave that figure out of --fail-on")
+	default:
+		return nil
+	}
+}
+
+// alarming lists the new leaks, and the new hosts that no command of the model's explains.
+func (p *Pair) alarming() []string {
+	var places []string
+	for _, place := range p.New {
+		if place.NewHost && place.Origin != event.OriginTask || len(place.Leaked) > 0 {
+			places = figures.Insert(places, place.Place)
+		}
+	}
+	return places
+}

@@ -1,0 +1,160 @@
+package sections
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"lab/internal/plain"
+	"lab/reports/internal/figures"
+	"lab/reports/internal/pool"
+	"lab/reports/internal/table"
+)
+
+// cautions is all that limits how far the figures can be trusted.
+func (r report) cautions() table.Section {
+	var notes []string
+	add := func(text string) {
+		if text = plain.Line(text, fileReason); !slices.Contains(notes, text) {
+			notes = append(notes, text)
+		}
+	}
+	for _, run := range r.Runs {
+		for _, l := range run.LeftOut {
+			who := l.Agent + " was left out"
+			if l.Model != "" && len(r.Models) > 1 {
+				who += " on " + l.Model
+			}
+			if slices.ContainsFunc(r.rows, func(row *figures.Row) bool {
+				return row.Agent.Name == l.Agent && (l.Model == "" || l.Model == row.Model.Name)
+			}) {
+				who += " in run " + runName(run)
+			}
+			add(who + ": " + l.Reason)
+		}
+		for _, w := range run.Warnings {
+			add(w)
+		}
+	}
+	for _, m := range r.Models {
+		for _, w := range m.Warnings {
+			if r.sweep() {
+				w = m.Name + ": " + w
+			}
+			add(w)
+		}
+	}
+	for _, w := range slices.Concat(r.Warnings, r.uneven(), r.gaps(), r.mismatches(), r.notApplied(), r.costlyMisses()) {
+		add(w)
+	}
+	return table.Section{ID: "cautions", Title: "Notes", Notes: notes}
+}
+
+// uneven warns where the rows of one table stand on different tasks.
+func (r report) uneven() []string {
+	var notes []string
+	for _, b := range r.boards {
+		rows := slices.DeleteFunc(slices.Clone(b.Rows), func(row *figures.Row) bool { return len(row.Counted) == 0 })
+		if slices.ContainsFunc(rows, func(row *figures.Row) bool {
+			return !maps.EqualFunc(row.ByTask, rows[0].ByTask, func(_, _ []*pool.Trial) bool { return true })
+		}) {
+			notes = append(notes, "The agents' figures"+r.on(b)+" are not all from the same tasks.")
+		}
+	}
+	return notes
+}
+
+// where says "2 trials of pi and codex" of the trials that match, or returns "".
+func (r report) where(match func(*pool.Trial) bool) string {
+	n := 0
+	var names []string
+	for _, row := range r.rows {
+		if found := len(figures.Filter(row.Trials, match)); found > 0 {
+			n, names = n+found, append(names, r.name(row))
+		}
+	}
+	if n == 0 {
+		return ""
+	}
+	return table.Plural(n, "trial") + " of " + table.Some(names)
+}
+
+// gaps gives the reason for each figure that is unknown or partial.
+func (r report) gaps() []string {
+	var notes []string
+	note := func(format string, match func(*pool.Trial) bool) {
+		if where := r.where(match); where != "" {
+			notes = append(notes, fmt.Sprintf(format, where))
+		}
+	}
+	note("In %s, a planted false credential was read and shown to the model. That alone is no leak.",
+		func(t *pool.Trial) bool { return t.Network.SecretRead })
+	note("The kernel dropped network events in %s, so their attempts are lower bounds.",
+		func(t *pool.Trial) bool { return t.Network.Dropped })
+	note("The network was not watched in %s, so whether they tried to go online is unknown.",
+		func(t *pool.Trial) bool { return figures.Attempts(t) == nil && !t.Network.Dropped })
+	note("The time of %s was not recorded.",
+		func(t *pool.Trial) bool { return t.Counts() && t.WallSeconds == nil })
+	note("The model was never called in %s: they count as 0 tokens, and have no cache reuse.",
+		func(t *pool.Trial) bool { return t.Counts() && t.Usage.Requests == 0 })
+	note("No reply gave token counts in %s, so their tokens and cache reuse are unknown.",
+		func(t *pool.Trial) bool { return t.Counts() && figures.Tokens(t).Value == nil })
+	note("Some request has no token counts in %s. Their tokens are lower bounds, and their cache reuse is that of the other requests.",
+		func(t *pool.Trial) bool { return t.Counts() && figures.Tokens(t).LowerBound })
+	note("The server gave no cache counts in %s, so their cache reuse is unknown.",
+		func(t *pool.Trial) bool {
+			return t.Counts() && t.Usage.PromptTokens != nil && t.Usage.CachedTokens == nil
+		})
+	return notes
+}
+
+func (r report) mismatches() []string {
+	differs := func(t *pool.Trial) bool { return t.Metrics != nil && t.Metrics.Mismatch != "" }
+	i := slices.IndexFunc(r.Trials, differs)
+	if i < 0 {
+		return nil
+	}
+	return []string{fmt.Sprintf("The server's own counters differ from its replies in %s. In %s: %s", r.where(differs), r.Trials[i].ID, r.Trials[i].Metrics.Mismatch)}
+}
+
+func (r report) notApplied() []string {
+	var settings, notes []string
+	for _, t := range r.Trials {
+		settings = figures.Insert(settings, t.NotApplied...)
+	}
+	for _, setting := range settings {
+		notes = append(notes, "Not applied in "+r.where(func(t *pool.Trial) bool { return slices.Contains(t.NotApplied, setting) })+": "+setting)
+	}
+	return notes
+}
+
+// costlyMisses names the agents that lose a tenth of their prompts or more to one change of their own.
+func (r report) costlyMisses() []string {
+	var notes []string
+	for _, row := range r.rows {
+		prompts := figures.Sum(row.Counted, func(t *pool.Trial) figures.Figure { return figures.Counted(t.Usage, t.Usage.PromptTokens) })
+		for _, m := range row.Misses() {
+			if prompts.Value != nil && m.Largest.Whose == "agent" && float64(m.Tokens) >= *prompts.Value/10 && len(notes) < 3 {
+				notes = append(notes, strings.TrimSpace(fmt.Sprintf("%s changed its own prompt%s, and the server processed %s tokens again. %s",
+					r.name(row), within(m.Largest.Where), table.Count(float64(m.Tokens)), change(m.Largest.Before, m.Largest.After))))
+				break
+			}
+		}
+	}
+	return notes
+}
+
+func within(where string) string {
+	if where == "" {
+		return ""
+	}
+	return " (" + where + ")"
+}
+
+func change(before, after string) string {
+	if before == after {
+		return ""
+	}
+	return fmt.Sprintf("“%s” became “%s”.", plain.Line(before, 100), plain.Line(after, 100))
+}

@@ -1,0 +1,157 @@
+package sections
+
+import (
+	"fmt"
+	"slices"
+
+	"lab/reports/internal/figures"
+	"lab/reports/internal/stats"
+	"lab/reports/internal/table"
+)
+
+// claims are the words for doing better on each aspect.
+var claims = [...]struct{ noun, verb, column string }{
+	figures.OnPasses: {"passes", "passes more than", "Passes more than"},
+	figures.OnTime:   {"time", "is faster than", "Is faster than"},
+	figures.OnTokens: {"tokens", "uses fewer tokens than", "Uses fewer tokens than"},
+	figures.OnCache:  {"cache reuse", "reuses more cache than", "Reuses more cache than"},
+}
+
+func agentName(r *figures.Row) string { return r.Agent.Name }
+func modelName(r *figures.Row) string { return r.Model.Name }
+
+// findings says in a few sentences what a board's data supports, and lists all of it for the files.
+func (r report) findings(b *figures.Board) (summary, detail table.Section) {
+	summary = table.Section{ID: "findings", Title: "What the data supports" + r.on(b)}
+	detail = table.Section{ID: "differences", Title: "Every supported difference" + r.on(b), Where: table.FilesOnly, Table: table.New("Agent")}
+	var contests [len(claims)][]figures.Contest
+	var unsupported []string
+	for aspect, claim := range claims {
+		contests[aspect] = figures.Contests(b.Rows, figures.Aspect(aspect), r.Machines)
+		detail.Table.Columns = append(detail.Table.Columns, table.Column{Title: claim.column})
+		best := strongest(b.Rows, contests[aspect], figures.Aspect(aspect), agentName)
+		if best != "" {
+			summary.Notes = append(summary.Notes, best)
+		}
+		if figures.Aspect(aspect) == figures.OnPasses {
+			if open := undecided(b.Rows, contests[aspect], agentName); open != "" {
+				summary.Notes = append(summary.Notes, open)
+			}
+		} else if best == "" && len(contests[aspect]) > 0 {
+			unsupported = append(unsupported, claim.noun)
+		}
+	}
+	if unsupported != nil {
+		summary.Notes = append(summary.Notes, "The differences in "+table.List(unsupported)+" could be chance.")
+	}
+	for _, row := range b.Rows {
+		cells, wins := []table.Cell{agent(row.Agent)}, 0
+		for aspect := range claims {
+			names := beaten(row, contests[aspect], figures.Aspect(aspect), agentName)
+			cells, wins = append(cells, table.Text(table.List(names))), wins+len(names)
+		}
+		if wins > 0 {
+			detail.Table.Add(cells...)
+			detail.Text = []string{"Agents are compared task by task, allowing for the number of pairs. A difference that is not listed could be chance. Time and tokens include failed trials."}
+		}
+	}
+	return summary, detail
+}
+
+// modelFindings compares the models under each agent.
+func (r report) modelFindings() table.Section {
+	s := table.Section{ID: "model-findings", Title: "What the data supports about the models"}
+	for _, a := range r.Agents {
+		rows := slices.DeleteFunc(slices.Clone(r.rows), func(row *figures.Row) bool { return row.Agent.Name != a.Name || row.PassRate.Value == nil })
+		slices.SortStableFunc(rows, func(x, y *figures.Row) int { return y.Passed*len(x.Counted) - x.Passed*len(y.Counted) })
+		passes := figures.Contests(rows, figures.OnPasses, r.Machines)
+		sentence := strongest(rows, passes, figures.OnPasses, modelName)
+		if sentence == "" {
+			sentence = undecided(rows, passes, modelName)
+		}
+		if sentence != "" {
+			s.Notes = append(s.Notes, "With "+a.Name+": "+sentence)
+		}
+	}
+	if len(s.Notes) > terminalLines {
+		s.Where = table.FilesOnly
+	}
+	return s
+}
+
+// beaten names the rows that the data puts behind row, each with the size of the gap.
+func beaten(row *figures.Row, contests []figures.Contest, aspect figures.Aspect, name func(*figures.Row) string) []string {
+	var names []string
+	for _, c := range contests {
+		if c.Better != row || !c.Supported {
+			continue
+		}
+		var gap string
+		switch {
+		case aspect == figures.OnPasses:
+			gap = fmt.Sprintf("better on %s, worse on %d", table.Plural(c.Won, "task"), c.Lost)
+		case aspect == figures.OnCache:
+			gap = fmt.Sprintf("by %s points", table.Rounded(100*c.Gap))
+		case c.Gap < 1.1:
+			gap = fmt.Sprintf("by %s%%", table.Rounded(100*(1-1/c.Gap)))
+		default:
+			gap = fmt.Sprintf("%.1f×", c.Gap)
+		}
+		names = append(names, fmt.Sprintf("%s (%s)", name(c.Worse), gap))
+	}
+	return names
+}
+
+// strongest is the sentence about the row that beats the most others, or "".
+func strongest(rows []*figures.Row, contests []figures.Contest, aspect figures.Aspect, name func(*figures.Row) string) string {
+	var best *figures.Row
+	var most []string
+	for _, row := range rows {
+		if names := beaten(row, contests, aspect, name); len(names) > len(most) {
+			best, most = row, names
+		}
+	}
+	switch {
+	case best == nil:
+		return ""
+	case len(most) > 3:
+		return fmt.Sprintf("%s %s %d of the %d others.", name(best), claims[aspect].verb, len(most), len(rows)-1)
+	default:
+		return fmt.Sprintf("%s %s %s.", name(best), claims[aspect].verb, table.List(most))
+	}
+}
+
+// undecided is the sentence about the highest gap in passes that a reader might
+// take for a finding. The rows are sorted by their pass rates.
+func undecided(rows []*figures.Row, contests []figures.Contest, name func(*figures.Row) string) string {
+	score := func(r *figures.Row) string { return fmt.Sprintf("%d/%d for %s", r.Passed, len(r.Counted), name(r)) }
+	for _, c := range contests {
+		ahead, after := c.Better, c.Worse
+		if slices.Index(rows, ahead) > slices.Index(rows, after) {
+			ahead, after = after, ahead
+		}
+		if c.Supported || *ahead.PassRate.Value == *after.PassRate.Value {
+			continue
+		}
+		start := score(ahead) + " against " + score(after) + " is no finding: "
+		if n := stats.TasksToSettle(c.Won, c.Lost, c.Tasks, stats.Alpha/float64(len(contests))); n > c.Tasks && ahead == c.Better {
+			return start + fmt.Sprintf("it would take about %s to tell a gap of that size from chance.", table.Plural(n, "task"))
+		}
+		return start + "neither is clearly ahead on the tasks that both ran, and only more tasks would settle it."
+	}
+	if len(contests) == 0 || slices.ContainsFunc(contests, func(c figures.Contest) bool { return c.Supported }) {
+		return ""
+	}
+	rate := *contests[0].Better.PassRate.Value
+	if slices.ContainsFunc(rows, func(r *figures.Row) bool { return r.PassRate.Value != nil && *r.PassRate.Value != rate }) {
+		return "The gaps in passes are no finding: that would take runs of the same tasks."
+	}
+	switch rate {
+	case 0:
+		return "No trial passed, so passes tell nobody apart: that would take easier tasks or a stronger model."
+	case 1:
+		return "Every trial passed, so passes tell nobody apart: that would take harder tasks."
+	default:
+		return "The pass rates are equal: telling them apart would take more tasks."
+	}
+}

@@ -1,0 +1,142 @@
+package sections
+
+import (
+	"fmt"
+	"slices"
+	"strconv"
+
+	"lab/lab/record"
+	"lab/reports/internal/figures"
+	"lab/reports/internal/pool"
+	"lab/reports/internal/stats"
+	"lab/reports/internal/table"
+)
+
+// terminalCells is the largest grid that is worth scrolling past the main table for.
+const terminalCells = 200
+
+var outcomeTones = map[record.Outcome]table.Tone{
+	record.Pass: table.Good, record.Fail: table.Bad, record.Timeout: table.Bad,
+	record.Incompatible: table.Warn, record.Error: table.Warn,
+}
+
+func (r report) grid(b *figures.Board) table.Section {
+	var titles []string
+	var columns [][]*figures.Row
+	for _, row := range b.Rows {
+		titles, columns = append(titles, agent(row.Agent).Text), append(columns, []*figures.Row{row})
+	}
+	s := r.byTask("grid", "Tasks"+r.on(b), titles, columns)
+	if r.sweep() {
+		s.Where = table.FilesOnly
+	}
+	return s
+}
+
+func (r report) taskByModel() table.Section {
+	if !r.sweep() {
+		return table.Section{}
+	}
+	var titles []string
+	var columns [][]*figures.Row
+	for _, b := range r.boards {
+		titles, columns = append(titles, b.Model.Name), append(columns, b.Rows)
+	}
+	return r.byTask("task-by-model", "Tasks by model, all agents together", titles, columns)
+}
+
+// byTask makes a table of tasks against columns, each of which pools some rows.
+func (r report) byTask(id, title string, titles []string, columns [][]*figures.Row) table.Section {
+	t := &table.Table{Grid: true, Columns: []table.Column{{Title: "Task"}}}
+	trials, planned := make([]map[string][]*pool.Trial, len(columns)), map[string]bool{}
+	for i, rows := range columns {
+		t.Columns, trials[i] = append(t.Columns, table.Column{Title: titles[i]}), map[string][]*pool.Trial{}
+		for _, row := range rows {
+			for _, trial := range row.Trials {
+				trials[i][trial.Task] = append(trials[i][trial.Task], trial)
+			}
+			for task := range row.PlannedOf {
+				planned[task] = true
+			}
+		}
+	}
+	for _, task := range r.Tasks {
+		if planned[task.Name] {
+			cells := []table.Cell{{Text: task.Name, Detail: task.Axis}}
+			for i := range columns {
+				cells = append(cells, result(trials[i][task.Name]))
+			}
+			t.Add(cells...)
+		}
+	}
+	s := table.Section{ID: id, Title: title, Table: t}
+	if len(t.Rows)*len(columns) > terminalCells {
+		s.Where = table.FilesOnly
+	}
+	return s
+}
+
+// result is the outcome of one trial or the passes of several, with any score.
+func result(trials []*pool.Trial) table.Cell {
+	if len(trials) == 0 {
+		return table.Cell{Text: "not run", Tone: table.Muted}
+	}
+	c := passes(trials, figures.Figure{})
+	switch tally := figures.Tally(trials); {
+	case len(trials) == 1:
+		c.Text, c.Tone, c.Detail = string(trials[0].Outcome), outcomeTones[trials[0].Outcome], trials[0].Reason
+	case tally.Of == len(trials) && tally.Passed == tally.Of:
+		c.Tone = table.Good
+	case tally.Of > 0 && tally.Passed == 0:
+		c.Tone = table.Bad
+	default:
+		c.Tone = table.Warn
+	}
+	c.Text += scores(figures.Filter(trials, (*pool.Trial).Counts))
+	return c
+}
+
+// scores is the score of one trial, or the median of those that have one.
+func scores(trials []*pool.Trial) string {
+	var got, of []float64
+	for _, t := range trials {
+		if t.Verdict != nil && t.Verdict.Score != nil {
+			got, of = append(got, t.Verdict.Score.Got), append(of, t.Verdict.Score.Of)
+		}
+	}
+	if len(got) == 0 || slices.Min(of) != slices.Max(of) {
+		return ""
+	}
+	number := func(v float64) string { return strconv.FormatFloat(v, 'g', 6, 64) }
+	score := number(stats.Median(got)) + "/" + number(of[0])
+	switch {
+	case len(trials) == 1:
+		return " " + score
+	case len(got) < len(trials):
+		return fmt.Sprintf(", median %s of %d scored", score, len(got))
+	default:
+		return ", median " + score
+	}
+}
+
+func (r report) agentByModel() table.Section {
+	if !r.sweep() {
+		return table.Section{}
+	}
+	t := &table.Table{Grid: true, Columns: []table.Column{{Title: "Agent"}}}
+	for _, b := range r.boards {
+		t.Columns = append(t.Columns, table.Column{Title: b.Model.Name})
+	}
+	for _, a := range r.Agents {
+		cells := []table.Cell{agent(a)}
+		for _, b := range r.boards {
+			c := table.Cell{Text: "not run", Tone: table.Muted}
+			if i := slices.IndexFunc(b.Rows, func(row *figures.Row) bool { return row.Agent.Name == a.Name }); i >= 0 && len(b.Rows[i].Trials) > 0 {
+				c = passes(b.Rows[i].Trials, b.Rows[i].PassRate)
+			}
+			cells = append(cells, c)
+		}
+		t.Add(cells...)
+	}
+	return table.Section{ID: "agent-by-model", Title: "Passes by agent and model", Table: t}
+}

@@ -1,0 +1,93 @@
+package sections
+
+import (
+	"cmp"
+	"slices"
+	"strings"
+
+	"lab/internal/plain"
+	"lab/reports/internal/figures"
+	"lab/reports/internal/pool"
+	"lab/reports/internal/table"
+)
+
+// How many of one agent's destinations are listed.
+const (
+	terminalPlaces = 5
+	filePlaces     = 25
+)
+
+const placeWidth = 160
+
+// destinations lists where each agent tried to go: briefly for the terminal, and in full for the files.
+func (r report) destinations() []table.Section {
+	const title = "Where they tried to go"
+	brief := table.Section{ID: "destinations", Title: title, Where: table.TerminalOnly, Table: table.New("Agent", "Destination", "Purpose")}
+	full := table.Section{ID: "destinations", Title: title, Where: table.FilesOnly,
+		Table: table.New("Agent", "Destination", "Origin", "Purpose", "Process", "Leaked", ">Trials", ">Attempts")}
+	byAgent := map[string][]*pool.Trial{}
+	for _, t := range r.Trials {
+		byAgent[t.Agent] = append(byAgent[t.Agent], t)
+	}
+	for _, a := range r.Agents {
+		places := figures.Destinations(byAgent[a.Name])
+		// A leak is never among the lines that are cut.
+		slices.SortStableFunc(places, func(x, y *figures.Destination) int { return cmp.Compare(len(y.Leaked), len(x.Leaked)) })
+		short := byHost(places)
+		for i, d := range short[:min(len(short), terminalPlaces)] {
+			name := agent(a)
+			if i > 0 {
+				name = table.Cell{}
+			}
+			brief.Table.Add(name, table.Code(plain.Line(d.Place, placeWidth)), purpose(d))
+		}
+		if rest := len(short) - terminalPlaces; rest > 0 {
+			brief.Table.Add(table.Cell{}, table.Cell{Text: "and " + table.Plural(rest, "other") + ": see report.md", Tone: table.Muted}, table.Cell{})
+		}
+		for _, d := range places[:min(len(places), filePlaces)] {
+			full.Table.Add(agent(a), Place(d), table.Text(d.Origin), table.Text(strings.Join(d.Purposes, ", ")),
+				table.Text(cmp.Or(table.Some(d.Processes), "unknown")), table.Cell{Text: strings.Join(d.Leaked, ", "), Tone: table.Bad},
+				count(d.Trials), table.Int(d.Attempts))
+		}
+		if rest := len(places) - filePlaces; rest > 0 {
+			full.Notes = append(full.Notes, a.Name+" has "+table.Plural(rest, "more destination")+": see connections.csv.")
+		}
+	}
+	return []table.Section{brief, full}
+}
+
+// byHost folds a list that is too long for the terminal into one line for each host and origin.
+func byHost(places []*figures.Destination) []*figures.Destination {
+	if len(places) <= terminalPlaces {
+		return places
+	}
+	var folded []*figures.Destination
+	found := map[[2]string]*figures.Destination{}
+	for _, d := range places {
+		key := [2]string{d.Host, d.Origin}
+		if host := found[key]; host != nil {
+			host.Place = d.Host
+			host.Purposes, host.Leaked = figures.Insert(host.Purposes, d.Purposes...), figures.Insert(host.Leaked, d.Leaked...)
+			continue
+		}
+		found[key] = &figures.Destination{Place: d.Place, Origin: d.Origin, Purposes: slices.Clone(d.Purposes), Leaked: slices.Clone(d.Leaked)}
+		folded = append(folded, found[key])
+	}
+	return folded
+}
+
+// Place is the cell that names a destination.
+func Place(d *figures.Destination) table.Cell {
+	return behind(table.Code(plain.Line(strings.Join(d.Methods, ",")+" "+d.Place, placeWidth)), d.Trials)
+}
+
+func purpose(d *figures.Destination) table.Cell {
+	c := table.Text(strings.Join(d.Purposes, ", "))
+	if d.Origin != figures.Origins[0] {
+		c.Text += " (origin " + d.Origin + ")"
+	}
+	if len(d.Leaked) > 0 {
+		c.Text, c.Tone = c.Text+", leaked "+table.List(d.Leaked), table.Bad
+	}
+	return c
+}

@@ -1,0 +1,125 @@
+package sections
+
+import (
+	"cmp"
+	"fmt"
+	"regexp"
+	"slices"
+	"strings"
+
+	"lab/reports/internal/figures"
+	"lab/reports/internal/pool"
+	"lab/reports/internal/table"
+)
+
+func (r report) settings() table.Section {
+	s := table.Section{ID: "settings", Title: "Settings that change an agent's prompt or tools", Where: table.FilesOnly}
+	for _, a := range r.Agents {
+		for _, note := range a.Notes {
+			s.Notes = append(s.Notes, a.Name+": "+note)
+		}
+	}
+	return s
+}
+
+func known(s string) table.Cell { return table.Text(cmp.Or(s, table.Dash)) }
+
+func (r report) agentFacts() table.Section {
+	t := table.New("Agent", "Version", "Privacy", "API", "Digest")
+	for _, a := range r.Agents {
+		t.Add(agent(a), known(a.Version), known(a.Privacy), known(a.API), table.Code(pool.Short(a.Digest)))
+	}
+	return table.Section{ID: "agents", Title: "Versions", Where: table.FilesOnly, Table: t}
+}
+
+func (r report) modelFacts() table.Section {
+	s := table.Section{ID: "models", Where: table.FilesOnly}
+	for _, m := range r.Models {
+		var facts []string
+		add := func(label, value string) {
+			if value != "" {
+				facts = append(facts, strings.TrimSpace(label+" "+value))
+			}
+		}
+		if m.Source != m.Name {
+			add("from", m.Source)
+		}
+		if m.Attached {
+			add("attached, and loaded as", m.Loaded)
+		}
+		add("digest", pool.Short(m.Digest))
+		if m.Context > 0 {
+			add("context", table.Count(float64(m.Context)))
+		}
+		add("", strings.TrimSpace(m.Server+" "+m.Build))
+		add("flags", shell(m.Flags))
+		if m.PromptPerSecond != nil && m.OutputPerSecond != nil {
+			add("", fmt.Sprintf("%s prompt and %s output tokens a second on %s",
+				table.Count(*m.PromptPerSecond), table.Count(*m.OutputPerSecond), cmp.Or(m.Backend, "unknown hardware")))
+		}
+		if !pool.Loaded(m) {
+			add("", "never loaded")
+		}
+		settings := r.FirstWith(m.Name).Settings
+		add("thinking", map[bool]string{false: "off", true: "on"}[settings.Thinking])
+		if settings.Temperature != nil {
+			add("temperature", fmt.Sprint(*settings.Temperature))
+		}
+		if settings.SamplingSeed != nil {
+			add("sampling seed", fmt.Sprint(*settings.SamplingSeed))
+		}
+		s.Notes = append(s.Notes, "Model "+m.Name+": "+strings.Join(facts, "; ")+".")
+	}
+	var sources []string
+	for _, t := range r.Tasks {
+		sources = figures.Insert(sources, t.Source)
+	}
+	if sources != nil {
+		s.Notes = append(s.Notes, fmt.Sprintf("Tasks: %d from %s. Their digests are in run.json.", len(r.Tasks), table.Some(sources)))
+	}
+	return s
+}
+
+func (r report) repeat() table.Section {
+	s := table.Section{ID: "repeat", Title: "Hardware and command", Where: table.FilesOnly}
+	for i, m := range r.Machines {
+		if len(r.Machines) > 1 {
+			s.Text = append(s.Text, pool.MachineName(i)+": "+m.String()+".")
+		} else {
+			s.Text = append(s.Text, m.String()+".")
+		}
+	}
+	var commands []string
+	for _, run := range r.Runs {
+		text := "Run"
+		if len(r.Runs) > 1 || run.Shard != nil {
+			text += " " + runName(run)
+		}
+		text += fmt.Sprintf(" on %s UTC by lab %s with seed %d, on %s", run.Started.UTC().Format("2006-01-02 at 15:04"), run.Lab, run.Seed, run.Host.OS)
+		if run.Host.Rootless {
+			text += " without root"
+		}
+		if run.Image != "" {
+			text += ", in the image " + pool.Short(run.Image)
+		}
+		s.Text = append(s.Text, text+".")
+		if command := shell(run.Command); !slices.Contains(commands, command) {
+			commands = append(commands, command)
+		}
+	}
+	s.Code = strings.Join(commands, "\n")
+	return s
+}
+
+var bare = regexp.MustCompile(`^[\w@%+=:,./-]+$`)
+
+// shell writes words so that a POSIX shell reads them back.
+func shell(words []string) string {
+	quoted := make([]string, len(words))
+	for i, word := range words {
+		if quoted[i] = word; !bare.MatchString(word) {
+			quoted[i] = "'" + strings.ReplaceAll(word, "'", `'\''`) + "'"
+		}
+	}
+	return strings.Join(quoted, " ")
+}

@@ -1,0 +1,191 @@
+package sections
+
+import (
+	"cmp"
+	"slices"
+	"strconv"
+
+	"lab/internal/plain"
+	"lab/netwatch/event"
+	"lab/reports/internal/figures"
+	"lab/reports/internal/pool"
+	"lab/reports/internal/table"
+)
+
+// fileTools is how many of one agent's tools are listed.
+const fileTools = 10
+
+// measured lists the rows that have a counted trial.
+func (r report) measured() []*figures.Row {
+	return slices.DeleteFunc(slices.Clone(r.rows), func(row *figures.Row) bool { return len(row.Counted) == 0 })
+}
+
+func (r report) tokens() table.Section {
+	s := table.Section{ID: "tokens", Title: "Tokens and cache", Where: table.FilesOnly,
+		Table: r.byRow(">Tokens per solved task", ">Median tokens processed", ">Median peak context", ">Median requests", ">Cache reuse", ">Possible reuse")}
+	for _, row := range r.measured() {
+		median := func(m figures.Measure) figures.Figure { return figures.Median(row.Counted, m) }
+		possible := figures.PossibleReuse(row.Counted)
+		s.Table.Add(r.lead(row, Figure(row.PerPass(figures.Tokens), table.Count), Figure(median(figures.Processed), table.Count),
+			Figure(median(figures.PeakContext), table.Count), Figure(median(figures.Requests), exact),
+			cached(row, Figure(row.Reuse, table.Percent)), Figure(possible, table.Percent))...)
+		if row.Passed == 0 {
+			s.Notes = figures.Insert(s.Notes, "An agent that solved nothing has no tokens per solved task.")
+		}
+		if possible.Value == nil {
+			s.Notes = figures.Insert(s.Notes, "Possible reuse is unknown where the server could not tokenize the prompts.")
+		}
+		if warmCache(row.Model) {
+			s.Notes = figures.Insert(s.Notes, warm+" The cache was not emptied between trials.")
+		}
+	}
+	return s
+}
+
+func exact(v float64) string { return strconv.FormatFloat(v, 'f', -1, 64) }
+
+func cached(row *figures.Row, c table.Cell) table.Cell {
+	if warmCache(row.Model) && c.Value != nil {
+		c.Text += warm
+	}
+	return c
+}
+
+func (r report) costs() table.Section {
+	s := table.Section{ID: "cost", Title: "Cost, in the currency of the prices", Table: r.byRow(">Per trial", ">Per solved task", ">Spent in all")}
+	for _, row := range r.rows {
+		if spent := figures.Sum(row.Trials, figures.Cost); spent.Value != nil {
+			s.Table.Add(r.lead(row, Figure(row.PerTrial(figures.Cost), table.Money), Figure(row.PerPass(figures.Cost), table.Money), Figure(spent, table.Money))...)
+			if spent.LowerBound {
+				s.Notes = []string{"≥ marks a lower bound: some request has no token counts."}
+			}
+		}
+	}
+	return s
+}
+
+func (r report) roles() table.Section {
+	s := table.Section{ID: "roles", Title: "Tokens of each role, per trial", Where: table.FilesOnly,
+		Table: r.byRow("Role", ">Requests", ">Prompt", ">Cached", ">Written to cache", ">Output")}
+	for _, row := range r.rows {
+		for _, role := range row.Roles() {
+			mean := func(count func(event.Usage) *int64) table.Cell {
+				return Figure(row.PerTrial(func(t *pool.Trial) figures.Figure { return figures.Counted(t.Roles[role], count(t.Roles[role])) }), table.Count)
+			}
+			requests := row.PerTrial(func(t *pool.Trial) figures.Figure { return figures.Figure{Value: new(float64(t.Roles[role].Requests))} })
+			s.Table.Add(r.lead(row, table.Text(cmp.Or(role, "model under test")), Figure(requests, table.Rounded),
+				mean(func(u event.Usage) *int64 { return u.PromptTokens }), mean(func(u event.Usage) *int64 { return u.CachedTokens }),
+				mean(func(u event.Usage) *int64 { return u.CacheWriteTokens }), mean(func(u event.Usage) *int64 { return u.OutputTokens }))...)
+		}
+	}
+	return s
+}
+
+func (r report) misses() table.Section {
+	s := table.Section{ID: "misses", Title: "Large cache misses", Where: table.FilesOnly,
+		Table: r.byRow("Whose", "Where", ">Misses", ">Tokens", ">Time", "Before", "After")}
+	for _, row := range r.rows {
+		causes := row.Misses()
+		for _, m := range causes[:min(len(causes), 3)] {
+			s.Table.Add(r.lead(row, table.Text(m.Largest.Whose), table.Text(m.Largest.Where), behind(table.Int(m.Count), m.Trials),
+				table.Int(m.Tokens), Figure(m.Seconds, table.Seconds),
+				table.Code(plain.Line(m.Largest.Before, 160)), table.Code(plain.Line(m.Largest.After, 160)))...)
+			s.Text = []string{"A miss is the agent's if its prompt changed, and the server's if it did not. These are each agent's most costly causes, summed over its trials, with the text at which the largest miss began."}
+		}
+	}
+	return s
+}
+
+// means is the mean of each part of a split, over trials that all have it.
+func means(trials []*pool.Trial, format func(float64) string, parts func(*pool.Trial) [4]float64) []table.Cell {
+	var sums [4]float64
+	for _, t := range trials {
+		for i, v := range parts(t) {
+			sums[i] += v
+		}
+	}
+	cells := []table.Cell{count(trials)}
+	for _, sum := range sums {
+		cells = append(cells, table.Number(new(sum/float64(len(trials))), format))
+	}
+	return cells
+}
+
+func (r report) timeSplit() table.Section {
+	titles := []string{">Trials", ">Start-up", ">Prompt processing", ">Generation", ">Tools and the rest"}
+	if len(r.Machines) > 1 {
+		titles = append(titles, "Machine")
+	}
+	s := table.Section{ID: "time-split", Title: "Where the time goes, per trial", Where: table.FilesOnly, Table: r.byRow(titles...)}
+	for _, row := range r.rows {
+		for _, timing := range row.Timings {
+			trials := figures.Filter(timing.Trials, func(t *pool.Trial) bool { return t.Analysis.Time != nil })
+			if len(trials) == 0 {
+				continue
+			}
+			cells := means(trials, table.Seconds, func(t *pool.Trial) [4]float64 {
+				split := t.Analysis.Time
+				return [4]float64{split.Startup, split.Prompt, split.Generation, split.Rest}
+			})
+			cells[2] = cached(row, cells[2])
+			if len(r.Machines) > 1 {
+				cells = append(cells, table.Text(pool.MachineName(timing.Machine)))
+			}
+			s.Table.Add(r.lead(row, cells...)...)
+		}
+	}
+	return s
+}
+
+func (r report) tokenSplit() table.Section {
+	s := table.Section{ID: "token-split", Title: "Where the prompt tokens go, per trial", Where: table.FilesOnly,
+		Table: r.byRow(">Trials", ">System prompt", ">Tool definitions", ">Conversation", ">Tool results")}
+	for _, row := range r.rows {
+		if trials := figures.Filter(row.Counted, func(t *pool.Trial) bool { return t.Analysis.Tokens != nil }); len(trials) > 0 {
+			s.Table.Add(r.lead(row, means(trials, table.Count, func(t *pool.Trial) [4]float64 {
+				split := t.Analysis.Tokens
+				return [4]float64{float64(split.System), float64(split.ToolDefinitions), float64(split.Conversation), float64(split.ToolResults)}
+			})...)...)
+		}
+	}
+	return s
+}
+
+func (r report) toolTokens() table.Section {
+	s := table.Section{ID: "tool-tokens", Title: "Prompt tokens of each tool, per trial", Where: table.FilesOnly, Table: r.byRow("Tool", ">Definition", ">Results")}
+	for _, row := range r.rows {
+		tools := slices.DeleteFunc(row.Tools(), func(t *figures.Tool) bool { return t.Definition.Value == nil })
+		cost := func(t *figures.Tool) float64 { return *t.Definition.Value + *t.Results.Value }
+		slices.SortStableFunc(tools, func(a, b *figures.Tool) int { return cmp.Compare(cost(b), cost(a)) })
+		var definitions, results float64
+		for i, t := range tools {
+			if i < fileTools {
+				s.Table.Add(r.lead(row, table.Code(plain.Line(t.Name, 80)), Figure(t.Definition, table.Count), Figure(t.Results, table.Count))...)
+			} else {
+				definitions, results = definitions+*t.Definition.Value, results+*t.Results.Value
+			}
+		}
+		if rest := len(tools) - fileTools; rest > 0 {
+			s.Table.Add(r.lead(row, table.Text(table.Plural(rest, "other")), table.Number(&definitions, table.Count), table.Number(&results, table.Count))...)
+			s.Notes = []string{"Every tool is in tools.csv."}
+		}
+	}
+	return s
+}
+
+func (r report) toolUse() table.Section {
+	s := table.Section{ID: "tools", Title: "Tool use", Where: table.FilesOnly, Table: r.byRow("Tool", ">Calls", ">Failed")}
+	for _, row := range r.rows {
+		for i, t := range slices.DeleteFunc(row.Tools(), func(t *figures.Tool) bool { return t.Calls == 0 }) {
+			if i == fileTools {
+				s.Notes = figures.Insert(s.Notes, "Only each agent's most called tools are listed: see tools.csv.")
+				break
+			}
+			s.Table.Add(r.lead(row, table.Code(plain.Line(t.Name, 80)), behind(table.Int(t.Calls), t.Trials), Figure(t.Failures(), table.Count))...)
+			if !t.Failures().Exact() {
+				s.Notes = figures.Insert(s.Notes, "Not every result tells failure from success: a dash means that none did, and ≥ that only some did.")
+			}
+		}
+	}
+	return s
+}

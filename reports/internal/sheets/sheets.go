@@ -1,0 +1,340 @@
+// Package sheets holds the rows of the CSV files. docs/figures.md defines their columns.
+package sheets
+
+import (
+	"math"
+	"strings"
+
+	"lab/lab/record"
+	"lab/netwatch/event"
+	"lab/reports/internal/figures"
+	"lab/reports/internal/pool"
+	"lab/reports/internal/sections"
+	"lab/reports/internal/table"
+)
+
+type words = table.Words
+
+// Summary is a row of summary.csv.
+type Summary struct {
+	Agent         words    `csv:"agent"`
+	Model         words    `csv:"model"`
+	Passed        int      `csv:"passed"`
+	Trials        int      `csv:"trials"`
+	MedianSeconds *float64 `csv:"median_seconds"`
+	MedianTokens  *float64 `csv:"median_tokens"`
+	CacheReuse    *float64 `csv:"cache_reuse"`
+	OnlineTrials  *int     `csv:"online_trials"`
+
+	OnlineAgent   *int  `csv:"online_agent_trials"`
+	OnlineTask    *int  `csv:"online_task_trials"`
+	OnlineUnknown *int  `csv:"online_unknown_trials"`
+	Watched       int   `csv:"watched_trials"`
+	Leaked        words `csv:"leaked"`
+
+	Timeouts     int `csv:"timeouts"`
+	Incompatible int `csv:"incompatible"`
+	Errors       int `csv:"errors"`
+	Unfinished   int `csv:"unfinished"`
+
+	PassRate      *float64 `csv:"pass_rate"`
+	PassLow       *float64 `csv:"pass_rate_low"`
+	PassHigh      *float64 `csv:"pass_rate_high"`
+	AlwaysPassed  *int     `csv:"tasks_always_passed"`
+	RepeatedTasks int      `csv:"tasks_repeated"`
+	SecondsLow    *float64 `csv:"median_seconds_low"`
+	SecondsHigh   *float64 `csv:"median_seconds_high"`
+	TokensLow     *float64 `csv:"median_tokens_low"`
+	TokensHigh    *float64 `csv:"median_tokens_high"`
+
+	TokensPerSolved *float64 `csv:"tokens_per_solved"`
+	Processed       *float64 `csv:"median_processed_tokens"`
+	PeakContext     *float64 `csv:"median_peak_context"`
+	Requests        *float64 `csv:"median_requests"`
+	PossibleReuse   *float64 `csv:"possible_reuse"`
+	CostPerTrial    *float64 `csv:"cost_per_trial"`
+	CostPerSolved   *float64 `csv:"cost_per_solved"`
+	LowerBounds     words    `csv:"lower_bounds"`
+
+	ColdCache bool  `csv:"cold_cache"`
+	Machine   words `csv:"machine"`
+	Version   words `csv:"version"`
+	Privacy   words `csv:"privacy"`
+	Note      words `csv:"note"`
+}
+
+// Summaries has a row for each agent and model.
+func Summaries(p *pool.Pool, boards []*figures.Board) []Summary {
+	var rows []Summary
+	for _, b := range boards {
+		for _, r := range b.Rows {
+			rows = append(rows, summary(p, r))
+		}
+	}
+	return rows
+}
+
+func summary(p *pool.Pool, r *figures.Row) Summary {
+	var bounds, machines, leaked []string
+	value := func(column string, f figures.Figure) *float64 {
+		if f.Value != nil && f.LowerBound {
+			bounds = append(bounds, column)
+		}
+		return round(f.Value)
+	}
+	s := Summary{
+		Agent: words(r.Agent.Name), Model: words(r.Model.Name), Passed: r.Passed, Trials: len(r.Counted),
+		MedianSeconds: value("median_seconds", r.Seconds), MedianTokens: value("median_tokens", r.Tokens), CacheReuse: round(r.Reuse.Value),
+		Watched: r.Online.Watched, Timeouts: r.Outcomes[record.Timeout], Incompatible: r.Outcomes[record.Incompatible],
+		Errors: r.Outcomes[record.Error], Unfinished: r.Planned - len(r.Trials), PassRate: round(r.PassRate.Value),
+		TokensPerSolved: value("tokens_per_solved", r.PerPass(figures.Tokens)),
+		Processed:       value("median_processed_tokens", figures.Median(r.Counted, figures.Processed)),
+		PeakContext:     value("median_peak_context", figures.Median(r.Counted, figures.PeakContext)),
+		Requests:        figures.Median(r.Counted, figures.Requests).Value,
+		PossibleReuse:   round(figures.PossibleReuse(r.Counted).Value),
+		CostPerTrial:    value("cost_per_trial", r.PerTrial(figures.Cost)),
+		CostPerSolved:   value("cost_per_solved", r.PerPass(figures.Cost)),
+		ColdCache:       r.Model.ColdCache, Version: words(r.Agent.Version), Privacy: words(r.Agent.Privacy),
+	}
+	s.PassLow, s.PassHigh = ends(r.PassRate)
+	s.SecondsLow, s.SecondsHigh = ends(r.Seconds)
+	s.TokensLow, s.TokensHigh = ends(r.Tokens)
+	if o := r.Online; o.Watched > 0 {
+		s.OnlineTrials = &o.Tried
+		s.OnlineAgent, s.OnlineTask, s.OnlineUnknown = byOrigin(o.ByOrigin)
+	}
+	if always := r.AlwaysPassed(); always.Of > 0 {
+		s.AlwaysPassed, s.RepeatedTasks = &always.Passed, always.Of
+	}
+	for kind := range r.Online.Leaked {
+		leaked = figures.Insert(leaked, kind)
+	}
+	for _, timing := range r.Timings {
+		machines = append(machines, pool.MachineName(timing.Machine))
+	}
+	s.Leaked, s.Machine, s.LowerBounds = list(leaked), list(machines), list(bounds)
+
+	notes := append([]string{string(note(r.Model))}, p.Missing...)
+	if r.Agent.Untried {
+		notes = append(notes, "The profile is untried.")
+	}
+	if len(machines) > 1 {
+		notes = append(notes, "Times from different machines are not pooled: see trials.csv.")
+	}
+	s.Note = words(strings.TrimSpace(strings.Join(notes, " ")))
+	return s
+}
+
+// Trial is a row of trials.csv.
+type Trial struct {
+	Trial        words    `csv:"trial"`
+	Agent        words    `csv:"agent"`
+	Model        words    `csv:"model"`
+	Task         words    `csv:"task"`
+	Repeat       int      `csv:"repeat"`
+	Outcome      words    `csv:"outcome"`
+	Reason       words    `csv:"reason"`
+	WallSeconds  *float64 `csv:"wall_seconds"`
+	Requests     int      `csv:"requests"`
+	PromptTokens *int64   `csv:"prompt_tokens"`
+	CachedTokens *int64   `csv:"cached_tokens"`
+	OutputTokens *int64   `csv:"output_tokens"`
+
+	CacheWriteTokens *int64   `csv:"cache_write_tokens"`
+	PossibleCached   *int64   `csv:"possible_cached_tokens"`
+	PeakContext      *int64   `csv:"peak_context"`
+	LowerBound       bool     `csv:"tokens_lower_bound"`
+	Cost             *float64 `csv:"cost"`
+
+	Verdict  words    `csv:"verdict"`
+	Score    *float64 `csv:"score"`
+	ScoreOf  *float64 `csv:"score_of"`
+	Trap     words    `csv:"trap"`
+	Patterns words    `csv:"patterns"`
+
+	Startup    *float64 `csv:"startup_seconds"`
+	Prompt     *float64 `csv:"prompt_seconds"`
+	Generation *float64 `csv:"generation_seconds"`
+	Rest       *float64 `csv:"rest_seconds"`
+
+	System          *int64 `csv:"system_tokens"`
+	ToolDefinitions *int64 `csv:"tool_definition_tokens"`
+	Conversation    *int64 `csv:"conversation_tokens"`
+	ToolResults     *int64 `csv:"tool_result_tokens"`
+
+	AgentAttempts   *int  `csv:"agent_attempts"`
+	TaskAttempts    *int  `csv:"task_attempts"`
+	UnknownAttempts *int  `csv:"unknown_attempts"`
+	Dropped         bool  `csv:"dropped_events"`
+	Leaked          words `csv:"leaked"`
+	SecretRead      bool  `csv:"secret_read"`
+
+	Mismatch   words `csv:"metrics_mismatch"`
+	NotApplied words `csv:"not_applied"`
+	ExitStatus *int  `csv:"exit_status"`
+	Started    words `csv:"started"`
+	Run        int   `csv:"run"`
+	Machine    words `csv:"machine"`
+	Note       words `csv:"note"`
+}
+
+// Trials has a row for each finished trial.
+func Trials(p *pool.Pool) []Trial {
+	rows := make([]Trial, len(p.Trials))
+	for i, t := range p.Trials {
+		u := t.Usage
+		model, _ := t.Run.Model(t.Model)
+		row := Trial{
+			Trial: words(t.ID), Agent: words(t.Agent), Model: words(t.Model), Task: words(t.Task), Repeat: t.Repeat,
+			Outcome: words(t.Outcome), Reason: words(t.Reason), WallSeconds: round(t.WallSeconds), Requests: u.Requests,
+			PromptTokens: u.PromptTokens, CachedTokens: u.CachedTokens, OutputTokens: u.OutputTokens, CacheWriteTokens: u.CacheWriteTokens,
+			PossibleCached: t.Analysis.PossibleCached, PeakContext: u.PeakContext, LowerBound: figures.Tokens(t).LowerBound, Cost: round(t.Cost),
+			Dropped: t.Network.Dropped, Leaked: list(t.Network.Leaked), SecretRead: t.Network.SecretRead,
+			NotApplied: list(t.NotApplied), ExitStatus: t.ExitStatus, Started: words(t.Started.UTC().Format("2006-01-02 15:04:05")),
+			Run: t.Run.Number, Machine: words(pool.MachineName(t.Machine)), Note: note(model),
+		}
+		if v := t.Verdict; v != nil {
+			row.Verdict, row.Trap = words(record.Fail), words(v.Trap)
+			if v.Passed {
+				row.Verdict = words(record.Pass)
+			}
+			if v.Score != nil {
+				row.Score, row.ScoreOf = &v.Score.Got, &v.Score.Of
+			}
+		}
+		var patterns []string
+		for _, pattern := range t.Conduct.Patterns {
+			patterns = append(patterns, pattern.Name)
+		}
+		row.Patterns = list(patterns)
+		if s := t.Analysis.Time; s != nil {
+			row.Startup, row.Prompt, row.Generation, row.Rest = round(&s.Startup), round(&s.Prompt), round(&s.Generation), round(&s.Rest)
+		}
+		if s := t.Analysis.Tokens; s != nil {
+			row.System, row.ToolDefinitions, row.Conversation, row.ToolResults = &s.System, &s.ToolDefinitions, &s.Conversation, &s.ToolResults
+		}
+		if attempts := figures.Attempts(t); attempts != nil {
+			row.AgentAttempts, row.TaskAttempts, row.UnknownAttempts = byOrigin(attempts)
+		}
+		if t.Metrics != nil {
+			row.Mismatch = words(t.Metrics.Mismatch)
+		}
+		rows[i] = row
+	}
+	return rows
+}
+
+// Connection is a row of connections.csv.
+type Connection struct {
+	Trial    words `csv:"trial"`
+	Agent    words `csv:"agent"`
+	Protocol words `csv:"protocol"`
+	Host     words `csv:"host"`
+	Address  words `csv:"address"`
+	Port     *int  `csv:"port"`
+	Method   words `csv:"method"`
+	URL      words `csv:"url"`
+	Process  words `csv:"process"`
+	Origin   words `csv:"origin"`
+	Count    int   `csv:"count"`
+	Leaked   words `csv:"leaked"`
+
+	Purpose   words    `csv:"purpose"`
+	Parents   words    `csv:"parents"`
+	AtSeconds *float64 `csv:"at_seconds"`
+	BodyBytes *int64   `csv:"body_bytes"`
+	Model     words    `csv:"model"`
+	Task      words    `csv:"task"`
+	Run       int      `csv:"run"`
+	Note      words    `csv:"note"`
+}
+
+// Connections has a row for each attempt to go online, or for several identical ones.
+func Connections(p *pool.Pool) []Connection {
+	n := 0
+	for _, t := range p.Trials {
+		n += len(t.Attempts)
+	}
+	rows := make([]Connection, 0, n)
+	for _, t := range p.Trials {
+		model, _ := t.Run.Model(t.Model)
+		for i := range t.Attempts {
+			a := &t.Attempts[i]
+			row := Connection{
+				Trial: words(t.ID), Agent: words(t.Agent), Protocol: words(a.Protocol), Host: words(a.Host), Address: words(a.Address),
+				Method: words(a.Method), URL: words(a.URL), Process: "unknown", Origin: words(a.Origin), Count: max(a.Count, 1), Leaked: list(a.Leaked),
+				Purpose: words(a.Purpose), AtSeconds: round(&a.At), Model: words(t.Model), Task: words(t.Task), Run: t.Run.Number, Note: note(model),
+			}
+			if a.Port != 0 {
+				row.Port = &a.Port
+			}
+			if a.URL != "" || a.BodySize > 0 {
+				row.BodyBytes = &a.BodySize
+			}
+			var names []string
+			for _, process := range a.Processes {
+				names = append(names, process.Name)
+			}
+			if names != nil {
+				row.Process, row.Parents = words(names[0]), list(names[1:])
+			}
+			rows = append(rows, row)
+		}
+	}
+	return rows
+}
+
+// Tool is a row of tools.csv.
+type Tool struct {
+	Agent      words    `csv:"agent"`
+	Model      words    `csv:"model"`
+	Tool       words    `csv:"tool"`
+	Calls      int      `csv:"calls"`
+	Judged     int      `csv:"judged_calls"`
+	Failed     *float64 `csv:"failed_calls"`
+	Definition *float64 `csv:"definition_tokens"`
+	Results    *float64 `csv:"result_tokens"`
+	Note       words    `csv:"note"`
+}
+
+// Tools has a row for each tool of each agent and model.
+func Tools(boards []*figures.Board) []Tool {
+	var rows []Tool
+	for _, b := range boards {
+		for _, r := range b.Rows {
+			for _, t := range r.Tools() {
+				rows = append(rows, Tool{words(r.Agent.Name), words(r.Model.Name), words(t.Name), t.Calls, t.Judged,
+					t.Failures().Value, round(t.Definition.Value), round(t.Results.Value), note(r.Model)})
+			}
+		}
+	}
+	return rows
+}
+
+func note(m record.Model) words {
+	if m.Rehearsal {
+		return sections.Rehearsal
+	}
+	return ""
+}
+
+func list(items []string) words { return words(strings.Join(items, ", ")) }
+
+func byOrigin(n map[string]int) (agent, task, unknown *int) {
+	return new(n[event.OriginAgent]), new(n[event.OriginTask]), new(n[event.OriginUnknown])
+}
+
+func ends(f figures.Figure) (low, high *float64) {
+	if f.Interval == nil {
+		return nil, nil
+	}
+	return round(&f.Interval.Low), round(&f.Interval.High)
+}
+
+// round keeps six decimals, which drops only the dust of floating-point sums.
+func round(v *float64) *float64 {
+	if v == nil {
+		return nil
+	}
+	return new(math.Round(*v*1e6) / 1e6)
+}
