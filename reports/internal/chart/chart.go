@@ -90,7 +90,7 @@ const Height = 340
 // SVG draws the plot. If link is not nil, each point leads where it says.
 func (p Plot) SVG(width float64, link func(*figures.Row) string) string {
 	var c canvas
-	c.printf(`<svg class="plot" role="group" aria-label="%s" width="%.0f" height="%d" viewBox="0 0 %[2].0f %[3]d">`, escape(p.Title), width, Height)
+	c.printf(`<svg class="plot" role="group" aria-label="%s" width="%.0f" height="%d" viewBox="0 0 %.0[2]f %[3]d">`, escape(p.Title), width, Height)
 	c.text("title", "start", 0, 14, p.Title)
 	frame := box{42, 54, width - 20, Height - 62}
 	for quarter := range 5 {
