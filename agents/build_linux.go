@@ -167,7 +167,9 @@ func (b *builder) online(ctx context.Context, what, script string, args ...strin
 
 // offline runs a shell script in the install's folder, with only loopback.
 func (b *builder) offline(ctx context.Context, what, script string, args ...string) error {
-	return b.run(ctx, what, b.spec(installDir, script, args))
+	spec := b.spec(installDir, script, args)
+	spec.Env = []string{"npm_config_offline=true"} // or npm retries for minutes
+	return b.run(ctx, what, spec)
 }
 
 func (b *builder) spec(dir, script string, args []string) sandbox.Spec {

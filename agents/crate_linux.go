@@ -15,7 +15,7 @@ const toolchainDir = "/opt/lab/rust"
 
 // toolchain builds crates. conda-forge's C compiler links against an old C
 // library, so the program runs in older images too.
-var toolchain = []string{"rust=1.95", "gcc"}
+var toolchain = []string{"rust=1.95", "gcc", "binutils"}
 
 // fetchCrate downloads a crate and the dependencies of its lock file.
 func (b *builder) fetchCrate(ctx context.Context) (func(context.Context) error, error) {

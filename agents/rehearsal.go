@@ -85,7 +85,7 @@ func (s *script) say(r reply, a action) {
 
 func (s *script) finish(r rehearsal) (*meter.Script, error) {
 	s.say(r.Finish, action{})
-	return &meter.Script{Steps: s.steps, Final: r.Final}, s.err
+	return &meter.Script{Steps: s.steps, Final: r.Final, Ends: r.Finish != reply{} || r.editsOnly() && len(s.steps) > 0}, s.err
 }
 
 func (s *script) shell(r rehearsal, command string) {

@@ -170,6 +170,15 @@ var functions = template.FuncMap{
 	"json":    jsonText, // a JSON string is also a TOML and a YAML one
 	"shell":   shellWord,
 	"oneline": func(s string) string { return strings.Join(strings.Fields(s), " ") },
+	"lines":   wholeLines,
+}
+
+// wholeLines ends s with a newline, unless it is empty.
+func wholeLines(s string) string {
+	if s == "" {
+		return s
+	}
+	return strings.TrimSuffix(s, "\n") + "\n"
 }
 
 func jsonText(v any) (string, error) {
