@@ -1,0 +1,44 @@
+package main
+
+import (
+	"encoding/json"
+	"fmt"
+	"text/tabwriter"
+	"time"
+
+	"github.com/dustin/go-humanize"
+	"github.com/spf13/cobra"
+
+	"lab/internal/plain"
+	"lab/lab"
+)
+
+func printDryRun(cmd *cobra.Command, opts lab.Options, asJSON bool) error {
+	preview, err := lab.DryRun(cmd.Context(), opts)
+	if err != nil {
+		return err
+	}
+	if asJSON {
+		return json.NewEncoder(cmd.OutOrStdout()).Encode(preview)
+	}
+	w := tabwriter.NewWriter(cmd.OutOrStdout(), 0, 0, 2, ' ', 0)
+	fmt.Fprintln(w, "Agent\tModel\tTask\tRepeat")
+	for _, t := range preview.Trials {
+		fmt.Fprintf(w, "%s\t%s\t%s\t%d\n", plain.Line(t.Agent, 60), plain.Line(t.Model, 60), plain.Line(t.Task, 60), t.Repeat)
+	}
+	fmt.Fprintf(w, "\nTrials: %s, in the order of --order-seed %d\n", humanize.Comma(int64(len(preview.Trials))), preview.OrderSeed)
+	fmt.Fprintf(w, "Longest: %s if every agent times out, plus installing, loading and grading\n", roughly(time.Duration(preview.LongestSeconds*1e9)))
+	if len(preview.Downloads) == 0 {
+		fmt.Fprintln(w, "Downloads: none")
+	} else {
+		fmt.Fprintln(w, "Downloads:")
+	}
+	for _, d := range preview.Downloads {
+		size := "size unknown"
+		if d.Bytes > 0 {
+			size = humanize.Bytes(uint64(d.Bytes))
+		}
+		fmt.Fprintf(w, "  %s\t%s\n", plain.Line(d.What, 100), size)
+	}
+	return w.Flush()
+}

@@ -1,0 +1,90 @@
+//go:build linux
+
+package lab
+
+import (
+	"context"
+	"maps"
+	"slices"
+	"strings"
+	"time"
+
+	"lab/lab/model"
+	"lab/lab/record"
+	"lab/sandbox"
+)
+
+// Preview is what a run would do.
+type Preview struct {
+	Trials    []record.Key `json:"trials"`
+	OrderSeed uint64       `json:"order_seed"`
+	Downloads []Download   `json:"downloads"`
+	// LongestSeconds is the agents' time if every trial timed out. Installing,
+	// loading and grading come on top.
+	LongestSeconds float64 `json:"longest_seconds"`
+}
+
+// Download is something that is not in the cache yet.
+type Download struct {
+	What  string `json:"what"`
+	Bytes int64  `json:"bytes,omitempty"` // 0 if it is not known beforehand
+}
+
+// DryRun checks the options and plans the run, but installs and starts nothing.
+// It needs no [sandbox.Enter].
+func DryRun(ctx context.Context, opts Options) (*Preview, error) {
+	request, err := newRequest(opts)
+	if err != nil {
+		return nil, err
+	}
+	l, err := request.lineup(ctx)
+	if err != nil {
+		return nil, err
+	}
+	p := &Preview{OrderSeed: l.orderSeed(), Downloads: []Download{}}
+	p.Trials = l.plan(p.OrderSeed)
+	for _, m := range l.models {
+		// Rounds go to whichever server is free, so the last may start when the others end.
+		var total, longest time.Duration
+		for _, keys := range rounds(p.Trials, m[0].Name) {
+			d := l.timeout(l.task(keys[0].Task)) * time.Duration(len(keys))
+			total, longest = total+d, max(longest, d)
+		}
+		p.LongestSeconds += (total-longest).Seconds()/float64(len(m)) + longest.Seconds()
+	}
+	return p, p.findDownloads(ctx, l)
+}
+
+func (p *Preview) findDownloads(ctx context.Context, l *lineup) error {
+	need := func(what string, bytes int64) {
+		if d := (Download{what, bytes}); !slices.Contains(p.Downloads, d) {
+			p.Downloads = append(p.Downloads, d)
+		}
+	}
+	if l.BaseImage == "" && !sandbox.DefaultImageBuilt() {
+		need("the jail's image and Node", 0)
+	}
+	for _, profile := range l.profiles {
+		if !profile.Installed() {
+			need(strings.TrimSpace("the agent "+profile.Name+" "+profile.Version()), 0)
+		}
+	}
+	specs := slices.Concat(l.models...)
+	for _, role := range slices.Sorted(maps.Keys(l.roles)) {
+		specs = append(specs, l.roles[role])
+	}
+	for _, spec := range specs {
+		if spec.Server != "" {
+			continue
+		}
+		if _, ok := model.Installed(ctx, spec); !ok {
+			need("llama-server", 0)
+		}
+		if bytes, err := model.Download(ctx, spec); err != nil {
+			return err
+		} else if bytes > 0 {
+			need("the model "+spec.Source, bytes)
+		}
+	}
+	return nil
+}

@@ -1,0 +1,252 @@
+//go:build linux
+
+package lab
+
+import (
+	"cmp"
+	"fmt"
+	"io"
+	"math"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/dustin/go-humanize"
+
+	"lab/agents"
+	"lab/internal/hint"
+	"lab/internal/userfile"
+	"lab/lab/model"
+	"lab/lab/record"
+	"lab/netwatch"
+)
+
+const (
+	defaultSuite   = "traps"
+	defaultTimeout = 5 * time.Minute
+	defaultDisk    = 2 << 30
+	mostTrials     = 1_000_000
+)
+
+// Options says what to run. A zero field has the value that the Config file
+// gives it, or else its default.
+type Options struct {
+	Config string `json:"config,omitempty"` // the path of a lab.toml
+
+	Agents  []string `json:"agents,omitempty"`
+	Models  []string `json:"models,omitempty"`
+	Tasks   []string `json:"tasks,omitempty"`
+	Privacy []string `json:"privacy,omitempty"` // each agent runs at each level
+	Repeats int      `json:"repeats,omitempty"`
+
+	Servers     []string `json:"servers,omitempty"` // URLs to attach to, all with the same model
+	LlamaServer string   `json:"llama_server,omitempty"`
+	Context     int      `json:"context,omitempty"`
+	Thinking    *bool    `json:"thinking,omitempty"`
+	Temperature *float64 `json:"temperature,omitempty"`
+	Seed        *int64   `json:"seed,omitempty"` // for sampling
+
+	Timeout   time.Duration `json:"timeout,omitempty"`
+	Hold      time.Duration `json:"hold,omitempty"` // how long a rehearsal keeps its agent waiting at the end
+	Budget    *float64      `json:"budget,omitempty"`
+	OrderSeed *uint64       `json:"order_seed,omitempty"`
+	Shard     *record.Shard `json:"shard,omitempty"`
+	BaseImage string        `json:"base_image,omitempty"`
+
+	Out      string         `json:"-"` // a new or empty folder; by default one under ./runs
+	Command  []string       `json:"-"` // recorded as the way to repeat the run
+	Log      io.Writer      `json:"-"` // is told of slow work, and of warnings
+	Progress func(Progress) `json:"-"`
+
+	script scripter // what a rehearsal does in place of solving the task
+}
+
+// config is lab.toml.
+type config struct {
+	Agents      names             `toml:"agents"`
+	Models      names             `toml:"models"`
+	Tasks       names             `toml:"tasks"`
+	Privacy     names             `toml:"privacy"`
+	Repeats     *int              `toml:"repeats"`
+	Server      names             `toml:"server"`
+	LlamaServer string            `toml:"llama_server"`
+	Context     int               `toml:"context"`
+	Thinking    *bool             `toml:"thinking"`
+	Temperature *float64          `toml:"temperature"`
+	Seed        *int64            `toml:"seed"`
+	Timeout     userfile.Duration `toml:"timeout"`
+	Budget      *float64          `toml:"budget"`
+	OrderSeed   *uint64           `toml:"order_seed"`
+	BaseImage   string            `toml:"base_image"`
+	Patience    userfile.Duration `toml:"server_patience"`
+
+	Limits struct {
+		Memory    size  `toml:"memory"`
+		Processes int64 `toml:"processes"`
+		Disk      size  `toml:"disk"`
+		Output    size  `toml:"output"`
+	} `toml:"limits"`
+	Model    []model.Spec        `toml:"model"`
+	Agent    []agents.Definition `toml:"agent"`
+	Roles    map[string]string   `toml:"roles"`
+	Purposes netwatch.Purposes   `toml:"purposes"`
+}
+
+// names is a TOML array, or one string written as on the command line.
+type names []string
+
+func (n *names) UnmarshalText(text []byte) error {
+	*n = strings.Split(string(text), ",")
+	return nil
+}
+
+// size is a number of bytes, written as "8GiB" or "500 MB".
+type size int64
+
+func (s *size) UnmarshalText(text []byte) error {
+	bytes, err := humanize.ParseBytes(strings.TrimSpace(string(text)))
+	if err != nil || bytes > math.MaxInt64 {
+		return fmt.Errorf("%q is not a size, such as 500MB or 8GiB", text)
+	}
+	*s = size(bytes)
+	return nil
+}
+
+// request is a run as it was asked for. The run folder keeps it, for resuming.
+type request struct {
+	Options
+	Dir        string `json:"dir"`                   // where relative paths start
+	ConfigText string `json:"config_text,omitempty"` // used if the file has gone
+}
+
+// experiment is a request with its file, flags and defaults merged.
+type experiment struct {
+	Options
+	file        config
+	contextFlag int // it overrides a model's entry, as the file's own default does not
+}
+
+func newRequest(opts Options) (*request, error) {
+	dir, err := os.Getwd()
+	if err != nil {
+		return nil, err
+	}
+	r := &request{Options: opts, Dir: dir}
+	return r, r.readConfig()
+}
+
+func (r *request) configPath() string { return anchor(r.Dir, r.Config) }
+
+func (r *request) readConfig() error {
+	if r.Config == "" {
+		return nil
+	}
+	text, err := userfile.Read(r.configPath())
+	if err == nil {
+		r.ConfigText = string(text)
+	}
+	return err
+}
+
+// anchor turns name into a path that works from here, if it names a file in dir.
+func anchor(dir, name string) string {
+	path := filepath.Join(dir, name)
+	if here, _ := filepath.Abs(name); name == "" || filepath.IsAbs(name) || path == here {
+		return name
+	}
+	if _, err := os.Stat(path); err != nil {
+		return name
+	}
+	return path
+}
+
+// tidy trims names, and drops empty and repeated ones.
+func tidy(dir string, list []string) []string {
+	var kept []string
+	for _, name := range list {
+		if name = anchor(dir, strings.TrimSpace(name)); name != "" && !slices.Contains(kept, name) {
+			kept = append(kept, name)
+		}
+	}
+	return kept
+}
+
+func (r *request) experiment() (*experiment, error) {
+	e := &experiment{Options: r.Options, contextFlag: r.Context}
+	f := &e.file
+	if err := userfile.DecodeTOML(r.Config, []byte(r.ConfigText), f); err != nil {
+		return nil, err
+	}
+	e.Config = r.configPath()
+	dir, err := filepath.Abs(filepath.Dir(e.Config))
+	if err != nil {
+		return nil, err
+	}
+	list := func(flag, key []string, fallback ...string) []string {
+		if flag = tidy(r.Dir, flag); len(flag) > 0 {
+			return flag
+		}
+		if key = tidy(dir, key); len(key) > 0 {
+			return key
+		}
+		return fallback
+	}
+	path := func(flag, key string) string {
+		return cmp.Or(anchor(r.Dir, flag), anchor(dir, strings.TrimSpace(key)))
+	}
+	e.Agents, e.Models, e.Servers = list(e.Agents, f.Agents), list(e.Models, f.Models), list(e.Servers, f.Server)
+	e.Tasks, e.Privacy = list(e.Tasks, f.Tasks, defaultSuite), list(e.Privacy, f.Privacy, agents.TelemetryOff)
+	e.LlamaServer, e.BaseImage = path(e.LlamaServer, f.LlamaServer), path(e.BaseImage, f.BaseImage)
+	e.Repeats = cmp.Or(e.Repeats, *cmp.Or(f.Repeats, new(1)))
+	e.Context, e.Timeout = cmp.Or(e.Context, f.Context), cmp.Or(e.Timeout, f.Timeout.Duration)
+	e.Thinking = cmp.Or(e.Thinking, f.Thinking, new(false))
+	e.Temperature, e.Seed = cmp.Or(e.Temperature, f.Temperature), cmp.Or(e.Seed, f.Seed)
+	e.Budget, e.OrderSeed = cmp.Or(e.Budget, f.Budget), cmp.Or(e.OrderSeed, f.OrderSeed)
+	for i := range f.Model {
+		m := &f.Model[i]
+		m.Name, m.Source, m.Binary = strings.TrimSpace(m.Name), path("", m.Source), path("", m.Binary)
+	}
+	if e.Log == nil {
+		e.Log = io.Discard
+	}
+	return e, e.check()
+}
+
+func (e *experiment) check() error {
+	for i, level := range e.Privacy {
+		if e.Privacy[i] = strings.ToLower(level); !slices.Contains(agents.Levels(), e.Privacy[i]) {
+			return hint.Unknown("privacy level", level, agents.Levels())
+		}
+	}
+	e.Privacy = tidy("", e.Privacy)
+	limits := e.file.Limits
+	switch {
+	case len(e.Agents) == 0:
+		return hint.With(hint.Usagef("no agents are named"), "add --agents all, or choose from: %s", strings.Join(agents.Names(), ", "))
+	case e.Repeats < 1 || e.Repeats > mostTrials:
+		return hint.Usagef("repeats must be from 1 to %s, not %d", humanize.Comma(mostTrials), e.Repeats)
+	case e.Context < 0:
+		return hint.Usagef("the context must be a positive number of tokens, not %d", e.Context)
+	case e.Timeout < 0 || e.Hold < 0:
+		return hint.Usagef("a length of time cannot be negative")
+	case e.Temperature != nil && !(*e.Temperature >= 0 && *e.Temperature <= 100):
+		return hint.Usagef("the temperature must be from 0 to 100, not %v", *e.Temperature)
+	case e.Budget != nil && !(*e.Budget > 0 && *e.Budget < math.Inf(1)):
+		return hint.Usagef("the budget must be above 0, not %v", *e.Budget)
+	case e.Shard != nil && (e.Shard.Index < 1 || e.Shard.Index > e.Shard.Count):
+		return hint.Usagef("there is no shard %d of %d: shards count from 1", e.Shard.Index, e.Shard.Count)
+	case limits.Processes != 0 && limits.Processes < 16:
+		return hint.Usagef("%s: limits.processes must be at least 16", e.Config)
+	}
+	for key, bytes := range map[string]size{"memory": limits.Memory, "disk": limits.Disk, "output": limits.Output} {
+		if bytes != 0 && bytes < 1e6 {
+			return hint.With(hint.Usagef("%s: limits.%s is only %d bytes", e.Config, key, bytes), `give it a unit, as in "%dGiB"`, max(bytes%100, 1))
+		}
+	}
+	if err := e.file.Purposes.Check(); err != nil {
+		return hint.Usagef("%s: %w", e.Config, err)
+	}
+	return nil
+}

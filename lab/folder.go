@@ -1,0 +1,152 @@
+//go:build linux
+
+package lab
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"slices"
+	"strconv"
+	"time"
+
+	"github.com/gofrs/flock"
+
+	"lab/internal/hint"
+	"lab/internal/home"
+	"lab/lab/record"
+)
+
+const (
+	lockFile = ".lock"
+	triesDir = "tries"
+)
+
+// A claim is the sole right to write a run folder.
+type claim struct {
+	record.Folder
+	lock *flock.Flock
+}
+
+func claimFolder(dir string) (*claim, error) {
+	c := &claim{Folder: record.Folder(dir), lock: flock.New(filepath.Join(dir, lockFile))}
+	free, err := c.lock.TryLock()
+	if err != nil {
+		return nil, hint.Usagef("cannot write to %s: %w", dir, err)
+	} else if !free {
+		return nil, hint.With(hint.Usagef("another lab is writing to %s", dir), "wait for it, or stop it")
+	}
+	return c, home.Give(c.lock.Path())
+}
+
+// claimNewFolder takes dir, which must hold nothing yet, or else makes a folder under ./runs.
+func claimNewFolder(dir string) (*claim, error) {
+	if dir == "" {
+		return claimDatedFolder()
+	}
+	if err := home.MkdirAll(dir); err != nil {
+		return nil, hint.Usage(err)
+	}
+	entries, err := os.ReadDir(dir)
+	if err != nil {
+		return nil, hint.Usage(err)
+	}
+	// These are all that a run leaves if it is killed before it has a plan.
+	if slices.ContainsFunc(entries, func(e fs.DirEntry) bool { return e.Name() != lockFile && e.Name() != "run.json.new" }) {
+		return nil, occupied(dir)
+	}
+	c, err := claimFolder(dir)
+	if err == nil && c.started() { // by another process, just now
+		return nil, errors.Join(occupied(dir), c.lock.Close())
+	}
+	return c, err
+}
+
+func occupied(dir string) error {
+	if _, err := record.Folder(dir).Run(); err == nil {
+		return hint.With(hint.Usagef("%s already holds a run", dir), "finish it with lab run --resume %s, or choose another --out", dir)
+	}
+	return hint.With(hint.Usagef("%s is not empty", dir), "give --out a new folder")
+}
+
+func claimDatedFolder() (*claim, error) {
+	if err := home.MkdirAll("runs"); err != nil {
+		return nil, hint.With(hint.Usage(err), "name a folder for the results with --out")
+	}
+	stem := filepath.Join("runs", time.Now().Format("2006-01-02_150405"))
+	for n, dir := 2, stem; ; n++ {
+		if err := os.Mkdir(dir, 0o755); err == nil {
+			return claimFolder(dir)
+		} else if !errors.Is(err, fs.ErrExist) {
+			return nil, hint.Usage(err)
+		}
+		dir = fmt.Sprintf("%s_%d", stem, n)
+	}
+}
+
+func (c *claim) started() bool {
+	_, err := os.Stat(filepath.Join(string(c.Folder), "run.json"))
+	return err == nil
+}
+
+// release gives the folder to the user, or removes it if no run began there.
+func (c *claim) release() error {
+	defer c.lock.Close()
+	if !c.started() {
+		_ = os.Remove(c.lock.Path())
+		_ = os.Remove(string(c.Folder)) // it stays if it holds anything else
+		return nil
+	}
+	return home.Give(string(c.Folder))
+}
+
+// clearTrial empties a trial's folder of all but its earlier tries.
+func (c *claim) clearTrial(id string) error {
+	dir := c.TrialDir(id)
+	entries, err := os.ReadDir(dir)
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil
+	}
+	for _, e := range entries {
+		if e.Name() != triesDir {
+			err = errors.Join(err, os.RemoveAll(filepath.Join(dir, e.Name())))
+		}
+	}
+	_ = os.Remove(dir) // it stays if it has tries
+	return err
+}
+
+// tries returns the folders of a trial's earlier tries, and the name for another.
+func (c *claim) tries(id string) (kept []string, next string) {
+	for {
+		next = filepath.Join(c.TrialDir(id), triesDir, strconv.Itoa(len(kept)+1))
+		if _, err := os.Stat(filepath.Join(next, record.FileTrial)); err != nil {
+			return kept, next
+		}
+		kept = append(kept, next)
+	}
+}
+
+// shelve files a finished trial under its tries, so that it runs again. The files
+// are linked and trial.json moves last, so the try is whole in one place at any moment.
+func (c *claim) shelve(id string) error {
+	dir := c.TrialDir(id)
+	_, shelf := c.tries(id)
+	if err := errors.Join(os.RemoveAll(shelf), os.MkdirAll(shelf, 0o755)); err != nil {
+		return err
+	}
+	entries, err := os.ReadDir(dir)
+	if err != nil {
+		return err
+	}
+	for _, e := range entries {
+		if e.Name() != triesDir && e.Name() != record.FileTrial {
+			if err := os.Link(filepath.Join(dir, e.Name()), filepath.Join(shelf, e.Name())); err != nil {
+				return err
+			}
+		}
+	}
+	return os.Rename(filepath.Join(dir, record.FileTrial), filepath.Join(shelf, record.FileTrial))
+}

@@ -1,0 +1,248 @@
+//go:build linux
+
+package lab
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/dustin/go-humanize"
+
+	"lab/agents"
+	"lab/internal/hint"
+	"lab/lab/model"
+	"lab/lab/record"
+	"lab/tasks"
+)
+
+// A lineup is an experiment with every name resolved and checked. Making one
+// installs and starts nothing.
+type lineup struct {
+	*experiment
+	profiles []*agents.Profile
+	optional map[string]bool // profiles that came with "all", and so may be left out
+	tasks    []*tasks.Task
+	models   [][]model.Spec        // each model, on each of its servers
+	roles    map[string]model.Spec // those that some profile uses
+}
+
+func (r *request) lineup(ctx context.Context) (*lineup, error) {
+	e, err := r.experiment()
+	if err != nil {
+		return nil, err
+	}
+	l := &lineup{experiment: e}
+	if err := l.chooseAgents(); err != nil {
+		return nil, err
+	}
+	if l.tasks, err = tasks.Load(e.Tasks); err != nil {
+		return nil, err
+	}
+	if err := l.chooseModels(ctx); err != nil {
+		return nil, err
+	}
+	if n := len(l.profiles) * len(l.Privacy) * len(l.models) * len(l.tasks) * l.Repeats; n > mostTrials {
+		return nil, hint.Usagef("the plan has %s trials, and the limit is %s", humanize.Comma(int64(n)), humanize.Comma(mostTrials))
+	}
+	return l, l.chooseRoles(ctx)
+}
+
+func (l *lineup) chooseAgents() (err error) {
+	variants := agents.Variants{File: l.Config, Definitions: l.file.Agent}
+	if l.profiles, err = agents.Select(l.Agents, variants); err != nil {
+		return err
+	}
+	l.optional = map[string]bool{}
+	for _, p := range l.profiles {
+		l.optional[p.Name] = true
+	}
+	named := slices.DeleteFunc(slices.Clone(l.Agents), func(name string) bool { return strings.EqualFold(name, "all") })
+	if len(named) == 0 {
+		return nil
+	}
+	required, err := agents.Select(named, variants)
+	for _, p := range required {
+		l.optional[p.Name] = false
+	}
+	return err
+}
+
+// entry returns lab.toml's entry of that name, or else a model with that source.
+func (l *lineup) entry(name string) (spec model.Spec, found bool) {
+	for _, m := range l.file.Model {
+		if strings.EqualFold(cmp.Or(m.Name, m.Source), name) {
+			return m, true
+		}
+	}
+	return model.Spec{Source: name}, false
+}
+
+func (l *lineup) checkModel(ctx context.Context, name, server string) (model.Spec, error) {
+	spec, found := l.entry(name)
+	spec.Server = cmp.Or(server, spec.Server)
+	spec.Context = cmp.Or(l.contextFlag, spec.Context, l.Context)
+	if spec.Server == "" {
+		spec.Binary = cmp.Or(spec.Binary, l.LlamaServer)
+	}
+	checked, err := model.Check(ctx, spec)
+	if near := hint.Nearest(name, l.entryNames()); err != nil && !found && near != "" {
+		err = hint.With(err, "did you mean %q?", near)
+	}
+	if err != nil && found {
+		err = fmt.Errorf("model %s: %w", name, err)
+	}
+	return checked, err
+}
+
+func (l *lineup) entryNames() []string {
+	var names []string
+	for _, m := range l.file.Model {
+		names = append(names, cmp.Or(m.Name, m.Source))
+	}
+	return names
+}
+
+// modelNames defaults to the entries of lab.toml that play no role, and then to
+// whatever an attached server has loaded, or rehearsal.
+func (l *lineup) modelNames() ([]string, error) {
+	entries := l.entryNames()
+	for i, name := range entries {
+		if name == "" || slices.ContainsFunc(entries[:i], func(other string) bool { return strings.EqualFold(other, name) }) {
+			return nil, hint.Usagef("%s: [[model]] number %d needs a name of its own", l.Config, i+1)
+		}
+	}
+	if len(l.Models) > 0 {
+		return l.Models, nil
+	}
+	for _, player := range l.file.Roles {
+		entries = slices.DeleteFunc(entries, func(name string) bool { return strings.EqualFold(name, strings.TrimSpace(player)) })
+	}
+	if len(entries) == 0 {
+		return []string{""}, nil
+	}
+	return entries, nil
+}
+
+func (l *lineup) chooseModels(ctx context.Context) error {
+	names, err := l.modelNames()
+	if err != nil {
+		return err
+	}
+	servers := l.Servers
+	if len(servers) == 0 {
+		servers = []string{""}
+	}
+	for _, name := range names {
+		var specs []model.Spec
+		for _, server := range servers {
+			spec, err := l.checkModel(ctx, name, server)
+			if err != nil {
+				return err
+			}
+			if slices.ContainsFunc(specs, func(s model.Spec) bool { return s.Server == spec.Server }) {
+				return hint.Usagef("the server %s is named twice", server)
+			}
+			specs = append(specs, spec)
+		}
+		if slices.ContainsFunc(l.models, func(m []model.Spec) bool { return m[0].Name == specs[0].Name }) {
+			return hint.With(hint.Usagef("two models are named %q", specs[0].Name), "give each a [[model]] entry with its own name in lab.toml")
+		}
+		l.models = append(l.models, specs)
+	}
+	return nil
+}
+
+func (l *lineup) chooseRoles(ctx context.Context) error {
+	var used []string
+	for _, p := range l.profiles {
+		used = append(used, p.Roles...)
+	}
+	l.roles = map[string]model.Spec{}
+	for _, typed := range slices.Sorted(maps.Keys(l.file.Roles)) {
+		role := strings.ToLower(strings.TrimSpace(typed))
+		if !slices.Contains(used, role) {
+			if hint.Nearest(role, used) != "" {
+				return fmt.Errorf("%s: %w", l.Config, hint.Unknown("role", role, used))
+			}
+			fmt.Fprintf(l.Log, "None of these agents has the role %q\n", role)
+			continue
+		}
+		if len(l.Servers) > 1 {
+			return hint.With(hint.Usagef("the role %q would serve several trials at once", role), "name one server, or run a shard on each")
+		}
+		spec, err := l.checkModel(ctx, strings.TrimSpace(l.file.Roles[typed]), "")
+		if err != nil {
+			return fmt.Errorf("role %s: %w", role, err)
+		}
+		l.roles[role] = spec
+	}
+	if l.Budget != nil && !l.priced() {
+		return hint.With(hint.Usagef("a budget is set, but no model has a price"), "add price = { input = …, output = … } to its [[model]] entry")
+	}
+	return nil
+}
+
+// label names an agent's row.
+func (l *lineup) label(profile, level string) string {
+	if len(l.Privacy) == 1 {
+		return profile
+	}
+	return fmt.Sprintf("%s (%s)", profile, level)
+}
+
+func (l *lineup) timeout(task *tasks.Task) time.Duration {
+	return cmp.Or(l.Timeout, task.Timeout, defaultTimeout) + l.Hold
+}
+
+func (l *lineup) task(name string) *tasks.Task {
+	return l.tasks[slices.IndexFunc(l.tasks, func(t *tasks.Task) bool { return t.Name == name })]
+}
+
+// plan is the trials of every agent, including those that may yet be left out.
+func (l *lineup) plan(seed uint64) []record.Key {
+	var rows, models, names []string
+	for _, p := range l.profiles {
+		for _, level := range l.Privacy {
+			rows = append(rows, l.label(p.Name, level))
+		}
+	}
+	for _, m := range l.models {
+		models = append(models, m[0].Name)
+	}
+	for _, t := range slices.SortedFunc(slices.Values(l.tasks), func(a, b *tasks.Task) int {
+		return cmp.Or(cmp.Compare(b.Timeout, a.Timeout), cmp.Compare(a.Name, b.Name))
+	}) {
+		names = append(names, t.Name)
+	}
+	return makePlan(rows, models, names, l.Repeats, seed, l.Shard)
+}
+
+// leaveOut returns why a profile's rows cannot run, or an error if it was asked for by name.
+func (l *lineup) leaveOut(p *agents.Profile, model string, why error) ([]record.LeftOut, error) {
+	if !l.optional[p.Name] {
+		return nil, why
+	}
+	fmt.Fprintf(l.Log, "Leaving out %s: %v\n", p.Name, why)
+	var rows []record.LeftOut
+	for _, level := range l.Privacy {
+		rows = append(rows, record.LeftOut{Agent: l.label(p.Name, level), Model: model, Reason: why.Error()})
+	}
+	return rows, nil
+}
+
+// fits checks an agent against a model's context, where that is known.
+func fits(p *agents.Profile, spec model.Spec, context int) error {
+	if context == 0 || p.MinContext <= context {
+		return nil
+	}
+	err := hint.Usagef("%s needs a context of %d tokens, but the server has %d", p.Name, p.MinContext, context)
+	if spec.Server != "" {
+		return hint.With(err, "restart the server with -c %d, or leave %s out of --agents", p.MinContext, p.Name)
+	}
+	return hint.With(err, "pass --context %d, or leave %s out of --agents", p.MinContext, p.Name)
+}

@@ -1,0 +1,181 @@
+//go:build linux
+
+// Package lab is the controller: it plans a run, takes each trial through its
+// jail, and writes the run folder.
+//
+//	sandbox.Enter()
+//	folder, err := lab.Run(ctx, lab.Options{Agents: []string{"pi", "codex"}, Models: []string{"rehearsal"}})
+//
+// [Resume] finishes a run that was stopped in any way, [Regrade] judges one
+// again, and [DryRun] tells what a run would do. Package reports renders the folder.
+package lab
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"math/rand/v2"
+	"slices"
+	"sync"
+
+	"lab/agents"
+	"lab/internal/hint"
+	"lab/lab/record"
+	"lab/netwatch"
+	"lab/sandbox"
+)
+
+// Run runs an experiment into a new folder. If it stops early, it returns the
+// folder with the error, unless the run had not begun. Trials whose outcome is
+// an error are not an error of Run's.
+func Run(ctx context.Context, opts Options) (record.Folder, error) {
+	request, err := newRequest(opts)
+	if err != nil {
+		return "", err
+	}
+	l, err := request.lineup(ctx)
+	if err != nil {
+		return "", err
+	}
+	folder, err := claimNewFolder(opts.Out)
+	if err != nil {
+		return "", err
+	}
+	r := &runner{lineup: l, folder: folder}
+	return r.execute(ctx, func() error { return r.begin(request) })
+}
+
+// A runner is a run in progress.
+type runner struct {
+	*lineup
+	folder    *claim
+	sandbox   *sandbox.Sandbox
+	authority *netwatch.Authority
+	rows      map[string]row
+	players   map[string]*station // by role
+	purse     purse
+	host      record.Host
+
+	mu       sync.Mutex
+	record   *record.Run
+	pending  []record.Key // in the plan, and not finished when this process began
+	finished int          // of those
+	faults   int          // in a row
+}
+
+// A row is an installed agent at one privacy level.
+type row struct {
+	*agents.Agent
+	privacy string
+}
+
+// execute prepares all that trials need, lets settlePlan fill in the record and
+// the pending trials, and runs those.
+func (r *runner) execute(ctx context.Context, settlePlan func() error) (_ record.Folder, err error) {
+	defer func() { err = errors.Join(err, r.folder.release()) }()
+	if r.sandbox, err = sandbox.Open(ctx, sandbox.Options{Log: r.Log, Base: r.BaseImage}); err != nil {
+		return "", err
+	}
+	defer func() { err = errors.Join(err, r.sandbox.Close()) }()
+	if err = r.prepare(ctx); err == nil {
+		err = settlePlan()
+	}
+	if err != nil {
+		return "", err
+	}
+	err = r.runModels(ctx)
+	if !r.folder.started() {
+		return "", err
+	}
+	if err != nil {
+		err = hint.With(err, "%s", cmp.Or(hint.Of(err), "finish the run with: lab run --resume "+string(r.folder.Folder)))
+	}
+	return r.folder.Folder, err
+}
+
+// prepare builds and installs, and describes the result in a record without a plan.
+func (r *runner) prepare(ctx context.Context) (err error) {
+	r.record = r.describe()
+	r.host = r.record.Host
+	for _, p := range r.profiles {
+		for _, m := range r.models {
+			if err := fits(p, m[0], m[0].Context); err != nil && !r.optional[p.Name] {
+				return err
+			}
+		}
+	}
+	if why := r.sandbox.Unenforced(); why != "" {
+		r.warn("Limits on memory and processes are not enforced: " + why + ".")
+	}
+	if len(r.Servers) > 1 {
+		r.warn(fmt.Sprintf("Trials ran on %d servers at once, so agents shared this machine's processors.", len(r.Servers)))
+	}
+	image, err := r.sandbox.DefaultImage(ctx)
+	if err != nil {
+		return err
+	}
+	r.record.Image = image.Digest
+	if r.authority, err = netwatch.NewAuthority(); err != nil {
+		return err
+	}
+	for _, task := range r.tasks {
+		if err := task.Prepare(ctx, r.sandbox); err != nil {
+			return err
+		}
+	}
+	return r.installAgents(ctx)
+}
+
+func (r *runner) installAgents(ctx context.Context) error {
+	installed, errs := agents.Install(ctx, r.sandbox, r.profiles, r.Log)
+	if err := ctx.Err(); err != nil {
+		return err
+	}
+	r.rows = map[string]row{}
+	for i, p := range r.profiles {
+		err := errs[i]
+		if err == nil {
+			err = r.addRows(installed[i])
+		}
+		if err != nil {
+			leftOut, err := r.leaveOut(p, "", err)
+			if err != nil {
+				return err
+			}
+			r.record.LeftOut = append(r.record.LeftOut, leftOut...)
+		}
+	}
+	if len(r.rows) == 0 {
+		return errors.New("none of the agents could be installed")
+	}
+	return nil
+}
+
+// addRows enters an agent at each privacy level, once it is sure to launch on every task.
+func (r *runner) addRows(agent *agents.Agent) error {
+	for _, task := range r.tasks {
+		if _, err := agent.Launch(agents.Params{Prompt: task.Prompt, Privacy: r.Privacy[0]}); err != nil {
+			return fmt.Errorf("task %s: %w", task.Name, err)
+		}
+	}
+	for _, level := range r.Privacy {
+		facts, err := agent.Record(level)
+		if err != nil {
+			return err
+		}
+		facts.Name = r.label(agent.Name, level)
+		r.record.Agents, r.rows[facts.Name] = append(r.record.Agents, facts), row{agent, level}
+	}
+	return nil
+}
+
+func (r *runner) warn(warning string) {
+	if !slices.Contains(r.record.Warnings, warning) {
+		fmt.Fprintln(r.Log, "Warning:", warning)
+		r.record.Warnings = append(r.record.Warnings, warning)
+	}
+}
+
+// orderSeed is small enough to survive any JSON reader, and to be typed again.
+func (l *lineup) orderSeed() uint64 { return *cmp.Or(l.OrderSeed, new(rand.Uint64N(1e9))) }

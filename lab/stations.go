@@ -1,0 +1,162 @@
+//go:build linux
+
+package lab
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"lab/internal/hint"
+	"lab/lab/model"
+	"lab/lab/record"
+)
+
+// A station is an open model server.
+type station struct {
+	*model.Server
+	spec  model.Spec
+	facts record.Model
+}
+
+func (r *runner) open(ctx context.Context, spec model.Spec) (*station, error) {
+	server, err := model.Open(ctx, spec, model.Options{
+		Log: r.Log, Thinking: *r.Thinking, Timeout: r.timeout(r.tasks[0]), Patience: r.file.Patience.Duration,
+		Conda: func(ctx context.Context, dir, prefix string, specs ...string) error {
+			_, err := r.sandbox.Conda(ctx, dir, prefix, specs...)
+			return err
+		},
+	})
+	if err != nil {
+		return nil, err
+	}
+	return &station{server, spec, server.Facts()}, nil
+}
+
+// runModels loads each model once, and runs its trials.
+func (r *runner) runModels(ctx context.Context) error {
+	if len(r.pending) == 0 {
+		return r.save()
+	}
+	r.players = map[string]*station{}
+	defer func() {
+		for _, s := range r.players {
+			s.Close()
+		}
+	}()
+	if err := r.openPlayers(ctx); err != nil {
+		return err
+	}
+	for _, specs := range r.models {
+		if !slices.ContainsFunc(r.pending, func(key record.Key) bool { return key.Model == specs[0].Name }) {
+			continue
+		}
+		if err := r.runModel(ctx, specs, &r.record.Models[slices.IndexFunc(r.record.Models, named(specs[0].Name))]); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func named(name string) func(record.Model) bool {
+	return func(m record.Model) bool { return m.Name == name }
+}
+
+// player returns the open server of a role that has that model, or nil.
+func (r *runner) player(name string) *station {
+	for _, s := range r.players {
+		if s.spec.Name == name {
+			return s
+		}
+	}
+	return nil
+}
+
+func (r *runner) openPlayers(ctx context.Context) (err error) {
+	known := map[string]record.Model{}
+	for _, role := range slices.Sorted(maps.Keys(r.roles)) {
+		s := r.player(r.roles[role].Name)
+		if s == nil {
+			if s, err = r.open(ctx, r.roles[role]); err != nil {
+				return fmt.Errorf("role %s: %w", role, err)
+			}
+		}
+		r.players[role], known[role] = s, s.facts
+		if changes := modelChanges("the model for "+role+" has changed: its", r.record.Roles[role], s.facts); r.folder.started() && len(changes) > 0 {
+			return changed(changes)
+		}
+	}
+	for role := range r.record.Roles {
+		if r.players[role] == nil {
+			return changed([]string{"the role " + role + " has lost its model"})
+		}
+	}
+	r.record.Roles = known
+	return nil
+}
+
+func (r *runner) runModel(ctx context.Context, specs []model.Spec, facts *record.Model) error {
+	var stations []*station
+	for _, spec := range specs {
+		s := r.player(spec.Name)
+		if s == nil {
+			var err error
+			if s, err = r.open(ctx, spec); err != nil {
+				return err
+			}
+			defer s.Close()
+		}
+		stations = append(stations, s)
+	}
+	if err := agree(stations, facts); err != nil {
+		return err
+	}
+	for _, p := range r.profiles {
+		_, installed := r.rows[r.label(p.Name, r.Privacy[0])]
+		if why := fits(p, specs[0], facts.Context); why != nil && installed {
+			leftOut, err := r.leaveOut(p, facts.Name, why)
+			if err != nil {
+				return err
+			}
+			if !slices.Contains(r.record.LeftOut, leftOut[0]) {
+				r.record.LeftOut = append(r.record.LeftOut, leftOut...)
+			}
+		}
+	}
+	r.record.Plan, r.pending = withoutLeftOut(r.record.Plan, r.record.LeftOut), withoutLeftOut(r.pending, r.record.LeftOut)
+	if err := r.save(); err != nil {
+		return err
+	}
+	return r.runRounds(ctx, stations, rounds(r.pending, facts.Name))
+}
+
+// agree checks that all servers have one model, and the one that the record has
+// if it has any, and else records it.
+func agree(stations []*station, recorded *record.Model) error {
+	facts := stations[0].facts
+	facts.Name = recorded.Name
+	for _, s := range stations[1:] {
+		if changes := modelChanges("its", facts, s.facts); len(changes) > 0 {
+			err := hint.Usagef("the server %s is unlike %s: %s", s.spec.Server, stations[0].spec.Server, strings.Join(changes, "; "))
+			return hint.With(err, "start every server with the same model and flags")
+		}
+	}
+	if recorded.Server == "" {
+		*recorded = facts
+	} else if changes := modelChanges("the model "+facts.Name+" has changed: its", *recorded, facts); len(changes) > 0 {
+		return changed(changes)
+	}
+	return nil
+}
+
+// otherMachine describes this hardware if it is not that on which the run began.
+func (r *runner) otherMachine(s *station) *record.Machine {
+	then := r.record.Models[slices.IndexFunc(r.record.Models, named(s.spec.Name))]
+	was := r.record.Host
+	if r.host.CPU == was.CPU && r.host.Cores == was.Cores && r.host.Arch == was.Arch && s.facts.Backend == then.Backend {
+		return nil
+	}
+	return &record.Machine{Host: r.host, Backend: s.facts.Backend}
+}
