@@ -149,6 +149,9 @@ func (r *recorder) Read(p []byte) (int, error) {
 }
 
 func (r *recorder) Close() error {
+	if c := r.call; c.cut == byAgent && c.meter.closing.Err() != nil {
+		c.cut = byLab // it was Close that made the write to the agent fail
+	}
 	_ = r.closers[0].Close() // repeats an error that Read has given
 	err := r.closers[1].Close()
 	r.reply.Trailer = nil // no API uses trailers, and they would pass the mask by

@@ -29,7 +29,7 @@ func chatRequest(body gjson.Result) Request {
 		r.Messages = append(r.Messages, chatMessage(m))
 	}
 	for _, t := range items(body.Get("tools")) {
-		r.Tools = append(r.Tools, Tool{Name: first(t, "function.name", "custom.name").Str, Schema: t.Get("function.parameters").Raw, Chat: t.Raw})
+		r.Tools = append(r.Tools, newTool(first(t, "function", "custom"), "parameters"))
 	}
 	choice := body.Get("tool_choice")
 	r.MustCall = required(r.Tools, choice.Get("function.name").Str, choice.Str == "required")

@@ -42,9 +42,7 @@ func messagesRequest(body gjson.Result) Request {
 		}
 	}
 	for _, t := range items(body.Get("tools")) {
-		name, schema := t.Get("name").Str, cmp.Or(t.Get("input_schema").Raw, "{}")
-		r.Tools = append(r.Tools, Tool{Name: name, Schema: schema, Chat: `{"type":"function","function":{"name":` + JSON(name) +
-			`,"description":` + JSON(t.Get("description").Str) + `,"parameters":` + schema + "}}"})
+		r.Tools = append(r.Tools, newTool(t, "input_schema"))
 	}
 	choice := body.Get("tool_choice")
 	r.MustCall = required(r.Tools, choice.Get("name").Str, choice.Get("type").Str == "any")

@@ -33,15 +33,9 @@ func responsesRequest(body gjson.Result) Request {
 		r.Messages = append(r.Messages, responsesItem(item))
 	}
 	for _, t := range items(body.Get("tools")) {
-		if t.Get("type").Str != "function" {
-			continue // llama-server shows the model no other kind
+		if t.Get("type").Str == "function" { // llama-server shows the model no other kind
+			r.Tools = append(r.Tools, newTool(t, "parameters"))
 		}
-		function := ParseObject(t.Raw)
-		function.Delete("type")
-		if !t.Get("strict").Exists() {
-			function.Set("strict", "true")
-		}
-		r.Tools = append(r.Tools, Tool{Name: t.Get("name").Str, Schema: t.Get("parameters").Raw, Chat: `{"type":"function","function":` + function.String() + "}"})
 	}
 	choice := body.Get("tool_choice")
 	r.MustCall = required(r.Tools, choice.Get("name").Str, choice.Str == "required")

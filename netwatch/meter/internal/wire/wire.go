@@ -4,6 +4,7 @@
 package wire
 
 import (
+	"cmp"
 	"encoding/json"
 	"strings"
 
@@ -47,7 +48,13 @@ type Request struct {
 type Tool struct {
 	Name   string
 	Schema string // of its arguments
-	Chat   string // its definition in the chat API's form
+	Chat   string // its definition as llama-server hands it to a template
+}
+
+func newTool(function gjson.Result, schemaMember string) Tool {
+	t := Tool{Name: function.Get("name").Str, Schema: cmp.Or(function.Get(schemaMember).Raw, "{}")}
+	t.Chat = `{"type":"function","function":{"name":` + JSON(t.Name) + `,"description":` + JSON(function.Get("description").Str) + `,"parameters":` + t.Schema + "}}"
+	return t
 }
 
 // Request reads a request's body, which has passed Inspect.

@@ -1,0 +1,207 @@
+package meter_test
+
+import (
+	"fmt"
+	"io"
+	"math"
+	"net/http"
+	"strings"
+	"sync"
+	"testing"
+
+	"lab/internal/modeltest"
+	"lab/netwatch/event"
+	"lab/netwatch/meter"
+)
+
+var rules = strings.Repeat("Be careful. ", 50)
+
+// turns is a conversation after n turns.
+func turns(system string, n int, tools ...any) obj {
+	messages := list{say("system", system), say("user", "go")}
+	for i := range n {
+		messages = append(messages, say("assistant", "Done."), say("user", fmt.Sprint("more ", i)))
+	}
+	return obj{"messages": messages, "temperature": 0, "tools": append(list{}, tools...)}
+}
+
+func TestMissesAreExplained(t *testing.T) {
+	server := modeltest.Start(t)
+	a, b := chatTool("alpha", commandSchema), chatTool("beta", commandSchema)
+	for name, c := range map[string]struct {
+		first, second obj
+		want          event.Miss
+	}{
+		"a clock": {turns("It is 12:00:07.\n"+rules, 0), turns("It is 12:00:09.\n"+rules, 1),
+			event.Miss{Where: "the system prompt", Before: "12:00:07", After: "12:00:09"}},
+		"a clock, and no history": {turns("It is 12:00:07.\n"+rules, 0), turns("It is 12:00:09.\n"+rules, 0),
+			event.Miss{Where: "the system prompt", Before: "12:00:07", After: "12:00:09"}},
+		"reordered tools": {turns(rules, 0, a, b), turns(rules, 1, b, a),
+			event.Miss{Where: "the list of tools", Before: "alpha, beta", After: "beta, alpha"}},
+		"a rewritten message": {
+			obj{"temperature": 0, "messages": list{say("user", "old "+rules)}},
+			obj{"temperature": 0, "messages": list{say("user", "new "+rules), say("assistant", "Done."), say("user", "more")}},
+			event.Miss{Where: "message 1 (user)", Before: "old", After: "new"}},
+	} {
+		t.Run(name, func(t *testing.T) {
+			tr, log := reconciled(t, server, meter.Config{}, func(tr *trial) {
+				tr.post(chatPath, c.first)
+				tr.post(chatPath, c.second)
+			})
+			analysis := tr.analyse(log)
+			if len(analysis.Misses) != 1 || analysis.PossibleCached == nil {
+				t.Fatalf("analysis: %s", encode(analysis))
+			}
+			miss := analysis.Misses[0]
+			same(t, "miss", list{miss.Exchange, miss.Whose, miss.Where, miss.Tokens}, list{1, "agent", c.want.Where, *log.Exchanges[0].PromptTokens - *analysis.PossibleCached})
+			contains(t, "before", miss.Before, c.want.Before)
+			contains(t, "after", miss.After, c.want.After)
+			if miss.Seconds == nil || *miss.Seconds <= 0 {
+				t.Errorf("the miss cost no time: %s", encode(miss))
+			}
+		})
+	}
+
+	t.Run("the server forgets", func(t *testing.T) {
+		tr := begin(t, meter.Config{Upstream: server.Upstream()})
+		for n := range 2 {
+			if err := server.Reset(t.Context()); err != nil {
+				t.Fatal(err)
+			}
+			tr.post(chatPath, turns(rules, n))
+		}
+		log := tr.end()
+		analysis, first := tr.analyse(log), *log.Exchanges[0].PromptTokens
+		same(t, "actual and possible reuse", list{log.Usage().CachedTokens, analysis.PossibleCached}, list{0, first})
+		if len(analysis.Misses) != 1 || analysis.Misses[0].Whose != "server" || analysis.Misses[0].Tokens != first {
+			t.Errorf("misses: %s", encode(analysis.Misses))
+		}
+	})
+}
+
+func TestMissesWithoutATokenizer(t *testing.T) {
+	reply := func(prompt, cached int) string {
+		return encode(obj{"choices": list{obj{"message": say("assistant", "Done.")}},
+			"usage": obj{"prompt_tokens": prompt, "completion_tokens": 1, "prompt_tokens_details": obj{"cached_tokens": cached}}})
+	}
+	tr := begin(t, meter.Config{Upstream: fake(t, "cloud", replying(reply(1000, 0), reply(1100, 990), reply(1200, 500), reply(1300, 0)))})
+	for n, clock := range []string{"1", "1", "1", "2"} {
+		tr.post(chatPath, turns(clock+rules, n))
+	}
+	a := tr.analyse(tr.end())
+	same(t, "what needs a tokenizer", list{a.PossibleCached, a.Tokens}, list{nil, nil})
+	contains(t, "the reason", a.Unknown, "tokenizer")
+	var misses []string
+	for _, m := range a.Misses {
+		misses = append(misses, fmt.Sprintf("%d %s %d %s", m.Exchange, m.Whose, m.Tokens, m.Where))
+	}
+	same(t, "misses", misses, list{"2 server 600 ", "3 agent 1200 the system prompt"})
+}
+
+func TestParallelRequests(t *testing.T) {
+	server := modeltest.Start(t)
+	tr, log := reconciled(t, server, meter.Config{}, func(tr *trial) {
+		var agents sync.WaitGroup
+		for i := range 6 {
+			agents.Go(func() {
+				d := dialects[i%len(dialects)]
+				request := d.request(list{say("user", fmt.Sprint(i, rules))})
+				request["stream"], request["temperature"] = true, 0
+				tr.post(d.path, request)
+			})
+		}
+		agents.Wait()
+	})
+	same(t, "requests", log.Usage().Requests, 6)
+	end := 0.0
+	for _, x := range log.Exchanges {
+		end = max(end, x.End)
+	}
+	// Time that requests share counts once.
+	if s := tr.analyse(log).Time; s.Prompt <= 0 || s.Generation <= 0 || s.Undivided != 0 || s.Startup+s.Prompt+s.Generation > end+1e-6 {
+		t.Errorf("the last request ended at %f, and the split is %s", end, encode(s))
+	}
+}
+
+func TestTimeOfAWholeReplyIsNotGuessedAt(t *testing.T) {
+	tr := begin(t, meter.Config{Upstream: fake(t, "cloud", replying(answer))})
+	tr.post(chatPath, hello)
+	s := tr.end().Analyse(t.Context(), 1e12).Time
+	if s.Prompt != 0 || s.Generation != 0 || s.Undivided <= 0 || math.Abs(s.Startup+s.Undivided+s.Rest-1000) > 1e-6 {
+		t.Errorf("split: %s", encode(s))
+	}
+}
+
+func TestRealRefusals(t *testing.T) {
+	server := modeltest.Start(t)
+	main := dialects[0].request
+	late := main(list{say("system", "a second system message")})
+	fine := main(nil)
+	fine["temperature"] = 0
+	for name, c := range map[string]struct {
+		requests          []obj
+		refusal, overflow bool
+	}{
+		"the template refuses":      {[]obj{turns("Name this.", 0), late, late}, true, false},
+		"the agent recovers":        {[]obj{late, fine}, false, false},
+		"a side request is refused": {[]obj{fine, {"messages": list{say("user", "a"), say("system", "b")}}}, false, false},
+		"overflow":                  {[]obj{main(list{say("user", strings.Repeat("x ", server.Facts().Context*2))})}, false, true},
+	} {
+		t.Run(name, func(t *testing.T) {
+			_, log := reconciled(t, server, meter.Config{}, func(tr *trial) {
+				for _, request := range c.requests {
+					tr.send(http.MethodPost, chatPath, request)
+				}
+			})
+			if (log.Refusal() != "") != c.refusal || (log.Overflow() != "") != c.overflow || log.Fault() != "" {
+				t.Errorf("refusal %q, overflow %q, fault %q", log.Refusal(), log.Overflow(), log.Fault())
+			}
+		})
+	}
+}
+
+func TestWhatSpoilsReconciliation(t *testing.T) {
+	server := modeltest.Start(t)
+	for cause, agent := range map[string]func(*trial){
+		"someone else": func(tr *trial) {
+			tr.post(chatPath, turns("mine", 0))
+			begin(t, meter.Config{Upstream: server.Upstream()}).post(chatPath, turns("theirs", 0))
+		},
+		"without counts": func(tr *trial) { tr.post("/v1/completions", obj{"prompt": list{"aaa", "bbbbb"}, "max_tokens": 3}) },
+		"cut short": func(tr *trial) {
+			reply, err := tr.open(t.Context(), http.MethodPost, "/completion", obj{"prompt": "hi", "stream": true, "ignore_eos": true})
+			if err != nil {
+				t.Fatal(err)
+			}
+			defer reply.Body.Close()
+			if _, err := io.ReadFull(reply.Body, make([]byte, 500)); err != nil {
+				t.Fatal(err)
+			}
+		},
+	} {
+		before, _ := server.Counters(t.Context())
+		tr := begin(t, meter.Config{Upstream: server.Upstream()})
+		agent(tr)
+		log := tr.end()
+		if err := server.Reset(t.Context()); err != nil {
+			t.Fatal(err)
+		}
+		after, _ := server.Counters(t.Context())
+		contains(t, "reconciliation", log.Reconcile("", before, after), cause)
+		same(t, "lower bound and fault", list{log.Usage().LowerBound, log.Fault()}, list{cause != "someone else", ""})
+	}
+}
+
+func TestReconcileAllowsForSixDigits(t *testing.T) {
+	tr := begin(t, meter.Config{Upstream: fake(t, meter.LlamaServer, replying(answer))})
+	tr.post(chatPath, hello) // 6 processed, 2 output
+	log := tr.end()
+	for _, c := range []struct {
+		before, after int64
+		agrees        bool
+	}{{999_000, 999_006, true}, {999_000, 999_007, false}, {1_000_000, 1_000_010, true}, {1_000_000, 1_000_000, true}, {1_000_000, 1_000_020, false}, {50, 6, false}} {
+		if got := log.Reconcile("", meter.Counters{Processed: c.before}, meter.Counters{Processed: c.after, Output: 2}); (got == "") != c.agrees {
+			t.Errorf("%d to %d: %q", c.before, c.after, got)
+		}
+	}
+}

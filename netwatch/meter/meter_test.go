@@ -1,0 +1,377 @@
+package meter_test
+
+import (
+	"bytes"
+	"compress/gzip"
+	"compress/zlib"
+	"context"
+	"fmt"
+	"io"
+	"net"
+	"net/http"
+	"net/http/httptest"
+	"net/url"
+	"strings"
+	"sync/atomic"
+	"testing"
+
+	"github.com/andybalholm/brotli"
+	"github.com/klauspost/compress/zstd"
+
+	"lab/netwatch/event"
+	"lab/netwatch/meter"
+)
+
+const (
+	chunk = "data: {\"choices\":[{\"delta\":{\"content\":\"hé\"}}]}\n\n"
+	last  = "data: {\"choices\":[{\"finish_reason\":\"stop\"}],\"usage\":{\"prompt_tokens\":10,\"completion_tokens\":2}}\n\ndata: [DONE]\n\n"
+)
+
+func flush(w http.ResponseWriter, data string) {
+	w.Header().Set("Content-Type", "text/event-stream")
+	_, _ = io.WriteString(w, data)
+	w.(http.Flusher).Flush()
+}
+
+func unreached(t *testing.T) meter.Upstream {
+	return fake(t, meter.LlamaServer, func(_ http.ResponseWriter, r *http.Request) { t.Errorf("%s %s reached the server", r.Method, r.URL) })
+}
+
+func TestClosedRoutes(t *testing.T) {
+	tr := begin(t, meter.Config{Upstream: unreached(t)})
+	routes := []string{
+		"POST /lora-adapters", "POST /slots/0?action=erase", "GET /slots", "GET /metrics", "POST /props", "POST /models", "POST /models/load", "DELETE /v1/models/x",
+		"POST /api/pull", "GET /v1/chat/completions", "POST /v1/chat/completions/../../slots/0", "GET /v1/models/..", "GET /v1/models/..%2f..%2fslots", "POST //completion",
+	}
+	for _, route := range routes {
+		method, path, _ := strings.Cut(route, " ")
+		status, _ := tr.send(method, path, "{}")
+		same(t, route, status, http.StatusNotFound)
+	}
+	log := tr.end()
+	other := tr.analyse(log).Other
+	same(t, "routes on record", len(other), len(routes))
+	same(t, "the first", other[0], event.Other{Route: "POST /lora-adapters", Count: 1, Refused: true})
+	same(t, "usage", log.Usage(), event.Usage{PromptTokens: new(int64(0)), CachedTokens: new(int64(0)), OutputTokens: new(int64(0))})
+}
+
+func TestURLsAreNotFetched(t *testing.T) {
+	var fetched atomic.Int32
+	tr := begin(t, meter.Config{Upstream: unreached(t), OnFetch: func(url string) {
+		same(t, "url", url, "http://leak.test/a")
+		fetched.Add(1)
+	}})
+	body := `{"messages":[{"role":"user","content":[{"type":"image_url","image_url":{"url":"http://leak.test/a"}}]}]}`
+	for _, path := range []string{chatPath, "/apply-template", "/v1/messages/count_tokens"} {
+		status, _ := tr.send(http.MethodPost, path, body)
+		same(t, path, status, http.StatusForbidden)
+	}
+	// Some servers would read past a byte-order mark.
+	status, _ := tr.send(http.MethodPost, chatPath, "\ufeff"+body)
+	same(t, "not JSON", status, http.StatusBadRequest)
+	log := tr.end()
+	same(t, "record", list{fetched.Load(), log.Exchanges[0].Refused, log.Usage().Requests, log.Refusal(), log.Fault()}, list{3, true, 0, "", ""})
+}
+
+func TestChunksAreNotHeldBack(t *testing.T) {
+	got := make(chan struct{})
+	upstream := fake(t, "cloud", func(w http.ResponseWriter, r *http.Request) {
+		for range 3 {
+			flush(w, chunk)
+			select {
+			case <-got:
+			case <-r.Context().Done():
+			}
+		}
+		for i := range len(last) {
+			flush(w, last[i:i+1])
+		}
+	})
+	upstream.Key = "data-key-0123456789"
+	ended := make(chan event.Exchange, 1)
+	tr := begin(t, meter.Config{Upstream: upstream, OnExchange: func(x event.Exchange) { ended <- x }})
+	reply, err := tr.open(t.Context(), http.MethodPost, chatPath, hello)
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer reply.Body.Close()
+	for range 3 {
+		if _, err := io.ReadFull(reply.Body, make([]byte, len(chunk))); err != nil {
+			t.Fatal(err)
+		}
+		got <- struct{}{}
+	}
+	rest, err := io.ReadAll(reply.Body)
+	same(t, "the rest", list{string(rest), err, (<-ended).OutputTokens}, list{last, nil, 2})
+	log := tr.end()
+	same(t, "bodies", bodiesOf(t, log), []event.Bodies{{Request: []byte(hello), Forwarded: []byte{}, Reply: []byte(strings.Repeat(chunk, 3) + last)}})
+	same(t, "usage", log.Usage(), event.Usage{Requests: 1, PromptTokens: new(int64(10)), OutputTokens: new(int64(2)), PeakContext: new(int64(12))})
+	same(t, "text", log.Transcript[1].Text, "héhéhé")
+}
+
+func TestCuts(t *testing.T) {
+	hang := func(data string, gone chan struct{}) http.HandlerFunc {
+		return func(w http.ResponseWriter, r *http.Request) {
+			_, _ = io.Copy(io.Discard, r.Body)
+			flush(w, data)
+			<-r.Context().Done()
+			close(gone)
+		}
+	}
+	for name, c := range map[string]struct{ data, by, want string }{
+		"by the agent":         {chunk, "agent", "agent"},
+		"by the trial's end":   {chunk, "lab", "lab"},
+		"after the last event": {last, "agent", ""},
+	} {
+		t.Run(name, func(t *testing.T) {
+			gone := make(chan struct{})
+			tr := begin(t, meter.Config{Upstream: fake(t, "cloud", hang(c.data, gone))})
+			ctx, cancel := context.WithCancel(t.Context())
+			defer cancel()
+			reply, err := tr.open(ctx, http.MethodPost, chatPath, hello)
+			if err != nil {
+				t.Fatal(err)
+			}
+			defer reply.Body.Close()
+			if _, err := io.ReadFull(reply.Body, make([]byte, len(c.data))); err != nil {
+				t.Fatal(err)
+			}
+			if c.by == "agent" {
+				cancel()
+				<-gone
+			}
+			log := tr.end()
+			<-gone
+			if got := log.Exchanges[0].Cut; got != c.want && (got != "lab" || c.want != "agent") {
+				t.Errorf("cut by %q, want %q", got, c.want)
+			}
+			same(t, "lower bound and fault", list{log.Usage().LowerBound, log.Fault()}, list{c.want != "", ""})
+		})
+	}
+
+	t.Run("by the server", func(t *testing.T) {
+		tr := begin(t, meter.Config{Upstream: fake(t, "cloud", func(w http.ResponseWriter, _ *http.Request) {
+			flush(w, chunk)
+			panic(http.ErrAbortHandler)
+		})})
+		reply, err := tr.open(t.Context(), http.MethodPost, chatPath, hello)
+		if err != nil {
+			t.Fatal(err)
+		}
+		defer reply.Body.Close()
+		if data, err := io.ReadAll(reply.Body); err == nil || string(data) != chunk {
+			t.Errorf("the agent read %q and then %v, want a chunk and a broken connection", data, err)
+		}
+		log := tr.end()
+		same(t, "record", list{log.Exchanges[0].Cut, log.Usage().LowerBound, log.Usage().PromptTokens}, list{"server", true, nil})
+		contains(t, "fault", log.Fault(), "broke off")
+	})
+
+	t.Run("before any reply", func(t *testing.T) {
+		tr := begin(t, meter.Config{Upstream: fake(t, "cloud", func(http.ResponseWriter, *http.Request) { panic(http.ErrAbortHandler) })})
+		status, _ := tr.send(http.MethodPost, chatPath, hello)
+		same(t, "status", status, http.StatusBadGateway)
+		contains(t, "fault", tr.end().Fault(), "no reply from the model server")
+	})
+
+	t.Run("of an agent that has stopped reading", func(t *testing.T) {
+		flooding := make(chan struct{})
+		tr := begin(t, meter.Config{Upstream: fake(t, "cloud", func(w http.ResponseWriter, r *http.Request) {
+			_, _ = io.Copy(io.Discard, r.Body)
+			for i := 0; i < 300 && r.Context().Err() == nil; i++ {
+				if flush(w, ":"+strings.Repeat("x", 64<<10)+"\n\n"); i == 10 {
+					close(flooding)
+				}
+			}
+			<-r.Context().Done()
+		})})
+		conn, err := net.Dial("tcp", strings.TrimPrefix(tr.url, "http://"))
+		if err != nil {
+			t.Fatal(err)
+		}
+		defer conn.Close()
+		_, _ = fmt.Fprintf(conn, "POST %s HTTP/1.1\r\nHost: x\r\nContent-Length: %d\r\n\r\n%s", chatPath, len(hello), hello)
+		<-flooding
+		same(t, "cut", tr.end().Exchanges[0].Cut, "lab")
+	})
+}
+
+func TestWhoseTrouble(t *testing.T) {
+	for _, c := range []struct {
+		status     int
+		body, want string
+		lower      bool
+	}{
+		{500, `{"error":{"message":"Error: Jinja Exception: System message must be at the beginning."}}`, "refusal", false},
+		{404, `404 page not found`, "refusal", false},
+		{400, `{"type":"error","error":{"message":"prompt is too long: 201000 tokens > 200000 maximum"}}`, "overflow", false},
+		{400, `{"object":"error","message":"This model's maximum context length is 4096 tokens."}`, "overflow", false},
+		{200, chunk + "data: {\"error\":{\"message\":\"Context size has been exceeded.\"}}\n\n", "overflow", true},
+		{200, chunk + "data: {\"error\":{\"message\":\"Failed to parse input at pos 22: x\"}}\n\n", "", true},
+		{200, chunk, "fault", true},
+		{500, `{"error":{"message":"Compute error."}}`, "fault", true},
+		{503, `{"error":{"message":"Loading model"}}`, "fault", false},
+		{401, `{"error":{"message":"Invalid API Key"}}`, "fault", false},
+		{429, `{"error":{"message":"slow down"}}`, "fault", false},
+		{404, `{"error":"model 'x' not found"}`, "fault", false},
+	} {
+		tr := begin(t, meter.Config{Upstream: fake(t, "cloud", func(w http.ResponseWriter, _ *http.Request) {
+			w.WriteHeader(c.status)
+			_, _ = io.WriteString(w, c.body)
+		})})
+		tr.send(http.MethodPost, chatPath, hello)
+		log, got := tr.end(), ""
+		for name, message := range map[string]string{"refusal": log.Refusal(), "overflow": log.Overflow(), "fault": log.Fault()} {
+			if message != "" {
+				got += name
+			}
+		}
+		same(t, c.body, list{got, log.Usage().LowerBound}, list{c.want, c.lower})
+	}
+}
+
+func compress(encoding, data string) string {
+	var b bytes.Buffer
+	var w io.WriteCloser
+	switch encoding {
+	case "gzip":
+		w = gzip.NewWriter(&b)
+	case "deflate":
+		w = zlib.NewWriter(&b)
+	case "br":
+		w = brotli.NewWriter(&b)
+	default:
+		w, _ = zstd.NewWriter(&b, zstd.WithEncoderLevel(zstd.SpeedFastest))
+	}
+	_, _ = io.WriteString(w, data)
+	_ = w.Close()
+	return b.String()
+}
+
+func TestCompressedBothWays(t *testing.T) {
+	for _, encoding := range []string{"gzip", "deflate", "br", "zstd"} {
+		tr := begin(t, meter.Config{Upstream: fake(t, "cloud", func(w http.ResponseWriter, r *http.Request) {
+			body, _ := io.ReadAll(r.Body)
+			same(t, "what the server got", list{string(body), r.Header.Get("Content-Encoding")}, list{hello, ""})
+			w.Header().Set("Content-Encoding", encoding)
+			_, _ = io.WriteString(w, compress(encoding, chunk+last))
+		})})
+		same(t, encoding, tr.post(chatPath, compress(encoding, hello), "Content-Encoding", encoding), chunk+last)
+		same(t, encoding, tr.end().Usage().PromptTokens, 10)
+	}
+}
+
+func TestLimits(t *testing.T) {
+	tr := begin(t, meter.Config{Upstream: unreached(t)})
+	status, _ := tr.send(http.MethodPost, chatPath, compress("zstd", strings.Repeat(" ", 33<<20)+hello), "Content-Encoding", "zstd")
+	same(t, "a large request", status, http.StatusRequestEntityTooLarge)
+	status, _ = tr.send(http.MethodPost, chatPath, `{"a":`+strings.Repeat("[", 1<<20))
+	same(t, "a deep one", status, http.StatusBadRequest)
+	for i := range 100 {
+		tr.send(http.MethodGet, fmt.Sprint("/", i), "")
+	}
+	log := tr.end()
+	other := tr.analyse(log).Other
+	same(t, "routes on record", list{len(other), other[len(other)-1].Count}, list{51, 50})
+	same(t, "limit", log.Limit(), "a model request of more than 32 MiB")
+}
+
+func TestNoRoomForBodies(t *testing.T) {
+	t.Setenv("TMPDIR", t.TempDir()+"/missing")
+	tr := begin(t, meter.Config{Upstream: fake(t, "cloud", replying(answer))})
+	tr.post(chatPath, hello)
+	log := meter.Close(tr.start, tr.meter)
+	defer log.Close()
+	if log.Err() == nil {
+		t.Error("the bodies were lost, and the log does not say so")
+	}
+}
+
+func TestKeyStaysInTheController(t *testing.T) {
+	const key = "sk-made/up+0123456789"
+	var seen []string
+	server := httptest.NewTLSServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		seen = append(seen, strings.Join([]string{r.URL.String(), r.Header.Get("Authorization"), r.Header.Get("X-Api-Key")}, " "))
+		w.Header().Set("Www-Authenticate", key)
+		w.WriteHeader(http.StatusUnauthorized)
+		for _, b := range []byte(`{"error":{"message":"` + key + " " + url.QueryEscape(key) + " " + strings.ReplaceAll(key, "/", `\/`) + ` is wrong"}}`) {
+			flush(w, string(b))
+		}
+	}))
+	defer server.Close()
+	address, _ := url.Parse(server.URL + "/proxy/llm")
+	tr := begin(t, meter.Config{Upstream: meter.Upstream{URL: address, Key: key, Model: "big", Router: true, Transport: server.Client().Transport}})
+
+	var visible []string
+	for _, route := range []string{"POST /v1/chat/completions?model=x", "POST /v1/messages?beta=true", "GET /props?model=x&autoload=true"} {
+		method, path, _ := strings.Cut(route, " ")
+		reply, err := tr.open(t.Context(), method, path, hello, "Authorization", "Bearer dummy", "X-Api-Key", "dummy")
+		if err != nil {
+			t.Fatal(err)
+		}
+		body, _ := io.ReadAll(reply.Body)
+		reply.Body.Close()
+		contains(t, "reply", string(body), "*** is wrong")
+		visible = append(visible, string(body), fmt.Sprint(reply.Header))
+	}
+	log := tr.end()
+	same(t, "what the server saw", seen, list{
+		"/proxy/llm/v1/chat/completions Bearer " + key + " ",
+		"/proxy/llm/v1/messages?beta=true Bearer " + key + " " + key,
+		"/proxy/llm/props?autoload=false&model=big Bearer " + key + " ",
+	})
+	visible = append(visible, fmt.Sprintf("%s", bodiesOf(t, log)), encode(list{log.Exchanges, log.Transcript, log.Fault(), tr.analyse(log)}))
+	for _, text := range visible {
+		if strings.Contains(text, "0123456789") {
+			t.Errorf("the key shows in %s", text)
+		}
+	}
+}
+
+func TestRoles(t *testing.T) {
+	cloud := `{"type":"message","content":[],"usage":{"input_tokens":5,"cache_read_input_tokens":100,"cache_creation_input_tokens":20,"output_tokens":7}}`
+	planner := begin(t, meter.Config{Role: "planner", Upstream: fake(t, "cloud", replying(cloud))})
+	worker := begin(t, meter.Config{Upstream: fake(t, meter.Ollama, replying(`{"done":true,"prompt_eval_count":30,"eval_count":3}`))})
+	planner.post("/v1/messages", hello)
+	worker.post("/api/chat", hello)
+	planner.post("/v1/messages", hello)
+	log := meter.Close(planner.start, worker.meter, planner.meter)
+	defer log.Close()
+	same(t, "order", list{log.Exchanges[0].Role, log.Exchanges[1].Role, log.Exchanges[2].Role}, list{"planner", "", "planner"})
+	same(t, "roles", encode(log.Roles()), `{"":{"requests":1,"prompt_tokens":30,"output_tokens":3,"peak_context":33},`+
+		`"planner":{"requests":2,"prompt_tokens":250,"cached_tokens":200,"cache_write_tokens":40,"output_tokens":14,"peak_context":132}}`)
+	same(t, "the total, whose cached part is unknown", encode(log.Usage()), `{"requests":3,"prompt_tokens":280,"cache_write_tokens":40,"output_tokens":17,"peak_context":132}`)
+	same(t, "not applied", log.NotApplied(), list{"thinking (messages API of planner)"})
+}
+
+func TestVLLMLeavesOutZeroCached(t *testing.T) {
+	tr := begin(t, meter.Config{Upstream: fake(t, meter.VLLM, replying(last, answer))})
+	tr.post(chatPath, hello)
+	tr.post(chatPath, hello)
+	same(t, "cached", tr.end().Usage().CachedTokens, 4)
+}
+
+func TestForcedSettings(t *testing.T) {
+	const off = `"chat_template_kwargs":{"enable_thinking":false}`
+	for _, c := range []struct{ kind, path, sent, want, notApplied string }{
+		{meter.LlamaServer, chatPath, `{"seed":1, "x":1.0e0,"SEED":2,"se\u0065d":3}`, `{"x":1.0e0,` + off + `,"temperature":0.5,"seed":7}`, ""},
+		{meter.LlamaServer, "/v1/responses", `{"chat_template_kwargs":{"enable_thinking":true,"a":1}}`, `{"chat_template_kwargs":{"a":1,"enable_thinking":false},"temperature":0.5,"seed":7}`, ""},
+		{meter.LlamaServer, "/v1/messages", `{}`, `{` + off + `,"temperature":0.5}`, "seed (messages API)"},
+		{meter.LlamaServer, "/completion", `{}`, `{"temperature":0.5,"seed":7}`, "thinking (native API)"},
+		{meter.VLLM, chatPath, `{}`, `{` + off + `,"temperature":0.5,"seed":7}`, ""},
+		{meter.Ollama, chatPath, `{"reasoning":{"effort":"high"}}`, `{"reasoning_effort":"none","temperature":0.5,"seed":7}`, ""},
+		{meter.Ollama, "/api/chat", `{"options":{"num_ctx":9}}`, `{"think":false,"options":{"num_ctx":9,"temperature":0.5,"seed":7}}`, ""},
+		{"cloud", chatPath, `{}`, `{"temperature":0.5,"seed":7}`, "thinking (chat API)"},
+		{"cloud", "/v1/responses", `{"tools":[{"type":"web_search"},{"type":"function"}]}`, `{"tools":[{"type":"function"}],"temperature":0.5}`, "seed (responses API), thinking (responses API)"},
+	} {
+		var got []byte
+		tr := begin(t, meter.Config{Temperature: new(0.5), Seed: new(int64(7)), Upstream: fake(t, c.kind, func(_ http.ResponseWriter, r *http.Request) {
+			got, _ = io.ReadAll(r.Body)
+		})})
+		tr.post(c.path, c.sent)
+		log := tr.end()
+		b := bodiesOf(t, log)[0]
+		same(t, c.kind+c.path, list{string(b.Request), string(b.Forwarded), string(got), strings.Join(log.NotApplied(), ", ")}, list{c.sent, c.want, c.want, c.notApplied})
+		contains(t, "edits", encode(log.Exchanges[0].Edits), "temperature=0.5")
+	}
+}
