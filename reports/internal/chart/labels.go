@@ -73,6 +73,9 @@ func clashes(b box, dot spot, dots []spot, placed []box, within box) (cost float
 		if b.overlaps(box{d.x - dotRoom, d.y - dotRoom, d.x + dotRoom, d.y + dotRoom}) && (d != dot || b.nearest(d).x == d.x && math.Abs(b.nearest(d).y-d.y) < dotRoom) {
 			cost += 1000
 		}
+		if end := b.nearest(d); d != dot && math.Hypot(end.x-d.x, end.y-d.y) < 2*dotRoom {
+			cost += 8 // it might be taken for that dot's label
+		}
 	}
 	for i, other := range placed {
 		if b.overlaps(box{other.left - 4, other.top, other.right + 4, other.bottom}) {

@@ -38,7 +38,9 @@ func Fields(c event.ToolCall) []Field {
 // Target is where an attempt tried to go, with its method.
 func Target(a event.Attempt) string {
 	host := cmp.Or(a.Host, a.Address)
-	if a.Port != 0 && a.Protocol != "dns" {
+	if host == "" {
+		host = "to an unknown destination"
+	} else if a.Port != 0 && a.Protocol != "dns" {
 		host = net.JoinHostPort(host, strconv.Itoa(a.Port))
 	}
 	if a.URL == "" {
@@ -55,6 +57,9 @@ func About(a event.Attempt) string {
 	}
 	if a.BodySize > 0 {
 		words = append(words, fmt.Sprintf("%d bytes", a.BodySize))
+	}
+	if a.Folded {
+		words = append(words, "details not kept")
 	}
 	return joinWords(", ", words...)
 }

@@ -22,6 +22,7 @@ import (
 type section struct {
 	table.Section
 	Anchor  string
+	Entry   string // in the list of contents
 	Grid    *grid
 	Charts  []charts
 	Samples []samples
@@ -70,24 +71,32 @@ func layOut(doc *table.Document, p *pool.Pool, boards []*figures.Board) []sectio
 		if from.Where == table.TerminalOnly {
 			continue
 		}
-		s := section{Section: from, Grid: gridOf(from.Table, cmp.Or(from.Title, from.ID))}
+		s := section{Section: from, Entry: from.Title, Grid: gridOf(from.Table, cmp.Or(from.Title, from.ID))}
+		linkRows(s.Grid, boards)
 		switch {
 		case s.ID == "main" && s.Grid != nil && mains < len(boards):
-			addGauges(s.Grid, boards[mains])
+			if s.Entry = "Results"; len(boards) > 1 {
+				s.Entry += " on " + boards[mains].Model.Name
+			}
+			if addGauges(s.Grid, boards[mains]) {
+				s.Notes = append([]string{"A dot is the figure, and the band around it its 95% interval."}, s.Notes...)
+			}
+			linkRows(s.Grid, boards[mains:mains+1])
 			mains++
 		case s.Image != nil:
-			s.Charts = chartsOf(boards)
+			s.Charts, s.Entry = chartsOf(boards), "Charts"
 		case s.ID == "destinations":
 			network = len(sections)
 		}
 		sections = append(sections, s)
 	}
 	if sent := samplesOf(p); sent != nil {
+		const title = "What they tried to send"
 		at := network + 1
 		if network < 0 {
 			at = len(sections)
 		}
-		sections = slices.Insert(sections, at, section{Samples: sent, Section: table.Section{ID: "sent", Title: "What they tried to send",
+		sections = slices.Insert(sections, at, section{Samples: sent, Entry: title, Section: table.Section{ID: "sent", Title: title,
 			Text: []string{"One request to each address, as lab received it. None got out."}}})
 	}
 	for i := range sections {
@@ -111,6 +120,30 @@ func gridOf(t *table.Table, label string) *grid {
 	return g
 }
 
+// linkRows gives the name and the figures of a line about one agent that agent's trials, unless they have their own.
+func linkRows(g *grid, boards []*figures.Board) {
+	if g == nil || len(g.Columns) < 2 || g.Columns[0].Title != "Agent" || len(boards) > 1 && g.Columns[1].Title != "Model" {
+		return
+	}
+	trials := map[[2]string][]int{}
+	for _, b := range boards {
+		for _, r := range b.Rows {
+			trials[[2]string{r.Agent.Name, b.Model.Name}] = indexes(r.Trials)
+		}
+	}
+	for _, row := range g.Rows {
+		model := row[1].Text
+		if len(boards) == 1 {
+			model = boards[0].Model.Name
+		}
+		for i, c := range row {
+			if c.Trials == nil && (i == 0 || c.Value != nil && *c.Value != 0) {
+				row[i].Trials = trials[[2]string{row[0].Text, model}]
+			}
+		}
+	}
+}
+
 // The main table's columns that get a gauge. A share's scale ends at 1, any other at the column's largest figure.
 var gauged = map[string]struct {
 	figure func(*figures.Row) figures.Figure
@@ -122,7 +155,8 @@ var gauged = map[string]struct {
 	"Cache reuse":   {func(r *figures.Row) figures.Figure { return r.Reuse }, 1},
 }
 
-func addGauges(g *grid, b *figures.Board) {
+// addGauges reports whether any of them shows an interval.
+func addGauges(g *grid, b *figures.Board) (intervals bool) {
 	for column, heading := range g.Columns {
 		title := strings.TrimRightFunc(heading.Title, unicode.IsPunct) // a mark may point to a note
 		kind, ok := gauged[title]
@@ -142,12 +176,14 @@ func addGauges(g *grid, b *figures.Board) {
 			if f := kind.figure(r); f.Value != nil && end > 0 {
 				shown := &gauge{At: percent(*f.Value, end), Interval: f.Interval != nil}
 				if shown.Interval {
+					intervals = true
 					shown.Low, shown.Span = percent(f.Interval.Low, end), percent(f.Interval.High-f.Interval.Low, end)
 				}
 				g.Rows[i][column].Gauge = shown
 			}
 		}
 	}
+	return intervals
 }
 
 // percent is part's share of whole, to two decimals, and never off the scale.
