@@ -69,7 +69,7 @@ func Use(ctx context.Context, dir string, do func(*Index) error) error {
 }
 
 func use(ctx context.Context, path string, do func(*Index) error) error {
-	source := url.URL{Scheme: "file", Path: path, RawQuery: "_pragma=foreign_keys(1)"}
+	source := url.URL{Scheme: "file", Path: path, RawQuery: "_pragma=foreign_keys(1)&_pragma=secure_delete(1)"}
 	db, err := sql.Open("sqlite", source.String())
 	if err != nil {
 		return err
