@@ -24,6 +24,7 @@ import (
 // The kinds of server, beside those that the meter knows.
 const (
 	lmStudio = "lm-studio"
+	mlxServe = "mlx-serve"
 	otherAPI = "api"
 )
 
@@ -69,7 +70,7 @@ func notRehearsal(server *url.URL, loaded string) error {
 		"leave out --model to use its model, or --server to rehearse")
 }
 
-var apiSuffix = regexp.MustCompile(`(?i)(/v1(/(chat/completions|completions|responses|messages|models))?)?/*$`)
+var apiSuffix = regexp.MustCompile(`(?i)(/+v1(/(chat/completions|completions|responses|messages|models))?)*/*$`)
 
 // parseServer accepts a server's address in the forms that people paste.
 func parseServer(typed string) (*url.URL, error) {
@@ -85,7 +86,7 @@ func parseServer(typed string) (*url.URL, error) {
 		return nil, hint.With(hint.Usagef("the URL of %s has a password or a query, which would end up in the record", u.Host),
 			"remove it, and put the API key in %s", KeyVariable)
 	}
-	return &url.URL{Scheme: u.Scheme, Host: u.Host, Path: strings.TrimRight(apiSuffix.ReplaceAllString(u.Path, ""), "/")}, nil
+	return &url.URL{Scheme: u.Scheme, Host: u.Host, Path: apiSuffix.ReplaceAllString(u.Path, "")}, nil
 }
 
 var variableName = regexp.MustCompile(`^[A-Z_][A-Z0-9_]*$|^[a-z_]+$`)
@@ -106,7 +107,7 @@ func (r *route) identify(ctx context.Context, spec Spec) ([]gjson.Result, error)
 	var list gjson.Result
 	err := poll(ctx, 50*time.Millisecond, defaultPatience, "it to load its model", func() (done bool, err error) {
 		list, err = r.get(ctx, "/v1/models")
-		if r, ok := errors.AsType[*refusal](err); ok && r.status == http.StatusServiceUnavailable && strings.Contains(r.message, "Loading") {
+		if no, ok := errors.AsType[*refusal](err); ok && no.status == http.StatusServiceUnavailable && strings.Contains(no.message, "Loading") {
 			return false, nil
 		}
 		return true, err
@@ -121,8 +122,8 @@ func (r *route) identify(ctx context.Context, spec Spec) ([]gjson.Result, error)
 	}
 	models := list.Get("data").Array()
 	owner := list.Get("data.0.owned_by").Str
-	if owner == "vllm" {
-		r.Kind = meter.VLLM
+	if owner == meter.VLLM || owner == mlxServe { // mlx-serve would pass for llama-server or Ollama below
+		r.Kind = owner
 		return models, nil
 	}
 
@@ -135,7 +136,7 @@ func (r *route) identify(ctx context.Context, spec Spec) ([]gjson.Result, error)
 	case props.Get("total_slots").Exists() && (owner == "llamacpp" || props.Get("model_path").Exists()):
 		r.Kind, r.loaded = meter.LlamaServer, loadedName(props)
 		r.scripted = rehearsal.Speaks(props.Get("chat_template").Str)
-	case r.has(ctx, "/api/v0/models", "data.0.compatibility_type"):
+	case r.has(ctx, "/api/v1/models", "models.0.loaded_instances"):
 		r.Kind = lmStudio
 	case r.has(ctx, "/api/version", "version") && r.has(ctx, "/api/ps", "models"):
 		r.Kind = meter.Ollama

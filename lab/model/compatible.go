@@ -15,19 +15,20 @@ func (c compatible) load(context.Context) error { return nil } // the first prob
 
 func (c compatible) describe(ctx context.Context) (description, error) {
 	d := description{Model: record.Model{Loaded: c.Model}}
-	path, length := "/v1/models", "max_model_len"
+	path, entries, length := "/v1/models", "data", "max_model_len"
 	switch c.Kind {
 	case lmStudio:
-		path, length = "/api/v0/models", "loaded_context_length"
+		path, entries, length = "/api/v1/models", "models.#.loaded_instances|@flatten", "config.context_length"
 	case meter.VLLM:
 		version, _ := c.get(ctx, "/version") // unknown if a gateway hides it
 		d.Build = version.Get("version").Str
+		d.probeWords = 2048 // it caches whole blocks, which for a hybrid model are hundreds of tokens
 	}
 	list, err := c.get(ctx, path)
 	if statusOf(err) == http.StatusNotFound {
 		return d, nil
 	}
-	for _, m := range list.Get("data").Array() {
+	for _, m := range list.Get(entries).Array() {
 		if m.Get("id").Str == c.Model {
 			d.Context = int(m.Get(length).Int())
 		}

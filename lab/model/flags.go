@@ -2,6 +2,9 @@ package model
 
 import (
 	"cmp"
+	"context"
+	"os"
+	"regexp"
 	"runtime"
 	"slices"
 	"strconv"
@@ -45,6 +48,32 @@ func checkFlags(typed []string) (flags []string, err error) {
 			"name the model in source; for a server that is reached another way, start it yourself and use --server")
 	}
 	return flags, nil
+}
+
+// tryFlags has llama-server read the user's flags, so that a slip in a sweep's last entry is found before its first.
+func tryFlags(ctx context.Context, spec Spec) error {
+	if len(spec.Flags) == 0 {
+		return nil
+	}
+	binary, ok := Installed(ctx, spec)
+	if !ok {
+		return nil
+	}
+	p := process{binary: binary, env: serverEnv()}
+	said, err := p.ask(ctx, append(slices.Clone(spec.Flags), "--version")...)
+	if complaint := badFlag.FindString(said); err != nil && complaint != "" {
+		return hint.With(hint.Usagef("llama-server refuses the flags of %s: %s", spec.Name, complaint), "see %s --help", binary)
+	}
+	return nil // any other fault shows when it starts
+}
+
+var badFlag = regexp.MustCompile(`(?m)(invalid|unknown|error while handling) argument.*$`)
+
+// serverEnv is our environment without llama-server's flags by another name, which the record would not show.
+func serverEnv() []string {
+	return slices.DeleteFunc(os.Environ(), func(v string) bool {
+		return strings.HasPrefix(v, "LLAMA_ARG_") || strings.HasPrefix(v, "LLAMA_API_KEY=")
+	})
 }
 
 // find returns the index of the last of args that is one of the spellings in names, or -1.

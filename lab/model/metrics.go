@@ -12,7 +12,7 @@ import (
 
 // Counters returns the tokens that the server has processed and generated since it
 // started, to six digits. They are not known for a server without llama-server's /metrics.
-func (s *Server) Counters(ctx context.Context) (counters struct{ Processed, Output int64 }, known bool) {
+func (s *Server) Counters(ctx context.Context) (counters meter.Counters, known bool) {
 	if s.client.Kind != meter.LlamaServer {
 		return counters, false
 	}

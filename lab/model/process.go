@@ -14,7 +14,6 @@ import (
 	"runtime"
 	"slices"
 	"strings"
-	"sync"
 	"syscall"
 	"time"
 
@@ -50,11 +49,7 @@ type download struct {
 
 // prepare finds the binary and the model for a checked spec.
 func prepare(ctx context.Context, spec Spec, o Options) (*process, error) {
-	p := &process{address: o.Listen}
-	// These variables are flags by another name, which the record would not show.
-	p.env = slices.DeleteFunc(os.Environ(), func(v string) bool {
-		return strings.HasPrefix(v, "LLAMA_ARG_") || strings.HasPrefix(v, "LLAMA_API_KEY=")
-	})
+	p := &process{address: o.Listen, env: serverEnv()}
 	if o.Key != "" {
 		p.env = append(p.env, "LLAMA_API_KEY="+o.Key)
 	}
@@ -67,7 +62,10 @@ func prepare(ctx context.Context, spec Spec, o Options) (*process, error) {
 	}
 	help, err := p.ask(ctx, "--help")
 	if !strings.Contains(help, "--port") {
-		return nil, fmt.Errorf("%s is not a working llama-server: %s", p.binary, plain.Line(fmt.Sprint(help, errors.Join(err)), 300))
+		if err != nil {
+			help = err.Error() + ": " + help
+		}
+		return nil, hint.With(fmt.Errorf("%s is not a working llama-server: %s", p.binary, plain.Line(help, 300)), "try it with --help")
 	}
 	p.flags = serverFlags(spec, o.Thinking, help)
 	return p, nil
@@ -106,12 +104,12 @@ func (p *process) command(ctx context.Context, args ...string) *exec.Cmd {
 }
 
 // ask runs the binary for what it prints.
-func (p *process) ask(ctx context.Context, flag string) (string, error) {
+func (p *process) ask(ctx context.Context, args ...string) (string, error) {
 	ctx, cancel := context.WithTimeout(ctx, time.Minute)
 	defer cancel()
 	runtime.LockOSThread() // see launch
 	defer runtime.UnlockOSThread()
-	out, err := p.command(ctx, flag).CombinedOutput()
+	out, err := p.command(ctx, args...).CombinedOutput()
 	return string(out), err
 }
 
@@ -237,7 +235,7 @@ func (p *process) death() error {
 	switch lower := strings.ToLower(said); {
 	case strings.Contains(lower, "couldn't bind"):
 		return fmt.Errorf("starting llama-server on %s: %w", p.address, syscall.EADDRINUSE)
-	case strings.Contains(lower, "invalid argument:"), strings.Contains(lower, "error while handling argument"):
+	case badFlag.MatchString(said):
 		return hint.With(hint.Usage(err), "see %s --help for the flags that it takes", p.binary)
 	case strings.Contains(lower, "unknown model architecture"):
 		return hint.With(err, "this model needs a newer llama-server: put one on PATH")
@@ -282,38 +280,4 @@ func devices(listing, chosen string) string {
 		return "CPU"
 	}
 	return strings.Join(gpus, ", ")
-}
-
-// tail keeps the end of the server's log.
-type tail struct {
-	mu   sync.Mutex
-	text []byte
-}
-
-const tailBytes = 16 << 10
-
-func (t *tail) Write(b []byte) (int, error) {
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	if t.text = append(t.text, b...); len(t.text) > 2*tailBytes {
-		t.text = append(t.text[:0], t.text[len(t.text)-tailBytes:]...)
-	}
-	return len(b), nil
-}
-
-var complaint = regexp.MustCompile(`(?i)^\S+ E |^error|ASSERT|what\(\)`)
-
-// complaints returns the log's last errors, or else its last lines.
-func (t *tail) complaints() string {
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	lines := strings.Split(strings.TrimSpace(string(t.text)), "\n")
-	if errs := slices.DeleteFunc(slices.Clone(lines), func(line string) bool { return !complaint.MatchString(line) }); len(errs) > 0 {
-		lines = errs
-	}
-	lines = lines[max(0, len(lines)-8):]
-	for i, line := range lines {
-		lines[i] = "  " + plain.Line(line, 240)
-	}
-	return strings.Join(lines, "\n")
 }

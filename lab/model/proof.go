@@ -1,6 +1,7 @@
 package model
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -11,15 +12,14 @@ import (
 )
 
 const (
-	probeWords  = 256 // hybrid models keep no checkpoint in a much shorter prompt
-	fillerWords = 24  // enough that a shared first token does not make two prompts alike
+	timedWords  = 256
+	probeWords  = 96 // hybrid models keep no checkpoint in a much shorter prompt
+	fillerWords = 24 // enough that a shared first token does not make two prompts alike
 	// leastOutput is what a probe asks for. With one token, a repeated prompt crashes llama-server on a hybrid model.
 	leastOutput = 3
 	timedOutput = 24
 	// stray is what an empty cache may still supply: the token that starts every prompt.
 	stray = 1
-	// leastReuse is what shows a probe to have hit the cache.
-	leastReuse = 32
 )
 
 // reset is one way to empty a server's prompt cache.
@@ -45,13 +45,10 @@ type proof struct {
 // prove warms the model, times it, and finds a reset that works. It fails only if the server stops answering.
 func prove(ctx context.Context, d driver, about description) (proof, error) {
 	var p proof
-	words := probeWords
-	if about.Context > 0 {
-		words = min(words, about.Context/16) // a word is at most six tokens, and two probes must fit
-	}
+	room := cmp.Or(about.Context, DefaultContext) / 16 // in words: each is at most six tokens, and two probes must fit
 	_, err := d.probe(ctx, probeText('W', fillerWords), leastOutput)
 	if err == nil {
-		p.speed, err = d.probe(ctx, probeText('T', words), timedOutput)
+		p.speed, err = d.probe(ctx, probeText('T', min(timedWords, room)), timedOutput)
 	}
 	if err != nil {
 		p.doubt = fmt.Sprintf("the server refused a probe (%v)", err)
@@ -62,7 +59,7 @@ func prove(ctx context.Context, d driver, about description) (proof, error) {
 		if way.certain {
 			err = way.run(ctx)
 		} else {
-			err = tryReset(ctx, d, way, words, about.slots)
+			err = tryReset(ctx, d, way, min(cmp.Or(about.probeWords, probeWords), room), about.slots)
 		}
 		if err == nil {
 			p.reset, p.doubt = &way, ""
@@ -107,7 +104,7 @@ func tryReset(ctx context.Context, d driver, way reset, words, slots int) error 
 		}
 		if n, err := cached(prompt); err != nil {
 			return err
-		} else if n < leastReuse {
+		} else if n < int64(words/4) {
 			return doubt("the server did not reuse a repeated prompt, so emptying its prompt cache cannot be proved")
 		}
 		// llama-server moves a prompt to its cache in RAM only when another takes its slot.

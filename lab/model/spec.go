@@ -72,7 +72,7 @@ func Check(ctx context.Context, spec Spec) (Spec, error) {
 		return spec, err
 	}
 	if spec.Server == "" {
-		return checkOwn(spec)
+		return checkOwn(ctx, spec)
 	}
 	route, err := attach(ctx, spec)
 	if err != nil {
@@ -122,7 +122,7 @@ func tidy(spec Spec) (Spec, error) {
 }
 
 // checkOwn checks a model for which lab starts the server.
-func checkOwn(spec Spec) (Spec, error) {
+func checkOwn(ctx context.Context, spec Spec) (Spec, error) {
 	var name string
 	var err error
 	if spec.Source, name, err = settleSource(cmp.Or(spec.Source, spec.Name)); err != nil {
@@ -133,9 +133,11 @@ func checkOwn(spec Spec) (Spec, error) {
 		return spec, err
 	}
 	if spec.Binary != "" {
-		spec.Binary, err = findBinary(spec.Binary)
+		if spec.Binary, err = findBinary(spec.Binary); err != nil {
+			return spec, err
+		}
 	}
-	return spec, err
+	return spec, tryFlags(ctx, spec)
 }
 
 // settleSource turns what the user typed into Rehearsal, an hf: reference or an absolute path.
