@@ -25,8 +25,11 @@ type Check struct {
 
 // Checks tests this machine, for the user who runs it. It needs no [Enter].
 func Checks() []Check {
-	checks := append(runtimeChecks(), imageChecks()...)
-	if os.Geteuid() != 0 {
+	checks := runtimeChecks()
+	if !DefaultImageBuilt() {
+		checks = append(checks, imageChecks()...)
+	}
+	if os.Geteuid() != 0 { // once RootlessKit runs, these have been met
 		checks = append(checks, rootlessChecks()...)
 	}
 	return checks

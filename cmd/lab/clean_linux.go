@@ -1,0 +1,43 @@
+package main
+
+import (
+	"fmt"
+
+	"github.com/spf13/cobra"
+
+	"lab/internal/hint"
+	"lab/sandbox"
+)
+
+func init() { verbs = append(verbs, cleanCommand) }
+
+func cleanCommand() *cobra.Command {
+	var all bool
+	cmd := &cobra.Command{
+		Use:   "clean",
+		Short: "Remove what killed runs left behind",
+		Long: `Remove the scratch folders, control groups and half-built installs of runs that were
+killed. Every run does the same when it starts. Run folders, model weights and
+whatever a live run uses are never touched.`,
+		Example: "  lab clean\n  lab clean --all",
+		Args:    cobra.NoArgs,
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			sandbox.Enter() // an ordinary user can remove jails' files only from in there
+			swept, err := sandbox.Sweep()
+			if err != nil {
+				return err
+			}
+			fmt.Fprintln(cmd.OutOrStdout(), "Leftovers removed:", swept)
+			if !all {
+				return nil
+			}
+			if err := sandbox.Purge(); err != nil {
+				return hint.With(err, "try again when it has finished")
+			}
+			fmt.Fprintln(cmd.OutOrStdout(), "Removed all images and installed agents")
+			return nil
+		},
+	}
+	cmd.Flags().BoolVar(&all, "all", false, "also remove the cached images and installed agents")
+	return cmd
+}
