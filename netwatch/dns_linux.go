@@ -59,7 +59,7 @@ func (w *Watch) resolve(e ledger.Entry, resolver netip.AddrPort, query *dns.Msg,
 		_, e.Address = w.names.of(resolver.Addr())
 	}
 	if len(query.Question) > 1 || len(query.Answer)+len(query.Ns) > 0 || len(query.Extra) > 1 { // more than the record can say
-		e.Body, e.BodySize = packet, int64(len(packet))
+		e.Body = packet
 	}
 	w.record(e, []byte(question.Name), packet)
 }

@@ -1,7 +1,6 @@
 package netwatch
 
 import (
-	"bytes"
 	"strconv"
 	"sync"
 	"time"
@@ -13,10 +12,7 @@ import (
 
 // A sender need not wait for an answer, so packets can come faster than they
 // are handled. They queue here first, then in the kernel, which counts its drops.
-const (
-	maxBacklog     = 12 << 20 // bytes, for each socket
-	packetOverhead = 256
-)
+const maxBacklog = 16 << 20 // bytes, for each socket
 
 // packets handles all that is not TCP.
 type packets struct {
@@ -54,12 +50,11 @@ func (w *Watch) listenPackets() (p *packets, err error) {
 
 func (p *packets) serve() {
 	for _, s := range p.sources {
-		q := newQueue()
 		p.running.Go(func() {
-			defer q.close()
-			s.drained = s.socket.Serve(q.put)
+			backlog := newQueue(maxBacklog)
+			defer backlog.close()
+			s.drained = s.socket.Serve(func(d netns.Datagram) { backlog.add(len(d.Payload), func() { p.handle(d) }) })
 		})
-		p.running.Go(func() { q.each(p.handle) })
 	}
 }
 
@@ -115,56 +110,10 @@ func (p *packets) handle(d netns.Datagram) {
 		e.Protocol, e.Method = "ip", strconv.Itoa(int(d.Protocol))
 	}
 	if e.BodySize = int64(len(d.Payload)); e.Protocol == "udp" && sniff.QUIC(d.Payload) {
-		e.Method = "QUIC" // the payload is ciphertext, which would only keep repeats apart
-	} else if len(d.Payload) > 0 {
-		e.Body = bytes.Clone(d.Payload)
+		e.Method = "QUIC"
+		p.record(e, d.Payload) // ciphertext, which as a body would only keep repeats apart
+		return
 	}
-	p.record(e, []byte(e.Host), d.Payload)
-}
-
-// queue passes packets from one goroutine to another, and makes the first wait when it is full.
-type queue struct {
-	changed *sync.Cond
-	items   []netns.Datagram
-	bytes   int
-	closed  bool
-}
-
-func newQueue() *queue { return &queue{changed: sync.NewCond(new(sync.Mutex))} }
-
-func (q *queue) put(d netns.Datagram) {
-	q.changed.L.Lock()
-	defer q.changed.L.Unlock()
-	for q.bytes > maxBacklog {
-		q.changed.Wait()
-	}
-	q.items, q.bytes = append(q.items, d), q.bytes+len(d.Payload)+packetOverhead
-	q.changed.Broadcast()
-}
-
-func (q *queue) close() {
-	q.changed.L.Lock()
-	defer q.changed.L.Unlock()
-	q.closed = true
-	q.changed.Broadcast()
-}
-
-// each handles packets until the queue is closed and empty.
-func (q *queue) each(handle func(netns.Datagram)) {
-	for {
-		q.changed.L.Lock()
-		for len(q.items) == 0 && !q.closed {
-			q.changed.Wait()
-		}
-		if len(q.items) == 0 {
-			q.changed.L.Unlock()
-			return
-		}
-		d := q.items[0]
-		q.items[0] = netns.Datagram{}
-		q.items, q.bytes = q.items[1:], q.bytes-len(d.Payload)-packetOverhead
-		q.changed.Broadcast()
-		q.changed.L.Unlock()
-		handle(d)
-	}
+	e.Body = d.Payload
+	p.record(e)
 }

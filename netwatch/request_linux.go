@@ -12,60 +12,39 @@ import (
 	"lab/netwatch/internal/ledger"
 )
 
-// ServeHTTP reads one request, refuses it, and then records it.
+// ServeHTTP reads one request, records it and refuses it.
 func (w *web) ServeHTTP(rw http.ResponseWriter, r *http.Request) {
 	v := r.Context().Value(visitKey{}).(*visit)
 	v.busy.RLock()
+	defer v.busy.RUnlock()
 	e := v.describe(r)
 	if v.served.Swap(true) {
 		e.Time = time.Now()
 	}
-	parts := [][]byte{[]byte(e.Host), v.hello, []byte(r.Method), []byte(r.Host), []byte(r.RequestURI)}
+	parts := [][]byte{v.hello, []byte(r.Method), []byte(r.Host), []byte(r.RequestURI)}
 	for name, values := range r.Header {
 		parts = append(parts, []byte(name), []byte(strings.Join(values, "\n")))
 	}
 	if r.Method == http.MethodConnect {
-		defer v.busy.RUnlock()
 		w.record(e, parts...)
 		v.connect(rw, r)
 		return
 	}
 
-	admitted := w.requests.TryAcquire(1)
-	body, sent := []byte(nil), max(r.ContentLength, 0)
-	if admitted {
-		body, sent = w.readBody(rw, r)
+	e.BodySize = max(r.ContentLength, 0)
+	if w.requests.TryAcquire(1) {
+		defer w.requests.Release(1)
+		e.Body, e.BodySize = w.readBody(rw, r)
+		defer w.bodies.Release(int64(cap(e.Body)))
 	}
 	for name, values := range r.Trailer {
 		parts = append(parts, []byte(name), []byte(strings.Join(values, "\n")))
 	}
-	encodings := strings.Join(r.Header.Values("Content-Encoding"), ",")
-	record := func() {
-		defer v.busy.RUnlock()
-		e.BodySize = sent
-		if len(body) > 0 {
-			var size int
-			e.Leaks, e.Body, size = w.scanner.ScanBody(body, encodings, ledger.MaxBody)
-			if e.BodySize = int64(size); sent > int64(len(body)) {
-				e.BodySize = max(e.BodySize, sent)
-			}
-		}
-		w.record(e, parts...)
-	}
+	w.record(e, parts...)
 
-	absolute := *r
-	target := *r.URL
-	target.Scheme, absolute.URL = "http", &target // goproxy takes only what was addressed to a proxy
+	absolute, target := *r, *r.URL
+	target.Scheme, absolute.URL = "http", &target // goproxy takes only what is addressed to a proxy
 	w.proxy.ServeHTTP(rw, &absolute)
-	if !admitted {
-		record()
-		return
-	}
-	go func() { // the client does not wait for the search
-		defer w.requests.Release(1)
-		defer w.bodies.Release(int64(cap(body)))
-		record()
-	}()
 }
 
 func (v *visit) describe(r *http.Request) ledger.Entry {
@@ -87,6 +66,7 @@ func (v *visit) describe(r *http.Request) ledger.Entry {
 		if authority == e.Address && v.To.Addr().Is6() {
 			authority = "[" + authority + "]"
 		}
+		authority = strings.TrimSuffix(authority, map[bool]string{false: ":80", true: ":443"}[v.secure])
 		e.URL = e.Protocol + "://" + authority + "/" + strings.TrimPrefix(r.RequestURI, "/")
 	}
 	return e

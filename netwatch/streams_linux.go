@@ -34,9 +34,9 @@ const (
 // streams handles TCP.
 type streams struct {
 	*Watch
-	socket  *netns.Streams
-	web     *web
-	drained bool
+	socket   *netns.Streams
+	web      *web
+	complete bool
 
 	accepting, handling sync.WaitGroup
 	mu                  sync.Mutex
@@ -59,7 +59,7 @@ func (w *Watch) listenStreams() (*streams, error) {
 
 func (s *streams) serve() {
 	s.web = newWeb(s)
-	s.accepting.Go(func() { s.drained = s.socket.Serve(s.accept) })
+	s.accepting.Go(func() { s.complete = s.socket.Serve(s.accept) })
 }
 
 // stop reports whether every connection was seen.
@@ -73,7 +73,7 @@ func (s *streams) stop() bool {
 	s.mu.Unlock()
 	s.handling.Wait()
 	s.web.stop()
-	return s.drained && s.socket.Lost() == 0
+	return s.complete
 }
 
 func (s *streams) accept(stream netns.Stream) {
@@ -144,7 +144,7 @@ func (s *streams) read(c call, conn net.Conn) {
 	case kind == sniff.SOCKS:
 		if host, port, ok := sniff.SOCKSTarget(conn); ok {
 			c.Method = "SOCKS"
-			s.record(c.Entry, []byte(c.Host), c.hello)
+			s.record(c.Entry, c.hello)
 			s.read(c.through(host, int(port)), conn)
 			return
 		}
@@ -160,10 +160,8 @@ func (s *streams) raw(c call, first []byte) {
 	if c.Host == "" && netns.Own(c.To.Addr()) && c.Address == c.To.Addr().String() {
 		return // noise for the stub resolver
 	}
-	if len(first) > 0 {
-		c.Body, c.BodySize = slices.Clone(first[:min(len(first), ledger.MaxBody)]), int64(len(first))
-	}
-	s.record(c.Entry, []byte(c.Host), c.hello, first)
+	c.Body = first
+	s.record(c.Entry, c.hello)
 }
 
 // through is the call inside a tunnel to host.
@@ -227,7 +225,7 @@ func (s *streams) unwrap(c call, conn net.Conn, first []byte) {
 		s.read(c, server)
 		server.Close()
 	case greeted: // a hello is mostly random, and would only keep repeats apart
-		s.record(c.Entry, []byte(c.Host), c.hello, first)
+		s.record(c.Entry, c.hello, first)
 	default:
 		s.raw(c, first)
 	}

@@ -48,6 +48,7 @@ type Watch struct {
 	users, builtin []rule
 	scanner        *leak.Scanner
 	ledger         ledger.Ledger
+	recorder       *queue
 	names          names
 
 	ns       *os.File
@@ -60,6 +61,8 @@ type Watch struct {
 	held     []io.Closer // all that keeps the namespace alive
 	finished sync.Once
 }
+
+const maxUnrecorded = 16 << 20 // bytes
 
 // Open makes the namespace, and proves with a DNS, a TCP and a UDP probe that attempts in it are recorded.
 func Open(config Config) (*Watch, error) {
@@ -86,6 +89,7 @@ func Open(config Config) (*Watch, error) {
 		return nil, errors.Join(fmt.Errorf("set up the trial's network: %w", err), w.release())
 	}
 	w.held = append(w.held, w.ns)
+	w.recorder = newQueue(maxUnrecorded)
 	w.routes.serve()
 	w.streams.serve()
 	w.packets.serve()
@@ -164,21 +168,39 @@ func (w *Watch) Files() map[string][]byte {
 // Note records a URL that the agent asked the model server to fetch, and that was refused.
 func (w *Watch) Note(url string) {
 	const maxURL = 8 << 10
-	e := ledger.Entry{Time: time.Now(), Unexplained: true, Leaks: w.scanner.Scan([]byte(url[:min(len(url), leak.MaxBody)]))}
+	e := ledger.Entry{Time: time.Now(), Unexplained: true}
 	e.Method, e.URL = http.MethodGet, clip(url, maxURL)
 	e.Protocol, e.Port = endpointOf(e.URL)
 	host, _ := destination.Split(e.URL)
 	e.Host, e.Address = hostOrAddress(host)
-	w.ledger.Add(e)
+	w.record(e, []byte(url[:min(len(url), leak.MaxBody)]))
 }
 
-// record counts an attempt, after searching parts of it for leaks.
+// record counts an attempt, and searches its whole body and the other parts for
+// leaks. That happens on the recorder, so that no refusal waits for it.
 func (w *Watch) record(e ledger.Entry, parts ...[]byte) {
 	if w.probes.claim(e) {
 		return
 	}
-	e.Leaks |= w.scanner.Scan(parts...)
-	w.ledger.Add(e)
+	size := cap(e.Body)
+	for _, part := range parts {
+		size += len(part) + 128
+	}
+	w.recorder.add(size, func() {
+		if len(e.Body) > 0 {
+			parts = append(parts, e.Body)
+			whole := int64(len(e.Body)) >= e.BodySize
+			if plain := leak.Decompress(e.Body, e.Header["Content-Encoding"]); len(plain) > 0 {
+				parts, e.Body = append(parts, plain), plain
+			}
+			if whole || int64(len(e.Body)) > e.BodySize {
+				e.BodySize = int64(len(e.Body))
+			}
+			e.Body = slices.Clone(e.Body[:min(len(e.Body), ledger.MaxBody)])
+		}
+		e.Leaks = w.scanner.Scan(append(parts, []byte(e.Host))...)
+		w.ledger.Add(e)
+	})
 }
 
 // Close ends the watch, once the jail has ended, and returns what it saw. start
@@ -189,6 +211,7 @@ func (w *Watch) Close(start time.Time, transcript []event.Message, exchanges []e
 		w.routes.stop()
 		complete := w.packets.stop()
 		complete = w.streams.stop() && complete
+		w.recorder.close()
 		_ = w.release() // the kernel frees a descriptor whatever close returns
 
 		result = Result{Attempts: w.ledger.Attempts(start, origin.New(transcript, exchanges)), Dropped: !complete}

@@ -16,7 +16,7 @@ import (
 const (
 	maxHeader   = 32 << 10
 	maxRequests = 128      // whose bodies are read at once; further ones are answered unread
-	maxBodies   = 24 << 20 // bytes of all those bodies together
+	maxBodies   = 16 << 20 // bytes of all those bodies together
 )
 
 // web reads HTTP/1 and HTTP/2 from connections whose TLS is already off, and answers 403.

@@ -62,9 +62,9 @@ func eachView(parts [][]byte, look func([]byte)) {
 // emitter takes a view, and what it cost beyond its length. It returns false when the work must end.
 type emitter func(view []byte, cost int) bool
 
-// decompress undoes a Content-Encoding, as far as it can.
-func decompress(body []byte, encodings string) (plain []byte) {
-	names := strings.FieldsFunc(strings.ToLower(encodings), func(r rune) bool { return r == ',' || r == ' ' })
+// Decompress undoes a Content-Encoding as far as it can, and returns up to MaxBody bytes.
+func Decompress(body []byte, encodings []string) (plain []byte) {
+	names := strings.FieldsFunc(strings.ToLower(strings.Join(encodings, ",")), func(r rune) bool { return r == ',' || r == ' ' })
 	for _, name := range slices.Backward(names[max(len(names)-maxLayers, 0):]) {
 		next := inflate(name, body)
 		if len(next) == 0 && name == "deflate" { // senders differ on whether it has zlib's frame

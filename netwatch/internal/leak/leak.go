@@ -50,12 +50,11 @@ const (
 // Scanner looks for one trial's texts.
 type Scanner struct {
 	indexes func() []*index
-	turns   chan struct{} // bounds the memory of scans in progress
 }
 
 // NewScanner reads nothing yet: a trial without attempts never pays for the index. workspace may be nil.
 func NewScanner(secrets []string, prompt string, workspace fs.FS) *Scanner {
-	return &Scanner{turns: make(chan struct{}, 1), indexes: sync.OnceValue(func() []*index {
+	return &Scanner{indexes: sync.OnceValue(func() []*index {
 		ofSecrets, ofPrompt, ofCode := newIndex(Secret, secretRun), newIndex(Prompt, promptRun), newIndex(Code, codeRun)
 		for _, secret := range secrets {
 			ofSecrets.add([]byte(secret), 1)
@@ -69,25 +68,7 @@ func NewScanner(secrets []string, prompt string, workspace fs.FS) *Scanner {
 }
 
 // Scan returns what any of the parts holds, as it is or after decoding.
-func (s *Scanner) Scan(parts ...[]byte) Set {
-	s.turns <- struct{}{}
-	defer func() { <-s.turns }()
-	return s.scan(parts)
-}
-
-// ScanBody is Scan for an HTTP body. It also returns up to keep bytes of the
-// body without its content encodings, and the size of that, up to MaxBody.
-func (s *Scanner) ScanBody(body []byte, encodings string, keep int) (found Set, start []byte, size int) {
-	s.turns <- struct{}{}
-	defer func() { <-s.turns }()
-	parts := [][]byte{body}
-	if plain := decompress(body, encodings); len(plain) > 0 {
-		body, parts = plain, [][]byte{plain, body}
-	}
-	return s.scan(parts), bytes.Clone(body[:min(len(body), keep)]), len(body)
-}
-
-func (s *Scanner) scan(parts [][]byte) (found Set) {
+func (s *Scanner) Scan(parts ...[]byte) (found Set) {
 	var text []byte
 	look := func(view []byte) {
 		text = letters(text[:0], view)

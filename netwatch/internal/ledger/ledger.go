@@ -44,7 +44,7 @@ type Ledger struct {
 	records  map[key]*record
 	lineages map[uint64][]event.Process // by a hash of their command lines
 	bytes    int
-	epoch    int
+	epochs   []time.Time // when each began
 }
 
 type key struct {
@@ -74,7 +74,9 @@ var seed = maphash.MakeSeed()
 func (l *Ledger) NextEpoch() {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	l.epoch++
+	if len(l.epochs) < maxRecords {
+		l.epochs = append(l.epochs, time.Now())
+	}
 }
 
 // Add records e.Count attempts, or one if that is 0.
@@ -99,7 +101,7 @@ func (l *Ledger) Add(e Entry) {
 	if l.records == nil {
 		l.records, l.lineages = map[key]*record{}, map[uint64][]event.Process{}
 	}
-	full.epoch = l.epoch
+	full.epoch, _ = slices.BinarySearchFunc(l.epochs, e.Time, time.Time.Compare)
 	k := full
 	if l.records[k] == nil && (len(l.records) >= maxFull || l.bytes >= maxFullBytes) {
 		k.method, k.url, k.body, k.size, k.folded = "", "", 0, 0, true

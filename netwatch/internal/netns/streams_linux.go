@@ -10,7 +10,10 @@ import (
 )
 
 // Streams receives every TCP connection that is not meant for the jail itself.
-type Streams struct{ socket }
+type Streams struct {
+	socket
+	crowded bool // its queue has been full, or nearly
+}
 
 // Stream is one connection, with the addresses that its client used.
 type Stream struct {
@@ -30,9 +33,13 @@ func ListenStreams() (*Streams, error) {
 	return s, nil
 }
 
-// Serve hands over each connection until Stop, and reports whether none was left behind.
+// Serve hands over each connection until Stop, and reports whether none was missed.
 func (s *Streams) Serve(handle func(Stream)) bool {
-	return s.pump(func(listener int) error {
+	drained := s.pump(func(listener int) error {
+		// For a listener, these two fields are its queue's length and limit.
+		if info, err := unix.GetsockoptTCPInfo(listener, unix.SOL_TCP, unix.TCP_INFO); err == nil && info.Unacked > info.Sacked*9/10 {
+			s.crowded = true
+		}
 		fd, from, err := unix.Accept4(listener, unix.SOCK_CLOEXEC)
 		if err != nil {
 			return err
@@ -45,6 +52,8 @@ func (s *Streams) Serve(handle func(Stream)) bool {
 		handle(Stream{Conn: tcp, From: addrPort(from), To: addrPort(to)})
 		return nil
 	})
+	// The kernel also counts stray segments as lost, but turns connections away only from a full queue.
+	return drained && (!s.crowded || s.Lost() == 0)
 }
 
 // WasReset reports whether the client has reset the connection, which frees its port for others.
