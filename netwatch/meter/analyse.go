@@ -40,8 +40,11 @@ func (l *Log) Analyse(ctx context.Context, wall time.Duration) event.Analysis {
 		}
 		model := models[at]
 
-		reusable, err := model.reusable(ctx, e.call, x)
-		possible, cacheErr = plus(possible, reusable), cmp.Or(cacheErr, err)
+		var reusable *int64
+		if model.inexact == nil {
+			reusable, model.inexact = model.reusable(ctx, e.call, x)
+		}
+		possible, cacheErr = plus(possible, reusable), cmp.Or(cacheErr, model.inexact)
 		if before, ok := latest[e.thread]; ok && l.entries[before].meter == e.meter {
 			a.Misses = append(a.Misses, l.misses(ctx, model.tokenizer, before, i, reusable)...)
 		} else if reusable != nil {
@@ -68,6 +71,7 @@ func (l *Log) Analyse(ctx context.Context, wall time.Duration) event.Analysis {
 type modelState struct {
 	*tokenizer
 	prompts prefixTree
+	inexact error // a prompt could not be rebuilt, so no later one can be compared with all before it
 }
 
 // The phases of an exchange. Where exchanges overlap, a moment goes to the first of these that is under way.
