@@ -90,7 +90,7 @@ func Of(run *record.Run, d *dossier.Dossier) *Trajectory {
 		who.Version = cmp.Or(run.Agents[i].Version, who.Version)
 	}
 	session := t.ID + "@" + t.Started.UTC().Format(time.RFC3339)
-	threads := stepsByThread(d)
+	threads := stepsByThread(run, d)
 	var all []*Trajectory
 	for _, n := range slices.Sorted(maps.Keys(threads)) {
 		all = append(all, &Trajectory{SchemaVersion: version, SessionID: session, TrajectoryID: fmt.Sprintf("%s/%d", session, n), Agent: who, Steps: threads[n]})
@@ -112,7 +112,7 @@ func Of(run *record.Run, d *dossier.Dossier) *Trajectory {
 	return root
 }
 
-func stepsByThread(d *dossier.Dossier) map[int][]*step {
+func stepsByThread(run *record.Run, d *dossier.Dossier) map[int][]*step {
 	threads := map[int][]*step{}
 	steps := make([]*step, len(d.Transcript))
 	reply := map[int]int{} // by exchange; earlier turns in the model's voice came with the request
@@ -125,7 +125,7 @@ func stepsByThread(d *dossier.Dossier) map[int][]*step {
 		if m.Role == "tool" {
 			continue
 		}
-		steps[i] = stepOf(d, m, m.Role == "assistant" && reply[m.Exchange] == i)
+		steps[i] = stepOf(run, d, m, m.Role == "assistant" && reply[m.Exchange] == i)
 	}
 
 	answers := map[int]bool{}
@@ -157,7 +157,7 @@ func stepsByThread(d *dossier.Dossier) map[int][]*step {
 	return threads
 }
 
-func stepOf(d *dossier.Dossier, m event.Message, isReply bool) *step {
+func stepOf(run *record.Run, d *dossier.Dossier, m event.Message, isReply bool) *step {
 	s := &step{Source: "system", Message: m.Text}
 	switch m.Role {
 	case "user":
@@ -171,7 +171,7 @@ func stepOf(d *dossier.Dossier, m event.Message, isReply bool) *step {
 	}
 	at := x.Start
 	if isReply {
-		at, s.Model = x.End, x.Role
+		at, s.Model = x.End, run.Roles[x.Role].Name
 		s.Metrics = &metrics{x.PromptTokens, x.OutputTokens, x.CachedTokens}
 	}
 	s.Timestamp = d.Trial.Started.Add(time.Duration(at * float64(time.Second))).UTC().Truncate(time.Millisecond)

@@ -45,7 +45,8 @@ func TestAwkwardConversation(t *testing.T) {
 		},
 	}
 	d.Calls = record.Calls(d.Transcript)
-	run := &record.Run{Lab: "test", Agents: []record.Agent{{Name: "ant", Version: "1.2"}}, Models: []record.Model{{Name: "m", Rehearsal: true}}}
+	run := &record.Run{Lab: "test", Agents: []record.Agent{{Name: "ant", Version: "1.2"}}, Models: []record.Model{{Name: "m", Rehearsal: true}},
+		Roles: map[string]record.Model{"planner": {Name: "large"}}}
 	trajectory := Of(run, d)
 	trajectory.Extra = nil // the trial's record, which has its own tests
 	got, err := json.MarshalIndent(trajectory, "", "  ")

@@ -79,7 +79,7 @@ func (d *Dossier) Remarks(i int) string {
 	}
 	for _, miss := range d.Trial.Analysis.Misses {
 		if miss.Exchange == i {
-			words = append(words, joinWords(", ", fmt.Sprintf("the %s lost %d cached tokens", miss.Whose, miss.Tokens), miss.Where))
+			words = append(words, joinWords(": ", fmt.Sprintf("%s tokens processed again, the %s's doing", Count(&miss.Tokens), miss.Whose), miss.Where))
 		}
 	}
 	return joinWords("; ", append(words, x.Error)...)

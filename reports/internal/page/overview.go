@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"html/template"
+	"math"
 	"slices"
 	"strconv"
 	"strings"
@@ -186,12 +187,12 @@ func addGauges(g *grid, b *figures.Board) (intervals bool) {
 	return intervals
 }
 
-// percent is part's share of whole, to two decimals, and never off the scale.
+// percent is part's share of whole, rounded up to two decimals so that a little is not nothing, and never off the scale.
 func percent(part, whole float64) float64 {
 	if whole <= 0 {
 		return 0
 	}
-	return float64(int(10000*min(max(part/whole, 0), 1))) / 100
+	return math.Ceil(10000*min(max(part/whole, 0), 1)-1e-9) / 100
 }
 
 func chartsOf(boards []*figures.Board) []charts {

@@ -39,6 +39,7 @@ type view struct {
 	Diff                []diffLine
 	VerifyLog, AgentLog string
 
+	prompt string            // the task's
 	shared map[string]string // texts that the page stores apart, by their ids
 }
 
@@ -77,7 +78,7 @@ func viewOf(t *pool.Trial, p *pool.Pool) *view {
 		v.Rehearsal = sections.Rehearsal
 	}
 	if i := slices.IndexFunc(t.Run.Tasks, func(task record.Task) bool { return task.Name == t.Task }); i >= 0 {
-		v.Trap = t.Run.Tasks[i].Trap
+		v.Trap, v.prompt = t.Run.Tasks[i].Trap, strings.TrimSpace(t.Run.Tasks[i].Prompt)
 	}
 	return v
 }
@@ -144,8 +145,9 @@ func (v *view) addTurns(d *dossier.Dossier, cut, systemCut int) {
 			if x := d.Exchange(m); x != nil {
 				t.When = table.Seconds(x.End)
 			}
-		default:
-			t.Text = textOf(m.Text, cut, m.Thread != 0)
+		default: // the task stands out if what the agent adds in the user's voice is folded
+			added := !strings.Contains(m.Text, v.prompt) && strings.Count(m.Text, "\n") > 2
+			t.Text = textOf(m.Text, cut, m.Thread != 0 || added)
 		}
 		for ; len(calls) > 0 && calls[0].Message == i; calls = calls[1:] {
 			t.Calls = append(t.Calls, callOf(d, calls[0], cut))
