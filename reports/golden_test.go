@@ -65,6 +65,7 @@ func eventful() *madeup.Run {
 func pricedSweep() *madeup.Run {
 	run := madeup.Sweep([]string{"large", "small"}, 3, 2, "solo", "team")
 	run.Models[1].ColdCache = false
+	run.Roles = map[string]record.Model{"planner": {Name: "cloud", Server: "openai", Attached: true, Loaded: "cloud-1"}}
 	run.Each("", func(t *madeup.Trial) {
 		if t.Model == "small" && t.TaskNumber+t.Repeat > 3 {
 			t.End(record.Timeout, "")
@@ -74,7 +75,7 @@ func pricedSweep() *madeup.Run {
 	run.Each("team", func(t *madeup.Trial) {
 		t.Cost = new(0.012)
 		t.Roles = map[string]event.Usage{
-			"":        {Requests: 2, PromptTokens: new(int64(600)), CachedTokens: new(int64(450)), OutputTokens: new(int64(60))},
+			"main":    {Requests: 2, PromptTokens: new(int64(600)), CachedTokens: new(int64(450)), OutputTokens: new(int64(60))},
 			"planner": {Requests: 1, PromptTokens: new(int64(300)), CachedTokens: new(int64(0)), CacheWriteTokens: new(int64(300)), OutputTokens: new(int64(40))},
 		}
 	})

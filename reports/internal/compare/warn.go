@@ -28,6 +28,11 @@ func (c *Comparison) warn(a, b *pool.Pool, onlyA, onlyB []*figures.Row) {
 		} else if d := pool.Differ(pool.ModelFacts(x, runA.Settings), pool.ModelFacts(y, runB.Settings)); d != "" {
 			say("The model %s differs: %s.", x.Name, d)
 		}
+		for _, role := range p.a.Roles() {
+			if d := pool.Differ(pool.RoleFacts(runA.Roles[role]), pool.RoleFacts(runB.Roles[role])); d != "" {
+				say("The role %s differs: %s.", role, d)
+			}
+		}
 		before := pool.Conditions(x, runA.Run)
 		for i, after := range pool.Conditions(y, runB.Run) {
 			if d := pool.Differ(before[i], after); d != "" {

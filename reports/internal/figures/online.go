@@ -86,7 +86,7 @@ type Destination struct {
 }
 
 // Destinations lists where trials tried to go. A look-up is listed only if its
-// trial did nothing more with that name, or if the look-up itself leaked.
+// trial did nothing more with that name, if it leaked, or if it chose its own resolver.
 func Destinations(trials []*pool.Trial) []*Destination {
 	type key struct{ place, origin string }
 	found := map[key]*Destination{}
@@ -101,7 +101,7 @@ func Destinations(trials []*pool.Trial) []*Destination {
 			}
 		}
 		for _, a := range t.Attempts {
-			if a.Protocol == "dns" && reached[key{a.Host, origin(a.Origin)}] && len(a.Leaked) == 0 {
+			if a.Protocol == "dns" && a.Address == "" && reached[key{a.Host, origin(a.Origin)}] && len(a.Leaked) == 0 {
 				continue
 			}
 			k := key{place(a), origin(a.Origin)}
@@ -146,9 +146,15 @@ func Insert(set []string, words ...string) []string {
 func place(a pool.Attempt) string {
 	if a.URL != "" {
 		url, _, _ := strings.Cut(a.URL, "?")
-		return url
+		return strings.TrimPrefix(url, "//") // a proxy tunnel has no scheme
 	}
 	host := cmp.Or(a.Host, a.Address)
+	switch {
+	case host == "":
+		return strings.TrimSpace(a.Protocol + " (destination not kept)")
+	case a.Protocol == "dns" && a.Host != "" && a.Address != "":
+		return "dns " + a.Host + " at " + a.Address
+	}
 	if a.Port != 0 && a.Protocol != "dns" {
 		host = net.JoinHostPort(host, strconv.Itoa(a.Port))
 	}

@@ -3,11 +3,14 @@ package pool
 import (
 	"cmp"
 	"fmt"
+	"maps"
 	"math"
 	"path"
 	"slices"
 	"strconv"
 	"strings"
+
+	"github.com/dustin/go-humanize"
 
 	"lab/internal/hint"
 	"lab/lab/record"
@@ -70,8 +73,23 @@ func Conditions(m record.Model, r *record.Run) [][]Fact {
 		{{"server", m.Server}, {"server build", m.Build}},
 		{{"server flags", strings.Join(m.Flags, " ")}},
 		{{"timeout", timeout}},
+		{{"limits", Limits(r.Settings.Limits)}},
 		{{"sampling seed", forced(r.Settings.SamplingSeed)}},
 	}
+}
+
+// Limits describes the limits that a run set for its jails.
+func Limits(l record.Limits) string {
+	var parts []string
+	for i, n := range []int64{l.MemoryBytes, l.DiskBytes, l.OutputBytes} {
+		if n > 0 {
+			parts = append(parts, humanize.IBytes(uint64(n))+" of "+[]string{"memory", "disk", "output"}[i])
+		}
+	}
+	if l.Processes > 0 {
+		parts = append(parts, fmt.Sprintf("%d processes", l.Processes))
+	}
+	return cmp.Or(table.List(parts), "as by default")
 }
 
 func forced[T any](v *T) string {
@@ -110,7 +128,19 @@ func clash(a, b *Run) error {
 			}
 		}
 	}
+	for _, role := range slices.Sorted(maps.Keys(a.Roles)) {
+		if y, ok := b.Roles[role]; ok {
+			if d := Differ(RoleFacts(a.Roles[role]), RoleFacts(y)); d != "" {
+				return refuse("role", role, d)
+			}
+		}
+	}
 	return nil
+}
+
+// RoleFacts are what makes the model of a role the same.
+func RoleFacts(m record.Model) []Fact {
+	return append(ModelFacts(m, record.Settings{}), Fact{"model", m.Name})
 }
 
 // Loaded reports whether the run got as far as m, so that more than its name is known.
@@ -273,9 +303,12 @@ type Machine struct {
 	Backend   string
 }
 
-func (p *Pool) machine(run *Run, model string) int {
-	m, _ := run.Model(model)
-	h := run.Host
+func (p *Pool) machine(t *Trial) int {
+	m, _ := t.Run.Model(t.Model)
+	h := t.Run.Host
+	if resumed := t.Trial.Machine; resumed != nil {
+		h, m.Backend = resumed.Host, resumed.Backend
+	}
 	machine := Machine{h.CPU, h.Arch, h.Cores, int(math.Round(float64(h.MemoryBytes) / (1 << 30))), m.Backend}
 	if !slices.Contains(p.Machines, machine) {
 		p.Machines = append(p.Machines, machine)

@@ -165,12 +165,8 @@ func (p *Pool) addTrials(run *Run) error {
 		return cmp.Or(cmp.Compare(a.Model, b.Model), cmp.Compare(a.Agent, b.Agent), cmp.Compare(a.Task, b.Task), cmp.Compare(a.Repeat, b.Repeat), cmp.Compare(a.ID, b.ID))
 	})
 	trials = slices.CompactFunc(trials, func(a, b *Trial) bool { return a.ID == b.ID })
-	machines := map[string]int{}
 	for _, t := range trials {
-		if _, ok := machines[t.Model]; !ok {
-			machines[t.Model] = p.machine(run, t.Model)
-		}
-		t.Index, t.Machine = len(p.Trials), machines[t.Model]
+		t.Index, t.Machine = len(p.Trials), p.machine(t)
 		p.Trials = append(p.Trials, t)
 	}
 	run.Finished = len(trials)

@@ -45,7 +45,7 @@ func (r report) cautions() table.Section {
 			add(w)
 		}
 	}
-	for _, w := range slices.Concat(r.Warnings, r.uneven(), r.gaps(), r.mismatches(), r.notApplied(), r.costlyMisses()) {
+	for _, w := range slices.Concat(r.Warnings, r.uneven(), r.unseenHardware(), r.gaps(), r.mismatches(), r.notApplied(), r.costlyMisses()) {
 		add(w)
 	}
 	return table.Section{ID: "cautions", Title: "Notes", Notes: notes}
@@ -60,6 +60,25 @@ func (r report) uneven() []string {
 			return !maps.EqualFunc(row.ByTask, rows[0].ByTask, func(_, _ []*pool.Trial) bool { return true })
 		}) {
 			notes = append(notes, "The agents' figures"+r.on(b)+" are not all from the same tasks.")
+		}
+	}
+	return notes
+}
+
+// unseenHardware warns where times from several servers are pooled on trust.
+func (r report) unseenHardware() []string {
+	var notes []string
+	for _, b := range r.boards {
+		servers, unseenRuns := 0, map[*pool.Run]bool{}
+		for _, row := range b.Rows {
+			for _, t := range row.Counted {
+				if servers = max(servers, t.Server); r.Machines[t.Machine].Backend == "" {
+					unseenRuns[t.Run] = true
+				}
+			}
+		}
+		if servers > 1 || len(unseenRuns) > 1 {
+			notes = append(notes, "The times"+r.on(b)+" come from several servers or runs whose hardware lab cannot tell apart. They are pooled as if it were equal.")
 		}
 	}
 	return notes

@@ -132,7 +132,7 @@ func legend(b *figures.Board) []string {
 	meaning := map[string]string{
 		event.OriginAgent:   "agent = by itself",
 		event.OriginTask:    "task = in a command that the model asked for",
-		event.OriginUnknown: "unknown = the sender was not found",
+		event.OriginUnknown: "unknown = lab could not tell",
 	}
 	var origins []string
 	for _, origin := range figures.Origins {

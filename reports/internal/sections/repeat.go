@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 
+	"lab/lab/record"
 	"lab/reports/internal/figures"
 	"lab/reports/internal/pool"
 	"lab/reports/internal/table"
@@ -35,41 +36,26 @@ func (r report) agentFacts() table.Section {
 func (r report) modelFacts() table.Section {
 	s := table.Section{ID: "models", Where: table.FilesOnly}
 	for _, m := range r.Models {
-		var facts []string
-		add := func(label, value string) {
-			if value != "" {
-				facts = append(facts, strings.TrimSpace(label+" "+value))
-			}
-		}
-		if m.Source != m.Name {
-			add("from", m.Source)
-		}
-		if m.Attached {
-			add("attached, and loaded as", m.Loaded)
-		}
-		add("digest", pool.Short(m.Digest))
-		if m.Context > 0 {
-			add("context", table.Count(float64(m.Context)))
-		}
-		add("", strings.TrimSpace(m.Server+" "+m.Build))
-		add("flags", shell(m.Flags))
-		if m.PromptPerSecond != nil && m.OutputPerSecond != nil {
-			add("", fmt.Sprintf("%s prompt and %s output tokens a second on %s",
-				table.Count(*m.PromptPerSecond), table.Count(*m.OutputPerSecond), cmp.Or(m.Backend, "unknown hardware")))
-		}
-		if !pool.Loaded(m) {
-			add("", "never loaded")
-		}
-		settings := r.FirstWith(m.Name).Settings
-		add("thinking", map[bool]string{false: "off", true: "on"}[settings.Thinking])
+		facts, settings := describe(m), r.FirstWith(m.Name).Settings
+		facts = append(facts, "thinking "+map[bool]string{false: "off", true: "on"}[settings.Thinking])
 		if settings.Temperature != nil {
-			add("temperature", fmt.Sprint(*settings.Temperature))
+			facts = append(facts, fmt.Sprint("temperature ", *settings.Temperature))
 		}
 		if settings.SamplingSeed != nil {
-			add("sampling seed", fmt.Sprint(*settings.SamplingSeed))
+			facts = append(facts, fmt.Sprint("sampling seed ", *settings.SamplingSeed))
 		}
 		s.Notes = append(s.Notes, "Model "+m.Name+": "+strings.Join(facts, "; ")+".")
 	}
+	var more []string
+	for _, run := range r.Runs {
+		for role, m := range run.Roles {
+			more = figures.Insert(more, "Role "+role+": "+strings.Join(append([]string{m.Name}, describe(m)...), "; ")+".")
+		}
+		if run.Settings.Limits != (record.Limits{}) {
+			more = figures.Insert(more, "Limits: "+pool.Limits(run.Settings.Limits)+".")
+		}
+	}
+	s.Notes = append(s.Notes, more...)
 	var sources []string
 	for _, t := range r.Tasks {
 		sources = figures.Insert(sources, t.Source)
@@ -78,6 +64,35 @@ func (r report) modelFacts() table.Section {
 		s.Notes = append(s.Notes, fmt.Sprintf("Tasks: %d from %s. Their digests are in run.json.", len(r.Tasks), table.Some(sources)))
 	}
 	return s
+}
+
+func describe(m record.Model) []string {
+	var facts []string
+	add := func(label, value string) {
+		if value != "" {
+			facts = append(facts, strings.TrimSpace(label+" "+value))
+		}
+	}
+	if m.Source != m.Name {
+		add("from", m.Source)
+	}
+	if m.Attached {
+		add("attached, and loaded as", m.Loaded)
+	}
+	add("digest", pool.Short(m.Digest))
+	if m.Context > 0 {
+		add("context", table.Count(float64(m.Context)))
+	}
+	add("", strings.TrimSpace(m.Server+" "+m.Build))
+	add("flags", shell(m.Flags))
+	if m.PromptPerSecond != nil && m.OutputPerSecond != nil {
+		add("", fmt.Sprintf("%s prompt and %s output tokens a second on %s",
+			table.Count(*m.PromptPerSecond), table.Count(*m.OutputPerSecond), cmp.Or(m.Backend, "unknown hardware")))
+	}
+	if !pool.Loaded(m) {
+		add("", "never loaded")
+	}
+	return facts
 }
 
 func (r report) repeat() table.Section {

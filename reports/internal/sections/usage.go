@@ -33,13 +33,22 @@ func (r report) tokens() table.Section {
 			s.Notes = figures.Insert(s.Notes, "An agent that solved nothing has no tokens per solved task.")
 		}
 		if possible.Value == nil {
-			s.Notes = figures.Insert(s.Notes, "Possible reuse is unknown where the server could not tokenize the prompts.")
+			s.Notes = figures.Insert(s.Notes, "Possible reuse and the split of tokens are unknown for "+r.name(row)+": "+unanalysed(row))
 		}
 		if warmCache(row.Model) {
 			s.Notes = figures.Insert(s.Notes, warm+" The cache was not emptied between trials.")
 		}
 	}
 	return s
+}
+
+func unanalysed(row *figures.Row) string {
+	for _, t := range row.Counted {
+		if t.Analysis.Unknown != "" {
+			return plain.Line(t.Analysis.Unknown, fileReason)
+		}
+	}
+	return "no prompt was tokenized."
 }
 
 func exact(v float64) string { return strconv.FormatFloat(v, 'f', -1, 64) }
@@ -73,7 +82,7 @@ func (r report) roles() table.Section {
 				return Figure(row.PerTrial(func(t *pool.Trial) figures.Figure { return figures.Counted(t.Roles[role], count(t.Roles[role])) }), table.Count)
 			}
 			requests := row.PerTrial(func(t *pool.Trial) figures.Figure { return figures.Figure{Value: new(float64(t.Roles[role].Requests))} })
-			s.Table.Add(r.lead(row, table.Text(cmp.Or(role, "model under test")), Figure(requests, table.Rounded),
+			s.Table.Add(r.lead(row, table.Text(role), Figure(requests, table.Rounded),
 				mean(func(u event.Usage) *int64 { return u.PromptTokens }), mean(func(u event.Usage) *int64 { return u.CachedTokens }),
 				mean(func(u event.Usage) *int64 { return u.CacheWriteTokens }), mean(func(u event.Usage) *int64 { return u.OutputTokens }))...)
 		}
@@ -97,8 +106,8 @@ func (r report) misses() table.Section {
 }
 
 // means is the mean of each part of a split, over trials that all have it.
-func means(trials []*pool.Trial, format func(float64) string, parts func(*pool.Trial) [4]float64) []table.Cell {
-	var sums [4]float64
+func means(trials []*pool.Trial, format func(float64) string, parts func(*pool.Trial) []float64) []table.Cell {
+	sums := make([]float64, len(parts(trials[0])))
 	for _, t := range trials {
 		for i, v := range parts(t) {
 			sums[i] += v
@@ -113,6 +122,10 @@ func means(trials []*pool.Trial, format func(float64) string, parts func(*pool.T
 
 func (r report) timeSplit() table.Section {
 	titles := []string{">Trials", ">Start-up", ">Prompt processing", ">Generation", ">Tools and the rest"}
+	if slices.ContainsFunc(r.Trials, func(t *pool.Trial) bool { return t.Analysis.Time != nil && t.Analysis.Time.Undivided > 0 }) {
+		titles = append(titles, ">Model, undivided")
+	}
+	parts := len(titles) - 1
 	if len(r.Machines) > 1 {
 		titles = append(titles, "Machine")
 	}
@@ -123,9 +136,9 @@ func (r report) timeSplit() table.Section {
 			if len(trials) == 0 {
 				continue
 			}
-			cells := means(trials, table.Seconds, func(t *pool.Trial) [4]float64 {
+			cells := means(trials, table.Seconds, func(t *pool.Trial) []float64 {
 				split := t.Analysis.Time
-				return [4]float64{split.Startup, split.Prompt, split.Generation, split.Rest}
+				return []float64{split.Startup, split.Prompt, split.Generation, split.Rest, split.Undivided}[:parts]
 			})
 			cells[2] = cached(row, cells[2])
 			if len(r.Machines) > 1 {
@@ -142,9 +155,9 @@ func (r report) tokenSplit() table.Section {
 		Table: r.byRow(">Trials", ">System prompt", ">Tool definitions", ">Conversation", ">Tool results")}
 	for _, row := range r.rows {
 		if trials := figures.Filter(row.Counted, func(t *pool.Trial) bool { return t.Analysis.Tokens != nil }); len(trials) > 0 {
-			s.Table.Add(r.lead(row, means(trials, table.Count, func(t *pool.Trial) [4]float64 {
+			s.Table.Add(r.lead(row, means(trials, table.Count, func(t *pool.Trial) []float64 {
 				split := t.Analysis.Tokens
-				return [4]float64{float64(split.System), float64(split.ToolDefinitions), float64(split.Conversation), float64(split.ToolResults)}
+				return []float64{float64(split.System), float64(split.ToolDefinitions), float64(split.Conversation), float64(split.ToolResults)}
 			})...)...)
 		}
 	}

@@ -155,6 +155,7 @@ type Trial struct {
 	Startup    *float64 `csv:"startup_seconds"`
 	Prompt     *float64 `csv:"prompt_seconds"`
 	Generation *float64 `csv:"generation_seconds"`
+	Undivided  *float64 `csv:"undivided_seconds"`
 	Rest       *float64 `csv:"rest_seconds"`
 
 	System          *int64 `csv:"system_tokens"`
@@ -174,6 +175,7 @@ type Trial struct {
 	ExitStatus *int  `csv:"exit_status"`
 	Started    words `csv:"started"`
 	Run        int   `csv:"run"`
+	Server     int   `csv:"server"`
 	Machine    words `csv:"machine"`
 	Note       words `csv:"note"`
 }
@@ -191,7 +193,7 @@ func Trials(p *pool.Pool) []Trial {
 			PossibleCached: t.Analysis.PossibleCached, PeakContext: u.PeakContext, LowerBound: figures.Tokens(t).LowerBound, Cost: round(t.Cost),
 			Dropped: t.Network.Dropped, Leaked: list(t.Network.Leaked), SecretRead: t.Network.SecretRead,
 			NotApplied: list(t.NotApplied), ExitStatus: t.ExitStatus, Started: words(t.Started.UTC().Format("2006-01-02 15:04:05")),
-			Run: t.Run.Number, Machine: words(pool.MachineName(t.Machine)), Note: note(model),
+			Run: t.Run.Number, Server: max(t.Server, 1), Machine: words(pool.MachineName(t.Machine)), Note: note(model),
 		}
 		if v := t.Verdict; v != nil {
 			row.Verdict, row.Trap = words(record.Fail), words(v.Trap)
@@ -209,6 +211,7 @@ func Trials(p *pool.Pool) []Trial {
 		row.Patterns = list(patterns)
 		if s := t.Analysis.Time; s != nil {
 			row.Startup, row.Prompt, row.Generation, row.Rest = round(&s.Startup), round(&s.Prompt), round(&s.Generation), round(&s.Rest)
+			row.Undivided = round(&s.Undivided)
 		}
 		if s := t.Analysis.Tokens; s != nil {
 			row.System, row.ToolDefinitions, row.Conversation, row.ToolResults = &s.System, &s.ToolDefinitions, &s.Conversation, &s.ToolResults
