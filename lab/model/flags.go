@@ -5,7 +5,6 @@ import (
 	"context"
 	"os"
 	"regexp"
-	"runtime"
 	"slices"
 	"strconv"
 	"strings"
@@ -128,7 +127,6 @@ func serverFlags(spec Spec, thinking bool, help string) []string {
 			flag{deviceFlag, "none"}, // GPUs have no kernels for a head this small
 			flag{"--flash-attn -fa", "on"},
 			flag{"--threads -t", "1"}, // one token is too little work to share
-			flag{"--threads-batch -tb", strconv.Itoa(min(runtime.GOMAXPROCS(0), 8))},
 			flag{"--poll", "0"},
 		)
 	}

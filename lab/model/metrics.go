@@ -6,21 +6,31 @@ import (
 	"net/http"
 	"strconv"
 	"strings"
+	"time"
 
 	"lab/netwatch/meter"
 )
 
+// settleTime is how long llama-server may take to drop a request whose client has gone.
+const settleTime = 5 * time.Second
+
 // Counters returns the tokens that the server has processed and generated since it
-// started, to six digits. They are not known for a server without llama-server's /metrics.
+// started, to six digits. It waits briefly for a busy server, whose counts still move.
+// They are not known for a server without llama-server's /metrics.
 func (s *Server) Counters(ctx context.Context) (counters meter.Counters, known bool) {
 	if s.client.Kind != meter.LlamaServer {
 		return counters, false
 	}
-	text, err := s.client.send(ctx, workTimeout, http.MethodGet, "/metrics", nil)
-	processed, ok1 := metric(string(text), "llamacpp:prompt_tokens_total")
-	output, ok2 := metric(string(text), "llamacpp:tokens_predicted_total")
-	counters.Processed, counters.Output = processed, output
-	return counters, err == nil && ok1 && ok2
+	// A server that stays busy has another user, which its last counts will show.
+	_ = poll(ctx, firstIdlePause, settleTime, "an idle server", func() (bool, error) {
+		reply, err := s.client.send(ctx, workTimeout, http.MethodGet, "/metrics", nil)
+		processed, ok1 := metric(string(reply), "llamacpp:prompt_tokens_total")
+		output, ok2 := metric(string(reply), "llamacpp:tokens_predicted_total")
+		requests, _ := metric(string(reply), "llamacpp:requests_processing")
+		counters, known = meter.Counters{Processed: processed, Output: output}, ok1 && ok2
+		return requests == 0, err
+	})
+	return counters, known
 }
 
 // gaugesAboveZero is false for a server that has no /metrics.

@@ -13,6 +13,7 @@ import (
 	"regexp"
 	"runtime"
 	"slices"
+	"strconv"
 	"strings"
 	"syscall"
 	"time"
@@ -31,6 +32,7 @@ type process struct {
 	binary  string
 	model   []string // the flags that say what to load
 	flags   []string // the flags that bear on the figures
+	threads []string // flags that follow the machine, and would make its shards look unlike another's
 	env     []string
 	address string
 	pending *download // what the next start will fetch
@@ -68,6 +70,9 @@ func prepare(ctx context.Context, spec Spec, o Options) (*process, error) {
 		return nil, hint.With(fmt.Errorf("%s is not a working llama-server: %s", p.binary, plain.Line(help, 300)), "try it with --help")
 	}
 	p.flags = serverFlags(spec, o.Thinking, help)
+	if spec.Source == Rehearsal && find(spec.Flags, "--threads -t --threads-batch -tb") < 0 {
+		p.threads = []string{"--threads-batch", strconv.Itoa(min(runtime.GOMAXPROCS(0), 8))}
+	}
 	return p, nil
 }
 
@@ -136,7 +141,7 @@ func (p *process) startOnce(ctx context.Context, o Options) (*client, error) {
 	if p.pending != nil {
 		o.logf("downloading %s from %s", humanize.Bytes(uint64(p.pending.size)), p.pending.ref.Repo)
 	}
-	if err := p.launch(slices.Concat(p.model, []string{"--host", host, "--port", port, "--slot-save-path", slots}, p.flags)); err != nil {
+	if err := p.launch(slices.Concat(p.model, []string{"--host", host, "--port", port, "--slot-save-path", slots}, p.threads, p.flags)); err != nil {
 		return nil, fmt.Errorf("starting llama-server: %w", err)
 	}
 	if net.ParseIP(host).IsUnspecified() {

@@ -81,7 +81,11 @@ func TestResetWaitsForOtherRequests(t *testing.T) {
 	defer resp.Body.Close()
 	wantError(t, s.Reset(t.Context()), hint.StatusBroken, "is something else using it?")
 
-	hangUp()
+	time.AfterFunc(50*time.Millisecond, hangUp)
+	s.Counters(t.Context())
+	if ctx.Err() == nil {
+		t.Error("the counters were read while the server was generating")
+	}
 	s.options.Patience = time.Minute
 	if err := s.Reset(t.Context()); err != nil {
 		t.Fatal(err)

@@ -12,6 +12,9 @@ import (
 	"lab/netwatch/meter"
 )
 
+// firstIdlePause is long enough for llama-server to notice that the last agent has gone.
+const firstIdlePause = 1100 * time.Millisecond
+
 // Reset waits until the server is idle, and empties its prompt cache if Facts
 // says that it can. It fails if the server is no longer the one described there.
 func (s *Server) Reset(ctx context.Context) error {
@@ -32,8 +35,7 @@ func (s *Server) Reset(ctx context.Context) error {
 
 func (s *Server) idle(ctx context.Context) error {
 	asked := 0
-	// The first pause is long, to let llama-server notice that the last agent has gone.
-	return poll(ctx, 1100*time.Millisecond, s.options.Patience, "the server to be idle; is something else using it?", func() (bool, error) {
+	return poll(ctx, firstIdlePause, s.options.Patience, "the server to be idle; is something else using it?", func() (bool, error) {
 		busy, err := s.driver.busy(ctx)
 		if asked++; busy && asked == 4 {
 			s.options.logf("waiting for %s to finish another request", s.client.URL)
