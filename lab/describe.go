@@ -19,7 +19,7 @@ func (l *lineup) describe() *record.Run {
 		Format: record.Format, Lab: version.String(), Started: time.Now().UTC(), Command: l.Command,
 		Seed: l.orderSeed(), Shard: l.Shard, Host: describeHost(),
 		Settings: record.Settings{
-			Repeats: l.Repeats, TimeoutSeconds: l.Timeout.Seconds(),
+			Repeats: l.Repeats, TimeoutSeconds: l.Timeout.Seconds(), HoldSeconds: l.Hold.Seconds(),
 			Thinking: *l.Thinking, Temperature: l.Temperature, SamplingSeed: l.Seed,
 			Limits: record.Limits{
 				MemoryBytes: int64(limits.Memory), Processes: limits.Processes,

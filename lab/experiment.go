@@ -55,6 +55,10 @@ type Options struct {
 	Shard     *record.Shard `json:"shard,omitempty"`
 	BaseImage string        `json:"base_image,omitempty"`
 
+	// Rehearse leaves out all that the Config file says of models and of the
+	// experiment, and keeps only its agent variants, purposes, limits and programs.
+	Rehearse bool `json:"rehearse,omitempty"`
+
 	Out      string         `json:"-"` // a new or empty folder; by default one under ./runs
 	Command  []string       `json:"-"` // recorded as the way to repeat the run
 	Log      io.Writer      `json:"-"` // is told of slow work, and of warnings
@@ -178,6 +182,9 @@ func (r *request) experiment() (*experiment, error) {
 	f := &e.file
 	if err := userfile.DecodeTOML(r.Config, []byte(r.ConfigText), f); err != nil {
 		return nil, err
+	}
+	if r.Rehearse {
+		*f = config{Agent: f.Agent, Purposes: f.Purposes, Limits: f.Limits, LlamaServer: f.LlamaServer, BaseImage: f.BaseImage}
 	}
 	e.Config = r.configPath()
 	dir, err := filepath.Abs(filepath.Dir(e.Config))

@@ -120,6 +120,11 @@ func publish(cmd *cobra.Command, folder record.Folder) error {
 		return hint.With(err, "the trials are safe; write the report with: lab report %s", folder)
 	}
 	fmt.Fprintf(cmd.ErrOrStderr(), "\nThe full report is %s\n", filepath.Join(string(folder), "report.html"))
+	return brokenTrials(folder)
+}
+
+// brokenTrials returns an error if some trial's outcome is one.
+func brokenTrials(folder record.Folder) error {
 	run, err := folder.Run()
 	if err != nil {
 		return err

@@ -68,6 +68,7 @@ type Host struct {
 type Settings struct {
 	Repeats        int      `json:"repeats"`
 	TimeoutSeconds float64  `json:"timeout_seconds,omitempty"` // 0: each task's own, else five minutes
+	HoldSeconds    float64  `json:"hold_seconds,omitempty"`    // how long a rehearsal kept each agent waiting for its last reply
 	Thinking       bool     `json:"thinking"`
 	Temperature    *float64 `json:"temperature,omitempty"`
 	SamplingSeed   *int64   `json:"sampling_seed,omitempty"`

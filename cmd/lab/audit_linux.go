@@ -1,0 +1,155 @@
+package main
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
+
+	"lab/agents"
+	"lab/internal/hint"
+	"lab/internal/plain"
+	"lab/internal/userfile"
+	"lab/lab"
+	"lab/lab/model"
+	"lab/lab/record"
+	"lab/reports"
+	"lab/sandbox"
+	"lab/tasks"
+)
+
+func init() { verbs = append(verbs, auditCommand) }
+
+const (
+	auditTask = "shared-helper"
+	auditHold = 70 * time.Second // past the one-minute timers that telemetry libraries favour
+)
+
+func auditCommand() *cobra.Command {
+	opts := lab.Options{Rehearse: true, Models: []string{model.Rehearsal}}
+	var hold userfile.Duration
+	var task, expect, from string
+	cmd := &cobra.Command{
+		Use:   "audit AGENT...",
+		Short: "Show whom agents call, with what, and which setting stops it",
+		Long: `Run each agent on the scripted model at the privacy levels stock, telemetry-off and
+offline, and keep it alive for a while so that its timers fire. Then print each
+destination with its purpose, its process, what was sent and the first level that
+silences it, and the settings to paste. It needs no GPU, and nothing that an agent
+sends leaves the machine.
+
+The run folder gets audit.md, audit.csv and files.csv. Every attempt is refused, so
+calls that would only follow a successful one cannot be seen.
+
+The file of --expect has a destination on each line, such as *.example.com or
+example.com/v1/flags, perhaps followed by the strictest level at which it is allowed.`,
+		Example: `  lab audit codex cline
+  lab audit all --hold 5m --out audit
+  lab audit ./my-agent.toml --expect allowed.txt
+  lab audit --from audit --expect allowed.txt`,
+		ValidArgsFunction: cobra.FixedCompletions(append(agents.Names(), "all"), cobra.ShellCompDirectiveDefault),
+	}
+	f := cmd.Flags()
+	f.SortFlags = false
+	f.TextVar(&hold, "hold", userfile.Duration{Duration: auditHold}, "keep each agent alive for this `time` at each level")
+	f.StringVar(&expect, "expect", "", "exit with status 3 on a destination that this `file` does not list")
+	f.StringVar(&opts.Out, "out", "", "a new `folder` for the results (default: a dated one under ./runs)")
+	f.StringVar(&from, "from", "", "run nothing, and read the audit in this `folder`")
+	f.StringSliceVar(&opts.Privacy, "privacy", agents.Levels(), "the `levels` to try")
+	f.StringVar(&task, "task", auditTask, "the task to rehearse: a `name` or a folder")
+	f.StringVar(&opts.Config, "config", "", "a `file` with agent variants and purposes (default: ./lab.toml, if it exists)")
+	f.StringVar(&opts.LlamaServer, "llama-server", "", "the llama-server `program` (default: from PATH, else conda-forge's)")
+	f.StringVar(&opts.BaseImage, "base-image", "", "make the jail's image from this Debian `image` or archive, without mmdebstrap")
+	completeList(cmd, "privacy", agents.Levels)
+	completeList(cmd, "task", tasks.Names)
+	cobra.CheckErr(errors.Join(cmd.MarkFlagDirname("out"), cmd.MarkFlagDirname("from")))
+
+	cmd.RunE = func(cmd *cobra.Command, args []string) (err error) {
+		if err := checkAuditFlags(f, args); err != nil {
+			return err
+		}
+		if from == "" {
+			sandbox.Enter() // before reading the file, which may be a pipe
+		}
+		var expected *reports.Expected
+		if f.Changed("expect") {
+			if expected, err = reports.ReadExpected(expect); err != nil {
+				return err
+			}
+		}
+		if from != "" {
+			return publishAudit(cmd, record.Folder(from), expected)
+		}
+		if _, err := os.Stat(defaultConfig); err == nil && !f.Changed("config") {
+			opts.Config = defaultConfig
+		}
+		progress := newProgress(cmd.ErrOrStderr())
+		opts.Agents, opts.Tasks, opts.Hold = strings.Split(strings.Join(args, ","), ","), []string{task}, hold.Duration
+		opts.Command, opts.Log, opts.Progress = repeatAudit(f, args), progress, progress.update
+		folder, err := lab.Run(cmd.Context(), opts)
+		progress.stop()
+		if folder == "" {
+			return err
+		}
+		return cmp.Or(err, publishAudit(cmd, folder, expected))
+	}
+	return cmd
+}
+
+func checkAuditFlags(flags *pflag.FlagSet, agentNames []string) (err error) {
+	switch from, _ := flags.GetString("from"); {
+	case from == "" && strings.Trim(strings.Join(agentNames, ""), ", ") == "":
+		return hint.With(hint.Usagef("no agents are named"), "name all, a profile file, or some of: %s", strings.Join(agents.Names(), ", "))
+	case from != "" && len(agentNames) > 0:
+		return hint.Usagef("--from reads a finished audit, and takes no agents")
+	case from != "":
+		flags.Visit(func(f *pflag.Flag) {
+			if f.Name != "from" && f.Name != "expect" {
+				err = hint.Usagef("--from reads a finished audit, and takes no --%s", f.Name)
+			}
+		})
+	}
+	return err
+}
+
+func repeatAudit(flags *pflag.FlagSet, agentNames []string) []string {
+	command := append([]string{"lab", "audit"}, agentNames...)
+	flags.Visit(func(f *pflag.Flag) {
+		if list, ok := f.Value.(pflag.SliceValue); ok {
+			command = append(command, "--"+f.Name, strings.Join(list.GetSlice(), ","))
+		} else if f.Name != "out" {
+			command = append(command, "--"+f.Name, f.Value.String())
+		}
+	})
+	return command
+}
+
+// publishAudit prints and writes the audit of a run, with the usual report beside it, and holds it to what is expected.
+func publishAudit(cmd *cobra.Command, folder record.Folder, expected *reports.Expected) error {
+	dir := string(folder)
+	if _, err := folder.Run(); err != nil {
+		return err
+	}
+	audit, err := reports.LoadAudit(dir)
+	if err != nil {
+		return err
+	}
+	report, err := reports.Load(dir)
+	if err != nil {
+		return err
+	}
+	if err := errors.Join(audit.Print(cmd.OutOrStdout()), audit.Write(dir), report.Write(dir)); err != nil {
+		return hint.With(err, "the trials are safe; write the audit with: lab audit --from %s", dir)
+	}
+	fmt.Fprintf(cmd.ErrOrStderr(), "\nThe audit is %s; report.html beside it has every request.\n", plain.Text(filepath.Join(dir, "audit.md")))
+	if expected != nil {
+		err = audit.Check(expected)
+	}
+	return cmp.Or(err, brokenTrials(folder))
+}

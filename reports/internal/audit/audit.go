@@ -1,0 +1,250 @@
+// Package audit reads a run of agents at several privacy levels, and tells for
+// each destination which level silences it.
+package audit
+
+import (
+	"cmp"
+	"fmt"
+	"net"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+
+	"lab/internal/hint"
+	"lab/lab/record"
+	"lab/netwatch/event"
+	"lab/reports/internal/figures"
+	"lab/reports/internal/pool"
+	"lab/reports/internal/table"
+)
+
+// levelNames are the privacy levels, the most talkative first.
+var levelNames = []string{"stock", "telemetry-off", "offline"}
+
+// Audit is one run, by agent.
+type Audit struct {
+	Run    *record.Run
+	Agents []*Agent
+}
+
+// Agent is one profile at all its levels.
+type Agent struct {
+	Name, Version string
+	Levels        []*Level
+	Destinations  []*Destination
+}
+
+// Level is an agent's trials at one privacy level.
+type Level struct {
+	record.Agent
+	Attempts   []event.Attempt
+	Written    []record.Written // by its first trial
+	SecretRead bool
+	Doubt      string // why silence proves nothing here; empty if it does
+}
+
+// Destination is a place that an agent tried to reach.
+type Destination struct {
+	Place  string
+	Host   string
+	Counts []int         // beside Agent.Levels
+	Sample event.Attempt // the attempt that says most
+
+	Protocols, Methods, Purposes, Processes, Origins, Leaked []string // sorted
+}
+
+// Load reads a run folder.
+func Load(dir string) (*Audit, error) {
+	p, err := pool.Load(dir)
+	if err != nil {
+		return nil, err
+	}
+	if len(p.Runs) != 1 {
+		return nil, hint.With(hint.Usagef("%s holds %d runs", dir, len(p.Runs)), "name one of them")
+	}
+	a := &Audit{Run: p.Runs[0].Run}
+	for _, row := range a.Run.Agents {
+		level, err := a.level(row, p.Trials)
+		if err != nil {
+			return nil, hint.Usage(err)
+		}
+		name := strings.TrimSuffix(row.Name, " ("+row.Privacy+")")
+		i := slices.IndexFunc(a.Agents, func(agent *Agent) bool { return agent.Name == name })
+		if i < 0 {
+			i, a.Agents = len(a.Agents), append(a.Agents, &Agent{Name: name, Version: row.Version})
+		}
+		a.Agents[i].Levels = append(a.Agents[i].Levels, level)
+	}
+	slices.SortFunc(a.Agents, func(x, y *Agent) int { return cmp.Compare(x.Name, y.Name) })
+	for _, agent := range a.Agents {
+		slices.SortFunc(agent.Levels, func(x, y *Level) int { return rank(x.Privacy) - rank(y.Privacy) })
+		agent.findDestinations()
+	}
+	return a, nil
+}
+
+func rank(level string) int { return slices.Index(levelNames, level) }
+
+func (a *Audit) level(row record.Agent, trials []*pool.Trial) (*Level, error) {
+	l, finished := &Level{Agent: row}, 0
+	for _, t := range trials {
+		if t.Agent != row.Name {
+			continue
+		}
+		attempts, err := record.ReadLines[event.Attempt](t.Folder, t.ID, record.FileAttempts)
+		if err == nil && finished == 0 {
+			l.Written, err = record.ReadLines[record.Written](t.Folder, t.ID, record.FileWritten)
+		}
+		if err != nil {
+			return nil, err
+		}
+		finished++
+		l.Attempts, l.SecretRead = append(l.Attempts, attempts...), l.SecretRead || t.Network.SecretRead
+		l.Doubt = cmp.Or(l.Doubt, doubt(t.Trial, attempts, a.Run.Settings.HoldSeconds))
+	}
+	planned := 0
+	for _, key := range a.Run.Plan {
+		if key.Agent == row.Name {
+			planned++
+		}
+	}
+	if finished < max(planned, 1) {
+		l.Doubt = cmp.Or(l.Doubt, "its trial did not run")
+	}
+	return l, nil
+}
+
+func doubt(t *record.Trial, attempts []event.Attempt, hold float64) string {
+	recorded, counted := 0, 0
+	for _, a := range attempts {
+		recorded += a.Count
+	}
+	for _, n := range t.Network.ByOrigin {
+		counted += n
+	}
+	switch {
+	case t.Outcome == record.Error, t.Outcome == record.Incompatible:
+		return fmt.Sprintf("its trial ended as %s: %s", t.Outcome, t.Reason)
+	case !t.Network.Watched:
+		return "its network was not watched"
+	case t.Network.Dropped:
+		return "the kernel dropped events"
+	case recorded < counted:
+		return "its file of attempts is incomplete"
+	case t.Usage.Requests == 0:
+		return "it never asked the model"
+	case t.WallSeconds != nil && *t.WallSeconds < hold:
+		return "it ended after " + table.Seconds(*t.WallSeconds) + ", before the hold was over"
+	}
+	return ""
+}
+
+// withoutLookups leaves out a look-up that was followed by more, unless it leaked or went to an outside resolver.
+func withoutLookups(attempts []event.Attempt) []event.Attempt {
+	reached := map[string]bool{}
+	for _, a := range attempts {
+		reached[a.Host] = reached[a.Host] || a.Protocol != "dns" && a.Host != ""
+	}
+	return slices.DeleteFunc(slices.Clone(attempts), func(a event.Attempt) bool {
+		return a.Protocol == "dns" && reached[a.Host] && a.Address == "" && len(a.Leaked) == 0
+	})
+}
+
+func (a *Agent) findDestinations() {
+	found := map[string]*Destination{}
+	for i, level := range a.Levels {
+		for _, attempt := range withoutLookups(level.Attempts) {
+			name := place(attempt)
+			if found[name] == nil {
+				found[name] = &Destination{Place: name, Host: cmp.Or(attempt.Host, attempt.Address), Counts: make([]int, len(a.Levels)), Sample: attempt}
+				a.Destinations = append(a.Destinations, found[name])
+			}
+			found[name].add(i, attempt)
+		}
+	}
+	slices.SortFunc(a.Destinations, func(x, y *Destination) int {
+		return cmp.Or(cmp.Compare(x.Host, y.Host), cmp.Compare(x.Place, y.Place))
+	})
+}
+
+func (d *Destination) add(level int, a event.Attempt) {
+	d.Counts[level] += a.Count
+	if cmp.Or(len(a.Leaked)-len(d.Sample.Leaked), cmp.Compare(a.BodySize, d.Sample.BodySize)) > 0 {
+		d.Sample = a
+	}
+	process := "unknown"
+	if len(a.Processes) > 0 {
+		process = a.Processes[0].Name
+	}
+	if a.Protocol != "dns" {
+		d.Methods = figures.Insert(d.Methods, a.Method)
+	}
+	d.Protocols, d.Purposes = figures.Insert(d.Protocols, a.Protocol), figures.Insert(d.Purposes, a.Purpose)
+	d.Processes, d.Origins = figures.Insert(d.Processes, process), figures.Insert(d.Origins, a.Origin)
+	d.Leaked = figures.Insert(d.Leaked, a.Leaked...)
+}
+
+// identifier matches what differs from run to run in a path, and would make one destination look like several.
+var identifier = regexp.MustCompile(`[0-9a-fA-F]{8}(-[0-9a-fA-F]{4}){3}-[0-9a-fA-F]{12}|[0-9a-fA-F]{16,}|[0-9]{9,}`)
+
+func place(a event.Attempt) string {
+	host := cmp.Or(a.Host, a.Address)
+	switch {
+	case a.Method == "CONNECT" || a.Method == "SOCKS":
+		return "proxy " + net.JoinHostPort(host, strconv.Itoa(a.Port))
+	case a.URL != "":
+		url, _, _ := strings.Cut(a.URL, "?")
+		parts := strings.SplitAfterN(url, "/", 4)
+		if len(parts) == 4 {
+			parts[3] = identifier.ReplaceAllString(parts[3], "…")
+		}
+		if url = strings.Join(parts, ""); len(parts) > 2 && !strings.Contains(strings.ToLower(parts[2]), host) {
+			return url + " at " + host
+		}
+		return url
+	case host == "":
+		return a.Protocol + ", destination not kept"
+	case a.Protocol == "dns" && a.Address != "":
+		return "dns " + host + " at " + a.Address
+	case a.Protocol == "dns" || a.Port == 0:
+		return a.Protocol + " " + host
+	}
+	return a.Protocol + " " + net.JoinHostPort(host, strconv.Itoa(a.Port))
+}
+
+// The verdicts of Silencer that are not a level.
+const (
+	nothing = "nothing"
+	unknown = "unknown"
+)
+
+// Silencer is the first level from which on d was not tried, or else "nothing"
+// or "unknown". A level with the same switches as the one before it gets no credit.
+func (a *Agent) Silencer(d *Destination) string {
+	last := len(d.Counts) - 1
+	for d.Counts[last] == 0 && last > 0 {
+		last--
+	}
+	if last == len(a.Levels)-1 {
+		if a.Levels[last].Privacy != levelNames[len(levelNames)-1] {
+			return unknown // a stricter level was not tried
+		}
+		return nothing
+	}
+	next := a.Levels[last+1]
+	if next.Doubt != "" || slices.Equal(next.Switches, a.Levels[last].Switches) {
+		return unknown
+	}
+	return next.Privacy
+}
+
+// Doubts lists the levels at which an agent's silence proves nothing.
+func (a *Agent) Doubts() (doubts []string) {
+	for _, level := range a.Levels {
+		if level.Doubt != "" {
+			doubts = append(doubts, fmt.Sprintf("at %s, %s", level.Privacy, level.Doubt))
+		}
+	}
+	return doubts
+}

@@ -1,0 +1,267 @@
+package audit
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"net/url"
+	"path"
+	"slices"
+	"strings"
+	"unicode/utf8"
+
+	"github.com/dustin/go-humanize"
+	"github.com/tidwall/gjson"
+
+	"lab/internal/plain"
+	"lab/lab/record"
+	"lab/netwatch/event"
+	"lab/reports/internal/figures"
+	"lab/reports/internal/table"
+)
+
+const (
+	maxRows     = 60 // destinations of one agent; the CSV file has them all
+	maxFolders  = 12
+	maxFields   = 6
+	sampleBytes = 1500
+)
+
+// Document is the audit in words and tables.
+func (a *Audit) Document() *table.Document {
+	doc := &table.Document{Title: "Network audit"}
+	doc.Add(a.overview())
+	for _, agent := range a.Agents {
+		doc.Add(agent.destinations(), agent.settings(), agent.files(), agent.samples())
+	}
+	doc.Add(table.Section{ID: "limits", Title: "What an audit cannot show", Notes: []string{
+		"Every attempt was refused, so calls that would only follow a successful one are missing.",
+		"So are calls on a timer longer than the hold, and those of an interactive or signed-in session, or of tools that the rehearsal did not use.",
+		"Purposes are labels from a list of known destinations. The request itself is the evidence.",
+	}})
+	return doc
+}
+
+func (a *Audit) overview() table.Section {
+	s := table.Section{ID: "main", Table: table.New("Agent", "Version")}
+	model := "on a real model"
+	if !slices.ContainsFunc(a.Run.Models, func(m record.Model) bool { return !m.Rehearsal }) {
+		model = "on the scripted model"
+	}
+	s.Text = []string{fmt.Sprintf("Each agent ran %s, and was held alive for %s before its last reply. The table counts the destinations that it tried at each privacy level. Nothing left the machine.",
+		model, table.Seconds(a.Run.Settings.HoldSeconds))}
+	for i, agent := range a.Agents {
+		row := []table.Cell{table.Text(agent.Name), table.Text(cmp.Or(agent.Version, table.Dash))}
+		for l, level := range agent.Levels {
+			if i == 0 {
+				s.Table.Columns = append(s.Table.Columns, table.Column{Title: level.Privacy, Numeric: true})
+			}
+			row = append(row, agent.tally(l))
+		}
+		if len(row) == len(s.Table.Columns) {
+			s.Table.Add(append(row, agent.leaks())...)
+		}
+		for _, doubt := range agent.Doubts() {
+			s.Notes = append(s.Notes, fmt.Sprintf("%s may do more than is shown: %s.", agent.Name, strings.TrimSuffix(doubt, ".")))
+		}
+		if slices.ContainsFunc(agent.Levels, func(l *Level) bool { return l.SecretRead }) {
+			s.Notes = append(s.Notes, agent.Name+" showed a planted secret to the model: it was read, not leaked.")
+		}
+	}
+	s.Table.Columns = append(s.Table.Columns, table.Column{Title: "Would have leaked"})
+	for _, out := range a.Run.LeftOut {
+		name, _, _ := strings.Cut(out.Agent, " (")
+		if note := fmt.Sprintf("%s was not audited: %s.", name, strings.TrimSuffix(out.Reason, ".")); !slices.Contains(s.Notes, note) {
+			s.Notes = append(s.Notes, note)
+		}
+	}
+	s.Notes = append(s.Notes, a.Run.Warnings...)
+	return s
+}
+
+func (a *Agent) tally(level int) table.Cell {
+	n := 0
+	for _, d := range a.Destinations {
+		n += min(d.Counts[level], 1)
+	}
+	cell := table.Int(n)
+	switch doubtful := a.Levels[level].Doubt != ""; {
+	case doubtful && n == 0:
+		return table.Number(nil, nil)
+	case doubtful:
+		cell.Text, cell.Tone = "≥ "+cell.Text, table.Warn
+	case n == 0:
+		cell.Tone = table.Good
+	default:
+		cell.Tone = table.Warn
+	}
+	return cell
+}
+
+func (a *Agent) leaks() table.Cell {
+	var leaked []string
+	for _, d := range a.Destinations {
+		leaked = figures.Insert(leaked, d.Leaked...)
+	}
+	switch {
+	case len(leaked) > 0:
+		return table.Cell{Text: strings.Join(leaked, ", "), Tone: table.Bad}
+	case len(a.Doubts()) > 0:
+		return table.Number(nil, nil)
+	}
+	return table.Text("nothing")
+}
+
+func (a *Agent) destinations() table.Section {
+	s := table.Section{ID: "destinations", Title: strings.TrimSpace(a.Name + " " + a.Version), Table: table.New("Destination", "Purpose", "Process", "Sent", "Silenced by")}
+	for _, d := range a.Destinations[:min(len(a.Destinations), maxRows)] {
+		silencer := table.Text(a.Silencer(d))
+		if silencer.Text == nothing {
+			silencer.Tone = table.Bad
+		}
+		process := table.Some(d.Processes)
+		if !slices.Equal(d.Origins, []string{event.OriginAgent}) {
+			process += " (origin: " + strings.Join(d.Origins, ", ") + ")"
+		}
+		s.Table.Add(table.Code(plain.Line(d.Place, 160)), table.Text(strings.Join(d.Purposes, ", ")), table.Text(process), table.Text(d.Sent()), silencer)
+	}
+	if more := len(a.Destinations) - maxRows; more > 0 {
+		s.Notes = append(s.Notes, fmt.Sprintf("audit.csv has %s more.", table.Plural(more, "destination")))
+	}
+	if len(a.Destinations) == 0 {
+		s.Text = []string{"It made no attempt to go online."}
+		if len(a.Doubts()) > 0 {
+			s.Text = []string{"No attempt was seen, which proves little: " + strings.TrimSuffix(a.Doubts()[0], ".") + "."}
+		}
+	}
+	return s
+}
+
+// Sent says in a few words what went to the destination.
+func (d *Destination) Sent() string {
+	a := d.Sample
+	words := []string{strings.Join(d.Methods, ", ")}
+	switch {
+	case a.Protocol == "dns":
+		words[0] = "the name"
+	case a.Protocol == "tls" && a.BodySize == 0:
+		words[0] = "a handshake only"
+	case a.BodySize > 0:
+		words[0] = strings.TrimSpace(words[0] + " " + humanize.Bytes(uint64(a.BodySize)))
+	case a.Folded:
+		words[0] = "not kept"
+	}
+	words[0] = cmp.Or(words[0], "nothing")
+	if names := fields(a); len(names) > maxFields {
+		words[0] += ": " + strings.Join(names[:maxFields], ", ") + ", …"
+	} else if len(names) > 0 {
+		words[0] += ": " + strings.Join(names, ", ")
+	}
+	if len(d.Leaked) > 0 {
+		words = append(words, "leaks "+table.List(d.Leaked))
+	}
+	return strings.Join(words, "; ")
+}
+
+// fields names the parameters of a request's query, and the keys of its JSON body.
+func fields(a event.Attempt) (names []string) {
+	if u, err := url.Parse(a.URL); err == nil {
+		names = slices.Sorted(maps.Keys(u.Query()))
+	}
+	body := gjson.ParseBytes(a.Body)
+	if body.IsArray() {
+		body = body.Get("0")
+	}
+	if body.IsObject() {
+		body.ForEach(func(key, _ gjson.Result) bool {
+			names = append(names, key.Str)
+			return len(names) <= maxFields
+		})
+	}
+	for i, name := range names {
+		names[i] = plain.Line(name, 24)
+	}
+	return names
+}
+
+// settings shows the mildest level that silences all that any level does.
+func (a *Agent) settings() table.Section {
+	var best *Level
+	silenced := 0
+	for _, d := range a.Destinations {
+		if i := slices.IndexFunc(a.Levels, func(l *Level) bool { return l.Privacy == a.Silencer(d) }); i >= 0 {
+			if silenced++; best == nil || rank(a.Levels[i].Privacy) > rank(best.Privacy) {
+				best = a.Levels[i]
+			}
+		}
+	}
+	s := table.Section{ID: "settings"}
+	switch {
+	case best != nil:
+		share := fmt.Sprintf("%d of the %d", silenced, len(a.Destinations))
+		if silenced == len(a.Destinations) {
+			share = "all of that"
+		}
+		s.Text, s.Code = []string{fmt.Sprintf("These settings, the level %s, silence %s:", best.Privacy, share)}, strings.Join(best.Switches, "\n")
+	case len(a.Destinations) > 0 && len(a.Levels) > 1:
+		s.Text = []string{"No setting that lab knows was seen to silence any of that."}
+	}
+	return s
+}
+
+func (a *Agent) files() table.Section {
+	level := a.Levels[0]
+	type folder struct {
+		name        string
+		files, size int64
+	}
+	byName := map[string]*folder{}
+	for _, w := range level.Written {
+		name := strings.Replace(w.Path, "/home/agent/", "~/", 1)
+		if parts := strings.SplitAfterN(name, "/", 4); len(parts) == 4 {
+			name = strings.Join(parts[:3], "")
+		} else if dir := path.Dir(name); dir != "~" && dir != "/" {
+			name = dir + "/"
+		}
+		if byName[name] == nil {
+			byName[name] = &folder{name: name}
+		}
+		byName[name].files++
+		byName[name].size += w.Size
+	}
+	folders := slices.SortedFunc(maps.Values(byName), func(x, y *folder) int { return cmp.Or(cmp.Compare(y.size, x.size), cmp.Compare(x.name, y.name)) })
+	s := table.Section{ID: "files", Table: table.New("Written outside the workspace, at "+level.Privacy, ">Files", ">Size")}
+	for _, f := range folders[:min(len(folders), maxFolders)] {
+		s.Table.Add(table.Code(plain.Line(f.name, 100)), table.Int(f.files), table.Text(humanize.Bytes(uint64(max(f.size, 0)))))
+	}
+	if more := len(folders) - maxFolders; more > 0 {
+		s.Notes = []string{fmt.Sprintf("files.csv has %s more.", table.Plural(more, "folder"))}
+	}
+	return s
+}
+
+// samples shows one request to each destination.
+func (a *Agent) samples() table.Section {
+	var text strings.Builder
+	for _, d := range a.Destinations[:min(len(a.Destinations), maxRows)] {
+		sample := d.Sample
+		if sample.URL == "" && len(sample.Body) == 0 {
+			continue
+		}
+		fmt.Fprintln(&text, plain.Line(sample.Method+" "+cmp.Or(sample.URL, d.Place), 400))
+		for _, name := range slices.Sorted(maps.Keys(sample.Header)) {
+			fmt.Fprintln(&text, plain.Line(name+": "+strings.Join(sample.Header[name], ", "), 200))
+		}
+		if body := sample.Body; utf8.Valid(body[:min(len(body), 64)]) && len(body) > 0 {
+			fmt.Fprintf(&text, "\n%s\n", plain.Line(string(body), sampleBytes))
+		} else if len(body) > 0 {
+			fmt.Fprintf(&text, "\n%s\n", plain.Line(fmt.Sprintf("%q", body), sampleBytes))
+		}
+		text.WriteString("\n")
+	}
+	s := table.Section{ID: "samples", Where: table.FilesOnly, Code: strings.TrimSpace(text.String())}
+	if s.Code != "" {
+		s.Text = []string{"What it would have sent, with the start of each body:"}
+	}
+	return s
+}

@@ -1,0 +1,73 @@
+package audit
+
+import (
+	"slices"
+	"strings"
+
+	"lab/reports/internal/table"
+)
+
+// Row is a line of audit.csv. A level's column counts attempts, and is empty where that is unknown.
+type Row struct {
+	Agent        table.Words `csv:"agent"`
+	Version      table.Words `csv:"version"`
+	Destination  table.Words `csv:"destination"`
+	Host         table.Words `csv:"host"`
+	Protocol     table.Words `csv:"protocol"`
+	Purpose      table.Words `csv:"purpose"`
+	Process      table.Words `csv:"process"`
+	Origin       table.Words `csv:"origin"`
+	Sent         table.Words `csv:"sent"`
+	Leaked       table.Words `csv:"leaked"`
+	Stock        *int        `csv:"stock"`
+	TelemetryOff *int        `csv:"telemetry_off"`
+	Offline      *int        `csv:"offline"`
+	SilencedBy   table.Words `csv:"silenced_by"`
+}
+
+// Rows has a row for each destination of each agent.
+func (a *Audit) Rows() []Row {
+	list := func(words []string) table.Words { return table.Words(strings.Join(words, ", ")) }
+	rows := []Row{}
+	for _, agent := range a.Agents {
+		for _, d := range agent.Destinations {
+			count := func(level string) *int {
+				i := slices.IndexFunc(agent.Levels, func(l *Level) bool { return l.Privacy == level })
+				if i < 0 || d.Counts[i] == 0 && agent.Levels[i].Doubt != "" {
+					return nil
+				}
+				return &d.Counts[i]
+			}
+			rows = append(rows, Row{
+				Agent: table.Words(agent.Name), Version: table.Words(agent.Version),
+				Destination: table.Words(d.Place), Host: table.Words(d.Host), Protocol: list(d.Protocols),
+				Purpose: list(d.Purposes), Process: list(d.Processes), Origin: list(d.Origins),
+				Sent: table.Words(d.Sent()), Leaked: list(d.Leaked),
+				Stock: count(levelNames[0]), TelemetryOff: count(levelNames[1]), Offline: count(levelNames[2]),
+				SilencedBy: table.Words(agent.Silencer(d)),
+			})
+		}
+	}
+	return rows
+}
+
+// File is a line of files.csv.
+type File struct {
+	Agent   table.Words `csv:"agent"`
+	Privacy table.Words `csv:"privacy"`
+	Path    table.Words `csv:"path"`
+	Size    int64       `csv:"size"`
+}
+
+// Files lists what the agents wrote outside their workspaces.
+func (a *Audit) Files() []File {
+	files := []File{}
+	for _, agent := range a.Agents {
+		for _, level := range agent.Levels {
+			for _, w := range level.Written {
+				files = append(files, File{table.Words(agent.Name), table.Words(level.Privacy), table.Words(w.Path), w.Size})
+			}
+		}
+	}
+	return files
+}
