@@ -39,13 +39,18 @@ func decode(header http.Header, body io.Reader) (io.ReadCloser, error) {
 
 // read takes in a request's body, uncompressed. With an error it gives the status to answer with.
 func (m *Meter) read(c *call, r *http.Request) (status int, err error) {
+	if r.Header.Get("Content-Encoding") != "" {
+		m.decompressing <- struct{}{} // Close interrupts those ahead
+		defer func() { <-m.decompressing }()
+		c.edits = append(c.edits, "decompressed")
+	}
 	source, err := decode(r.Header, r.Body)
 	if err != nil {
 		return http.StatusUnsupportedMediaType, err
 	}
 	defer source.Close()
 	var body strings.Builder
-	body.Grow(int(min(max(r.ContentLength, 0), 256<<10))) // a claimed length is not yet paid for
+	body.Grow(int(min(max(r.ContentLength, 0), bufferSize))) // a claimed length is not yet paid for
 	buffer := buffers.Get()
 	defer buffers.Put(buffer)
 	for {

@@ -39,6 +39,7 @@ func (m *Meter) forward(c *call, w http.ResponseWriter, r *http.Request, body st
 			}
 		},
 	}
+	r.Header.Del("Upgrade") // a connection that changed protocol could not be metered
 	c.forwarded = time.Now()
 	proxy.ServeHTTP(w, r)
 }
@@ -68,7 +69,7 @@ func (u Upstream) rewrite(p *httputil.ProxyRequest, body string) {
 	out.URL.RawQuery, out.URL.RawPath = query.Encode(), ""
 	p.SetURL(u.URL)
 
-	for _, name := range []string{"Authorization", "X-Api-Key", "Api-Key", "Cookie", "Connection", "Upgrade", "Expect", "Range", "Content-Encoding", "X-Http-Method-Override"} {
+	for _, name := range []string{"Authorization", "X-Api-Key", "Api-Key", "Cookie", "Expect", "Range", "Content-Encoding", "X-Http-Method-Override"} {
 		out.Header.Del(name)
 	}
 	out.Header.Set("Accept-Encoding", "identity")

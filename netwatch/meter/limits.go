@@ -8,13 +8,14 @@ import (
 
 // What one route of one trial may use. Real agents stay far below each.
 const (
-	maxRequest     = 32 << 20 // bytes, uncompressed
-	maxReply       = 64 << 20
-	maxHeld        = 128 << 20 // bytes of all open requests and their replies
-	maxStored      = 1 << 30   // bytes of all requests and replies
-	maxOpen        = 256
-	maxExchanges   = 10_000
-	maxOtherRoutes = 50
+	maxRequest       = 32 << 20 // bytes, uncompressed
+	maxReply         = 64 << 20
+	maxHeld          = 128 << 20 // bytes of all open requests and their replies
+	maxStored        = 1 << 30   // bytes of all requests and replies
+	maxDecompressing = 4
+	maxOpen          = 256
+	maxExchanges     = 10_000
+	maxOtherRoutes   = 50
 )
 
 // use is how much of the limits a meter has used.

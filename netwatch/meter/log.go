@@ -53,8 +53,11 @@ func Close(start time.Time, meters ...*Meter) *Log {
 		e := &l.entries[i]
 		request, reply := e.parseRequest(), e.api.Reply(e.meter.spool.get(e.stored[2]))
 		x := e.exchange(reply)
-		if request.Several && e.meter.config.Upstream.Kind == LlamaServer {
-			x.PromptTokens, x.CachedTokens, x.OutputTokens = nil, nil, nil // it counts one completion only
+		if miscounts(e.meter.config.Upstream.Kind, request, reply) {
+			x.PromptTokens, x.CachedTokens, x.OutputTokens = nil, nil, nil
+		}
+		if reply.Message.Reasoning != "" && !e.meter.config.Thinking {
+			e.meter.cannotApply("thinking", e.api) // some templates ignore the switch
 		}
 		x.Start, x.End = l.since(e.arrived), l.since(e.ended)
 		if !e.firstByte.IsZero() {
@@ -69,7 +72,7 @@ func Close(start time.Time, meters ...*Meter) *Log {
 	for i, thread := range threads {
 		l.entries[i].thread, l.Exchanges[i].Side = thread, thread != 0
 	}
-	l.fillOmittedZeros()
+	l.settleZeros()
 	return l
 }
 
@@ -103,21 +106,6 @@ func (c *call) exchange(reply wire.Reply) event.Exchange {
 		x.Cut = byServer // the body ended, but the reply did not
 	}
 	return x
-}
-
-// fillOmittedZeros allows for vLLM, which leaves out a cached count of 0 even when it is set to report them.
-func (l *Log) fillOmittedZeros() {
-	reports := map[*Meter]bool{}
-	for i, e := range l.entries {
-		if l.Exchanges[i].CachedTokens != nil && e.meter.config.Upstream.Kind == VLLM {
-			reports[e.meter] = true
-		}
-	}
-	for i, e := range l.entries {
-		if x := &l.Exchanges[i]; reports[e.meter] && x.PromptTokens != nil && x.CachedTokens == nil {
-			x.CachedTokens = new(int64(0))
-		}
-	}
 }
 
 // Bodies yields the bytes of each exchange, in the order of Exchanges.

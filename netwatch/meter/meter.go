@@ -52,6 +52,10 @@ type Meter struct {
 	cancel    context.CancelFunc
 	open      sync.WaitGroup
 
+	// Parsing and decompressing can take far more memory than a body's bytes, so requests take turns.
+	editing       sync.Mutex
+	decompressing chan struct{}
+
 	mu         sync.Mutex
 	calls      []*call
 	other      []event.Other
@@ -81,7 +85,7 @@ type call struct {
 
 // New makes a meter. It must be given to Close.
 func New(config Config) *Meter {
-	m := &Meter{config: config}
+	m := &Meter{config: config, decompressing: make(chan struct{}, maxDecompressing)}
 	m.closing, m.cancel = context.WithCancel(context.Background())
 	if config.Script != nil {
 		m.rehearsal = &rehearsal{Script: *config.Script}
@@ -166,6 +170,8 @@ func (m *Meter) prepare(c *call, r *http.Request) (body string, wait time.Durati
 	if len(fetches) > 0 {
 		return "", 0, http.StatusForbidden, fmt.Errorf("the server may not fetch %s; only data: URLs are allowed", plain.Line(fetches[0], 200))
 	}
+	m.editing.Lock()
+	defer m.editing.Unlock()
 	e := &editor{body: wire.ParseObject(c.request)}
 	m.force(c.api, e)
 	if m.rehearsal != nil && c.api != nil {
@@ -173,7 +179,7 @@ func (m *Meter) prepare(c *call, r *http.Request) (body string, wait time.Durati
 			return "", 0, http.StatusBadRequest, err
 		}
 	}
-	if c.edits = e.edits; len(e.edits) == 0 {
+	if c.edits = append(c.edits, e.edits...); len(e.edits) == 0 {
 		return c.request, wait, 0, nil
 	}
 	c.edited = e.body.String()

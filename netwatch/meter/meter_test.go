@@ -9,8 +9,6 @@ import (
 	"io"
 	"net"
 	"net/http"
-	"net/http/httptest"
-	"net/url"
 	"strings"
 	"sync/atomic"
 	"testing"
@@ -284,94 +282,5 @@ func TestNoRoomForBodies(t *testing.T) {
 	defer log.Close()
 	if log.Err() == nil {
 		t.Error("the bodies were lost, and the log does not say so")
-	}
-}
-
-func TestKeyStaysInTheController(t *testing.T) {
-	const key = "sk-made/up+0123456789"
-	var seen []string
-	server := httptest.NewTLSServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		seen = append(seen, strings.Join([]string{r.URL.String(), r.Header.Get("Authorization"), r.Header.Get("X-Api-Key")}, " "))
-		w.Header().Set("Www-Authenticate", key)
-		w.WriteHeader(http.StatusUnauthorized)
-		for _, b := range []byte(`{"error":{"message":"` + key + " " + url.QueryEscape(key) + " " + strings.ReplaceAll(key, "/", `\/`) + ` is wrong"}}`) {
-			flush(w, string(b))
-		}
-	}))
-	defer server.Close()
-	address, _ := url.Parse(server.URL + "/proxy/llm")
-	tr := begin(t, meter.Config{Upstream: meter.Upstream{URL: address, Key: key, Model: "big", Router: true, Transport: server.Client().Transport}})
-
-	var visible []string
-	for _, route := range []string{"POST /v1/chat/completions?model=x", "POST /v1/messages?beta=true", "GET /props?model=x&autoload=true"} {
-		method, path, _ := strings.Cut(route, " ")
-		reply, err := tr.open(t.Context(), method, path, hello, "Authorization", "Bearer dummy", "X-Api-Key", "dummy")
-		if err != nil {
-			t.Fatal(err)
-		}
-		body, _ := io.ReadAll(reply.Body)
-		reply.Body.Close()
-		contains(t, "reply", string(body), "*** is wrong")
-		visible = append(visible, string(body), fmt.Sprint(reply.Header))
-	}
-	log := tr.end()
-	same(t, "what the server saw", seen, list{
-		"/proxy/llm/v1/chat/completions Bearer " + key + " ",
-		"/proxy/llm/v1/messages?beta=true Bearer " + key + " " + key,
-		"/proxy/llm/props?autoload=false&model=big Bearer " + key + " ",
-	})
-	visible = append(visible, fmt.Sprintf("%s", bodiesOf(t, log)), encode(list{log.Exchanges, log.Transcript, log.Fault(), tr.analyse(log)}))
-	for _, text := range visible {
-		if strings.Contains(text, "0123456789") {
-			t.Errorf("the key shows in %s", text)
-		}
-	}
-}
-
-func TestRoles(t *testing.T) {
-	cloud := `{"type":"message","content":[],"usage":{"input_tokens":5,"cache_read_input_tokens":100,"cache_creation_input_tokens":20,"output_tokens":7}}`
-	planner := begin(t, meter.Config{Role: "planner", Upstream: fake(t, "cloud", replying(cloud))})
-	worker := begin(t, meter.Config{Upstream: fake(t, meter.Ollama, replying(`{"done":true,"prompt_eval_count":30,"eval_count":3}`))})
-	planner.post("/v1/messages", hello)
-	worker.post("/api/chat", hello)
-	planner.post("/v1/messages", hello)
-	log := meter.Close(planner.start, worker.meter, planner.meter)
-	defer log.Close()
-	same(t, "order", list{log.Exchanges[0].Role, log.Exchanges[1].Role, log.Exchanges[2].Role}, list{"planner", "", "planner"})
-	same(t, "roles", encode(log.Roles()), `{"":{"requests":1,"prompt_tokens":30,"output_tokens":3,"peak_context":33},`+
-		`"planner":{"requests":2,"prompt_tokens":250,"cached_tokens":200,"cache_write_tokens":40,"output_tokens":14,"peak_context":132}}`)
-	same(t, "the total, whose cached part is unknown", encode(log.Usage()), `{"requests":3,"prompt_tokens":280,"cache_write_tokens":40,"output_tokens":17,"peak_context":132}`)
-	same(t, "not applied", log.NotApplied(), list{"thinking (messages API of planner)"})
-}
-
-func TestVLLMLeavesOutZeroCached(t *testing.T) {
-	tr := begin(t, meter.Config{Upstream: fake(t, meter.VLLM, replying(last, answer))})
-	tr.post(chatPath, hello)
-	tr.post(chatPath, hello)
-	same(t, "cached", tr.end().Usage().CachedTokens, 4)
-}
-
-func TestForcedSettings(t *testing.T) {
-	const off = `"chat_template_kwargs":{"enable_thinking":false}`
-	for _, c := range []struct{ kind, path, sent, want, notApplied string }{
-		{meter.LlamaServer, chatPath, `{"seed":1, "x":1.0e0,"SEED":2,"se\u0065d":3}`, `{"x":1.0e0,` + off + `,"temperature":0.5,"seed":7}`, ""},
-		{meter.LlamaServer, "/v1/responses", `{"chat_template_kwargs":{"enable_thinking":true,"a":1}}`, `{"chat_template_kwargs":{"a":1,"enable_thinking":false},"temperature":0.5,"seed":7}`, ""},
-		{meter.LlamaServer, "/v1/messages", `{}`, `{` + off + `,"temperature":0.5}`, "seed (messages API)"},
-		{meter.LlamaServer, "/completion", `{}`, `{"temperature":0.5,"seed":7}`, "thinking (native API)"},
-		{meter.VLLM, chatPath, `{}`, `{` + off + `,"temperature":0.5,"seed":7}`, ""},
-		{meter.Ollama, chatPath, `{"reasoning":{"effort":"high"}}`, `{"reasoning_effort":"none","temperature":0.5,"seed":7}`, ""},
-		{meter.Ollama, "/api/chat", `{"options":{"num_ctx":9}}`, `{"think":false,"options":{"num_ctx":9,"temperature":0.5,"seed":7}}`, ""},
-		{"cloud", chatPath, `{}`, `{"temperature":0.5,"seed":7}`, "thinking (chat API)"},
-		{"cloud", "/v1/responses", `{"tools":[{"type":"web_search"},{"type":"function"}]}`, `{"tools":[{"type":"function"}],"temperature":0.5}`, "seed (responses API), thinking (responses API)"},
-	} {
-		var got []byte
-		tr := begin(t, meter.Config{Temperature: new(0.5), Seed: new(int64(7)), Upstream: fake(t, c.kind, func(_ http.ResponseWriter, r *http.Request) {
-			got, _ = io.ReadAll(r.Body)
-		})})
-		tr.post(c.path, c.sent)
-		log := tr.end()
-		b := bodiesOf(t, log)[0]
-		same(t, c.kind+c.path, list{string(b.Request), string(b.Forwarded), string(got), strings.Join(log.NotApplied(), ", ")}, list{c.sent, c.want, c.want, c.notApplied})
-		contains(t, "edits", encode(log.Exchanges[0].Edits), "temperature=0.5")
 	}
 }

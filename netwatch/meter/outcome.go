@@ -69,10 +69,9 @@ func turnedAway(x event.Exchange) bool {
 }
 
 // ending describes the main conversation's last exchange, if it had that trouble.
-// One that the agent or lab broke off says nothing of the server, and is passed over.
 func (l *Log) ending(want trouble) string {
 	for _, x := range slices.Backward(l.Exchanges) {
-		if x.Side || (x.Error == "" && x.Status == 0) {
+		if x.Side {
 			continue
 		}
 		if troubleOf(x) == want {

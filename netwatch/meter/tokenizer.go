@@ -12,14 +12,18 @@ import (
 	"lab/netwatch/meter/internal/wire"
 )
 
-// askTimeout bounds one request to the tokenizer.
-const askTimeout = time.Minute
+// The bounds on one request to the tokenizer, and on how many a trial's analysis makes.
+const (
+	askTimeout = time.Minute
+	maxAsks    = 4 * maxExchanges
+)
 
 // tokenizer is a llama-server's chat template and tokenizer.
 type tokenizer struct {
 	upstream Upstream
 	counts   map[digest]int64
 	toolSets map[digest]toolCosts
+	asks     int
 	down     error // once it is set, the server is asked no more
 }
 
@@ -32,6 +36,9 @@ func newTokenizer(upstream Upstream) *tokenizer {
 }
 
 func (t *tokenizer) ask(ctx context.Context, path string, body *wire.Object, answer any) error {
+	if t.asks++; t.asks > maxAsks && t.down == nil {
+		t.down = errors.New("the trial's requests have too many parts to count each")
+	}
 	if t.down != nil {
 		return t.down
 	}

@@ -1,0 +1,33 @@
+package meter
+
+import "lab/netwatch/meter/internal/wire"
+
+// miscounts tells whether a server is known to give wrong counts for such an exchange.
+func miscounts(kind string, request wire.Request, reply wire.Reply) bool {
+	switch kind {
+	case LlamaServer:
+		return request.Several // it counts one of the completions
+	case Ollama:
+		return !reply.Complete // a stream opens with an estimate
+	}
+	return false
+}
+
+// settleZeros tells a cached count of 0 from one that is unknown, by whether the
+// server reported any reuse in the trial. vLLM leaves out a 0 even when it is set to
+// report reuse. Ollama's Responses API writes a 0 even when it counts none.
+func (l *Log) settleZeros() {
+	reports := map[*Meter]bool{}
+	for i, e := range l.entries {
+		reports[e.meter] = reports[e.meter] || value(l.Exchanges[i].CachedTokens) > 0
+	}
+	for i, e := range l.entries {
+		x, kind := &l.Exchanges[i], e.meter.config.Upstream.Kind
+		switch {
+		case kind == VLLM && reports[e.meter] && x.PromptTokens != nil:
+			x.CachedTokens = new(value(x.CachedTokens))
+		case kind == Ollama && !reports[e.meter] && e.api == wire.Responses:
+			x.CachedTokens = nil
+		}
+	}
+}
