@@ -210,7 +210,7 @@ func (s story) overflowed() (string, int) {
 	if !s.trial.Overflow {
 		return "", nowhere
 	}
-	return "the server refused or cut the main conversation for its length", nowhere
+	return "the main conversation ended because its length passed the context", nowhere
 }
 
 var (

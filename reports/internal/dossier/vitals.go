@@ -24,6 +24,9 @@ func VitalsOf(t *pool.Trial) Vitals {
 		Reuse:   cell(figures.TrialReuse(t), table.Percent),
 		Why:     table.Text(why(t.Trial)),
 	}
+	if t.WallSeconds == nil && t.Usage.Requests == 0 { // nothing was metered
+		v.Tokens = table.Number(nil, nil)
+	}
 	switch t.Outcome {
 	case record.Pass:
 		v.Outcome.Tone = table.Good
