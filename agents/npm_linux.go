@@ -11,20 +11,6 @@ import (
 	"strings"
 )
 
-// npmArgs are the arguments that say what npm is to install.
-func (r recipe) npmArgs(localSource string) []string {
-	args := slices.Clone(r.NPMFlags)
-	if r.Before != "" {
-		args = append(args, "--before="+r.Before)
-	}
-	if r.NPM != "" && r.local() {
-		args = append(args, localSource)
-	} else if r.NPM != "" {
-		args = append(args, r.NPM+"@"+r.Version)
-	}
-	return append(args, r.NPMExtra...)
-}
-
 // fetchNPM unpacks npm packages into the install. Their scripts do not run,
 // unless the profile's own script asks with "npm rebuild".
 func (b *builder) fetchNPM(ctx context.Context) (func(context.Context) error, error) {

@@ -214,7 +214,7 @@ func (p *Profile) check() error {
 	if !namePattern.MatchString(p.base) || p.base == all {
 		return hint.With(fmt.Errorf("%q cannot be an agent's name", p.base), `use letters, digits and dashes, such as name = "my-agent"`)
 	}
-	if len(p.command) == 0 || p.command[0] == "" {
+	if len(p.command) == 0 || p.command[0] == "" || strings.ReplaceAll(p.command[0], " ", "") == argsWord {
 		return hint.With(errors.New("the profile has no command"), `add one, such as command = ["python3", "agent.py", "{{.Prompt}}"]`)
 	}
 	if apis := []string{"chat", "responses", "messages", "completions", "native", "ollama"}; p.API != "" && !slices.Contains(apis, p.API) {

@@ -92,6 +92,20 @@ func (r recipe) empty() bool {
 	return r.source()+r.Script == "" && len(r.NPMExtra)+len(r.PyPIExtra)+len(r.Runtime) == 0
 }
 
+// npmArgs are the arguments that say what npm is to install.
+func (r recipe) npmArgs(localSource string) []string {
+	args := slices.Clone(r.NPMFlags)
+	if r.Before != "" {
+		args = append(args, "--before="+r.Before)
+	}
+	if r.NPM != "" && r.local() {
+		args = append(args, localSource)
+	} else if r.NPM != "" {
+		args = append(args, r.NPM+"@"+r.Version)
+	}
+	return append(args, r.NPMExtra...)
+}
+
 // forArch fills in the templates.
 func (r recipe) forArch(arch string) (recipe, error) {
 	f := &filler{data: struct{ Version, Arch, NodeArch, Machine string }{

@@ -114,12 +114,11 @@ func (p *Profile) Script(command string, edits func() ([]Edit, error)) (*meter.S
 // EditScript returns a conversation that makes each edit in a turn of its own,
 // with the agent's editing tool. An agent that takes edits as text stops after
 // one reply, and so gets them all at once. If the profile names no editing
-// tool, ownTool is false and the shell makes the edits.
-func (p *Profile) EditScript(workspace string, edits []Edit) (_ *meter.Script, ownTool bool, _ error) {
+// tool, the shell makes the edits.
+func (p *Profile) EditScript(workspace string, edits []Edit) (*meter.Script, error) {
 	r := p.rehearsal
 	if r.editsOnly() {
-		script, err := p.textEdits(edits)
-		return script, true, err
+		return p.textEdits(edits)
 	}
 	const replace = `python3 -c 'import sys, pathlib; p = pathlib.Path(sys.argv[1]); p.write_text(p.read_text().replace(*sys.argv[2:], 1))'`
 	var s script
@@ -135,8 +134,7 @@ func (p *Profile) EditScript(workspace string, edits []Edit) (_ *meter.Script, o
 		}
 		s.say(r.Edit, a)
 	}
-	script, err := s.finish(r)
-	return script, r.Edit != reply{}, err
+	return s.finish(r)
 }
 
 // textEdits puts all edits into one reply. It is said twice, since such an agent

@@ -53,10 +53,10 @@ func (b *builder) unpack(ctx context.Context, from string) error {
 		if [ -d "$1" ]; then exec cp -R "$1/." .; fi
 		mkdir "$2"
 		case $1 in
-		*.tar | *.tar.* | *.tgz | *.zip) python3 -Ic 'import shutil, sys; shutil.unpack_archive(*sys.argv[1:])' "$1" "$2" ;;
+		*.tar | *.tar.* | *.tgz) tar --no-same-owner -xf "$1" -C "$2" ;;
+		*.zip) unzip -q "$1" -d "$2"; chmod -R +x "$2" ;; # it may have been made without modes
 		*) exec install -m 755 "$1" . ;;
 		esac
-		if [[ $1 == *.zip ]]; then chmod -R +x "$2"; fi # its modes are lost
 		top=("$2"/*)
 		if [ ${#top[@]} = 1 ] && [ -d "$top" ]; then top=("$top"/*); fi
 		cp -R "${top[@]}" .`, from, workDir+"/unpacked")

@@ -31,7 +31,7 @@ be NAME, NAME@VERSION, FILE.toml or all.`,
 		Args: cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error { return cmd.Help() },
 	}
-	cmd.AddCommand(agentsListCommand(), agentsInstallCommand())
+	cmd.AddCommand(agentsListCommand(), agentsInstallCommand(), agentsCheckCommand())
 	return cmd
 }
 
