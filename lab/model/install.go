@@ -47,6 +47,16 @@ func (b build) installed() bool {
 	return err == nil
 }
 
+// Packages are the conda-forge specs of the llama-server that lab installs: for
+// a driver that supports that version of CUDA, or for CPUs and Vulkan if it is "".
+func Packages(cuda string) []string {
+	specs := []string{fmt.Sprintf("llama.cpp ==%s %s*", pinnedBuild, build{cuda}.variant())}
+	if cuda != "" {
+		specs = append(specs, "__cuda="+cuda)
+	}
+	return specs
+}
+
 // install builds beside the final folder and renames, so that the folder is whole or absent.
 func (b build) install(ctx context.Context, o Options) error {
 	if err := home.MkdirAll(filepath.Dir(b.prefix())); err != nil {
@@ -65,11 +75,7 @@ func (b build) install(ctx context.Context, o Options) error {
 	if err := errors.Join(os.RemoveAll(unfinished), os.RemoveAll(b.prefix()), os.Mkdir(unfinished, 0o755)); err != nil {
 		return err
 	}
-	specs := []string{fmt.Sprintf("llama.cpp ==%s %s*", pinnedBuild, b.variant())}
-	if b.cuda != "" {
-		specs = append(specs, "__cuda="+b.cuda)
-	}
-	if err := o.Conda(ctx, unfinished, b.prefix(), specs...); err != nil {
+	if err := o.Conda(ctx, unfinished, b.prefix(), Packages(b.cuda)...); err != nil {
 		return err
 	}
 	if err := errors.Join(home.Give(unfinished), home.Give(lock.Path())); err != nil {
