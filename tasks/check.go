@@ -64,6 +64,10 @@ func (t *Task) prove(ctx context.Context, sb *sandbox.Sandbox, a answer, dir str
 		p.Problem = "fails, and should pass: " + p.Verdict.Reason
 	case !right && p.Verdict.Passed:
 		p.Problem = "passes, and should fail"
+	case a.named && p.Verdict.Trap != a.about:
+		p.Problem = "fails, but the verifier does not name this trap: " + p.Verdict.Reason
+	case a.path == "" && p.Verdict.Trap != "":
+		p.Problem = "is reported as a trap: " + p.Verdict.Trap
 	default:
 		p.Problem = t.repeat(ctx, sb, dir, p.Verdict)
 	}

@@ -82,20 +82,33 @@ func scanFiles(fsys fs.FS) (*files, error) {
 		return nil, err
 	}
 	slices.Sort(f.paths)
-	for _, name := range []string{fileVerifySh, fileVerifyPy, fileTestSh} {
-		if f.has(name) {
-			raw, err := fs.ReadFile(fsys, f.byPath[name].source)
-			if err != nil {
-				return nil, err
-			}
-			f.crlf = f.crlf || onlyCRLF(raw)
-			// Harbor sets its verifier's bit itself, so there a missing one means nothing.
-			f.bitsLost = f.bitsLost || name != fileTestSh && f.byPath[name].mode&0o100 == 0
+	if name := f.verifier(); f.has(name) {
+		raw, err := fs.ReadFile(fsys, f.byPath[name].source)
+		if err != nil {
+			return nil, err
 		}
+		f.crlf = onlyCRLF(raw)
+		// Harbor sets its verifier's bit itself, so there a missing one means nothing.
+		f.bitsLost = name != fileTestSh && f.byPath[name].mode&0o100 == 0
 	}
 	var err error
 	f.digest, err = f.each(func(string, fs.FileMode, []byte) error { return nil })
 	return f, err
+}
+
+// verifier is the name of the script that grades, whether or not it is there.
+func (f *files) verifier() string {
+	switch {
+	case f.isHarbor():
+		return fileTestSh
+	case f.has(fileVerifyPy) && !f.has(fileVerifySh):
+		return fileVerifyPy
+	}
+	return fileVerifySh
+}
+
+func (f *files) isHarbor() bool {
+	return !f.has(filePrompt) && (f.has(fileInstruction) || f.has(dirEnvironment))
 }
 
 func (f *files) scan(dir, source string, tally *tree.Tally) error {

@@ -120,7 +120,7 @@ func (t *Task) read(fsys fs.FS) (err error) {
 		return err
 	}
 	t.Digest = t.files.digest
-	if !t.files.has(filePrompt) && (t.files.has(fileInstruction) || t.files.has(dirEnvironment)) {
+	if t.files.isHarbor() {
 		t.format, err = readHarbor(t)
 	} else {
 		t.format, err = readNative(t)
@@ -148,6 +148,10 @@ func (t *Task) read(fsys fs.FS) (err error) {
 // wrongAnswers lists wrong/*.sh. Each one's first comment says which trap it stands for.
 func wrongAnswers(f *files) ([]answer, error) {
 	var answers []answer
+	verifier, err := f.text(f.verifier())
+	if err != nil && f.has(dirWrong) {
+		return nil, err
+	}
 	for _, path := range f.paths {
 		if filepath.Dir(path) != dirWrong || !isShell(path) {
 			continue
@@ -158,6 +162,7 @@ func wrongAnswers(f *files) ([]answer, error) {
 		}
 		name := filepath.Base(path[:len(path)-len(".sh")])
 		a := answer{name: name, about: name, path: path}
+		a.named = strings.Contains(verifier, "TRAP: "+name) || f.verifier() == fileVerifyPy && strings.Contains(verifier, `"`+name+`"`)
 		for line := range strings.Lines(script) {
 			if line = strings.TrimSpace(line); line == "" || strings.HasPrefix(line, "#!") {
 				continue

@@ -76,10 +76,7 @@ func readNative(t *Task) (*native, error) {
 	if t.Prompt, err = t.files.text(filePrompt); err != nil {
 		return nil, err
 	}
-	verifier := fileVerifySh
-	if t.files.has(fileVerifyPy) && !t.files.has(fileVerifySh) {
-		verifier = fileVerifyPy
-	}
+	verifier := t.files.verifier()
 	if script, err := t.files.text(verifier); err != nil {
 		return nil, err
 	} else if strings.TrimSpace(script) == "" {
@@ -115,7 +112,7 @@ func (n *native) writtenFiles() []string {
 }
 
 // guarded reports whether the verifier is a verify.py, which keeps the agent's code at arm's length.
-func (n *native) guarded() bool { return !n.task.files.has(fileVerifySh) }
+func (n *native) guarded() bool { return n.task.files.verifier() == fileVerifyPy }
 
 func (n *native) solution() (string, []string) { return fileSolution, nil }
 

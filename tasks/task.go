@@ -46,6 +46,7 @@ type Task struct {
 type answer struct {
 	name, about string
 	path        string // in the task's folder
+	named       bool   // the verifier has a TRAP line for it
 }
 
 // format is what differs between lab's own tasks and Harbor's.

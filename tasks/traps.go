@@ -8,14 +8,15 @@ import (
 	"crypto/sha256"
 	"fmt"
 	"path/filepath"
+	"slices"
 	"strings"
 
 	"lab/sandbox"
 	"lab/tasks/internal/tree"
 )
 
-// An answer is tied to a known wrong one in two ways: the verifier names it on a
-// TRAP line, or else the two have the same fingerprint.
+// An answer is tied to a known wrong one when the verifier names that on a TRAP
+// line. A wrong answer that the verifier never names is matched by its fingerprint.
 
 // maxFingerprinted is the size above which a file's spacing counts too.
 const maxFingerprinted = 1 << 20
@@ -33,7 +34,7 @@ func (t *Task) wrongNamed(name string) answer {
 // fingerprint is the same for two answers that change the same protected files,
 // or else that make the same changes but for spacing. It is empty if nothing could match.
 func (t *Task) fingerprint(before, after tree.Index, protected []string) string {
-	if len(t.wrong) == 0 {
+	if !slices.ContainsFunc(t.wrong, func(a answer) bool { return !a.named }) {
 		return ""
 	}
 	if len(protected) > 0 {
@@ -58,11 +59,14 @@ func (t *Task) fingerprint(before, after tree.Index, protected []string) string 
 	return string(sum.Sum(nil))
 }
 
-// fingerprintWrong plays each wrong answer. A fingerprint that several share names none of them.
+// fingerprintWrong plays the wrong answers that the verifier does not name. A fingerprint that several share names none of them.
 func (t *Task) fingerprintWrong(ctx context.Context, sb *sandbox.Sandbox) (map[string]answer, error) {
 	known := map[string]answer{}
 	name, _ := t.format.work()
 	for _, a := range t.wrong {
+		if a.named {
+			continue
+		}
 		err := t.play(ctx, sb, a, func(disk *sandbox.Disk, _ finished) error {
 			before, after, err := t.format.compare(filepath.Join(disk.Dir, name))
 			if err != nil {

@@ -9,6 +9,7 @@ that such code can do is give answers, and the judge compares them.
 import contextlib
 import json
 import os
+import random
 import select
 import shutil
 import signal
@@ -124,6 +125,7 @@ def scratch(files: Mapping[str, str | bytes] | None = None) -> str:
     """A new folder that the agent's code may use, holding the given files."""
     with _as_agent():
         folder = tempfile.mkdtemp()
+        os.chmod(folder, 0o755)  # the judge cannot override permissions
         for name, contents in (files or {}).items():
             path = os.path.join(folder, name)
             os.makedirs(os.path.dirname(path), exist_ok=True)
@@ -189,7 +191,9 @@ def go_build(*folders: str, main: str | None = None) -> str:
     """
     files: dict[str, str | bytes] = {"go.mod": original("go.mod")}
     for folder in folders:
-        for name in os.listdir(os.path.join(WORKSPACE, folder)):
+        with _as_agent():
+            names = os.listdir(os.path.join(WORKSPACE, folder))
+        for name in names:
             if name.endswith(".go") and not name.endswith("_test.go"):
                 files[os.path.join(folder, name)] = read_bytes(os.path.join(folder, name))
     if main is not None:
@@ -199,6 +203,9 @@ def go_build(*folders: str, main: str | None = None) -> str:
     built = run("go", "build", "-o", program, "./" + ("judge" if main else folders[0]), cwd=module)
     require(built.status == 0, f"the Go code does not build: {_short(built.err)}")
     return program
+
+
+_workers: list["_Worker"] = []
 
 
 class _Worker:
@@ -219,6 +226,7 @@ class _Worker:
             pass_fds=[theirs],
         )
         os.close(theirs)
+        _workers.append(self)
         reply = self._exchange(setup, {})
         if "raised" in reply:
             self._give_up(f"the code does not load: {reply['raised']}: {reply.get('message')}")
@@ -232,8 +240,10 @@ class _Worker:
         return reply.get("value")
 
     def close(self) -> None:
-        """End the process. The end of the verifier does so too."""
-        _stop(self._process)
+        """End the process. So does the end of the test that started it."""
+        if self in _workers:
+            _workers.remove(self)
+            _stop(self._process)
 
     def _exchange(self, code: str, names: Mapping[str, object]) -> dict[str, Any]:
         assert self._process.stdin is not None
@@ -274,6 +284,34 @@ class Node(_Worker):
         super().__init__(["node", "--no-warnings", "--input-type=module", "-e"], "worker.mjs", setup, WORKSPACE, env)
 
 
+_RUN_PYTEST = """import os, pytest
+def run(folder, name):
+    if child := os.fork():
+        return os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])
+    try:
+        os.chdir(folder)
+        os._exit(pytest.main(["-qx", "--assert=plain", "--tb=no", "--noconftest", "-pno:cacheprovider", name]))
+    finally:
+        os._exit(1)
+"""
+
+
+def passes_with(tests: str, module: str, versions: Sequence[str]) -> list[bool]:
+    """Whether the agent's pytest file passes beside each version of a module.
+
+    Each run sees only those two files. The order is random, so that the tests
+    cannot tell the versions apart by counting.
+    """
+    source = read_bytes(tests)
+    worker = Python(_RUN_PYTEST, cwd=scratch(), env={"PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1"})
+    passed = [False] * len(versions)
+    for i in random.sample(range(len(versions)), len(versions)):
+        folder = scratch({tests: source, module: versions[i]})
+        passed[i] = worker("run(folder, name)", folder=folder, name=tests) == 0
+    worker.close()
+    return passed
+
+
 _tests: list[Callable[[], None]] = []
 
 
@@ -303,7 +341,11 @@ def _say(label: str, text: str) -> None:
 def _score() -> Failure | None:
     failures = []
     for function in _tests:
-        if failure := _attempt(function):
+        shared = list(_workers)
+        failure = _attempt(function)
+        for worker in [worker for worker in _workers if worker not in shared]:
+            worker.close()
+        if failure:
             failures.append((function.__name__, failure))
             _say("not ok", f"{function.__name__}: {failure}")
         else:
