@@ -75,7 +75,7 @@ func pricedSweep() *madeup.Run {
 	run.Each("team", func(t *madeup.Trial) {
 		t.Cost = new(0.012)
 		t.Roles = map[string]event.Usage{
-			"main":    {Requests: 2, PromptTokens: new(int64(600)), CachedTokens: new(int64(450)), OutputTokens: new(int64(60))},
+			"":        {Requests: 2, PromptTokens: new(int64(600)), CachedTokens: new(int64(450)), OutputTokens: new(int64(60))},
 			"planner": {Requests: 1, PromptTokens: new(int64(300)), CachedTokens: new(int64(0)), CacheWriteTokens: new(int64(300)), OutputTokens: new(int64(40))},
 		}
 	})

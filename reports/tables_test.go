@@ -232,6 +232,23 @@ func TestMainTableFitsEightyColumns(t *testing.T) {
 	t.Error("there is no main table")
 }
 
+func TestManyDestinationsAreCutButNeverALeak(t *testing.T) {
+	for _, agents := range [][]string{{"a"}, {"a", "b", "c", "d"}} {
+		run := madeup.New(1, 1, agents...).Each("", func(t *madeup.Trial) {
+			for i := range 40 {
+				t.Call(event.OriginAgent, fmt.Sprintf("host-%d.test", i), "/")
+			}
+			t.Call(event.OriginTask, "z.test", "/", "secret")
+		})
+		files := tablesOf(t, run.Write(t))
+		says(t, files["terminal.txt"], "z.test", "others", "!host-39")
+		says(t, files["report.md"], "z.test", "a has 16 more destinations")
+		if got := len(sheet(t, files["connections.csv"])); got != 82*len(agents) {
+			t.Errorf("connections.csv has %d rows", got)
+		}
+	}
+}
+
 func TestRunWithoutAFinishedTrial(t *testing.T) {
 	run := madeup.New(5, 1, "a")
 	run.Trials, run.Models = nil, []record.Model{{Name: "m"}}

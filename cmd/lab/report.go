@@ -49,7 +49,7 @@ different agents, tasks or models are refused.`,
 			if err := report.Write(dir); err != nil {
 				return hint.With(err, "choose another folder with --out")
 			}
-			fmt.Fprintf(cmd.ErrOrStderr(), "\nThe full report is %s, with report.html and the CSV files beside it.\n", plain.Text(filepath.Join(dir, "report.md")))
+			fmt.Fprintf(cmd.ErrOrStderr(), "\nThe full report is %s\n", plain.Text(filepath.Join(dir, "report.html")))
 			return nil
 		},
 	}

@@ -91,6 +91,9 @@ func lacks(side string, p *pool.Pool, unpaired []*figures.Row, say func(string, 
 	if n := len(p.Trials) - len(figures.Filter(p.Trials, (*pool.Trial).Counts)); n > 0 {
 		say("Errors and incompatible trials do not count: %s has %d.", side, n)
 	}
+	if n := len(figures.Filter(p.Trials, func(t *pool.Trial) bool { return t.Counts() && figures.Tokens(t).LowerBound })); n > 0 {
+		say("Trials whose tokens are only a lower bound (≥) stay out of the change in tokens: %s has %d.", side, n)
+	}
 	if slices.ContainsFunc(p.Trials, func(t *pool.Trial) bool { return t.Network.Dropped }) {
 		say("The kernel dropped network events in %s, so it may lack destinations.", side)
 	}

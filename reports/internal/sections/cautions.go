@@ -4,7 +4,6 @@ import (
 	"fmt"
 	"maps"
 	"slices"
-	"strings"
 
 	"lab/internal/plain"
 	"lab/reports/internal/figures"
@@ -148,18 +147,22 @@ func (r report) notApplied() []string {
 	return notes
 }
 
-// costlyMisses names the agents that lose a tenth of their prompts or more to one change of their own.
+// costlyMisses explains the cache reuse of the first rows that lose a tenth of their prompts to one cause.
 func (r report) costlyMisses() []string {
 	var notes []string
 	for _, row := range r.rows {
 		prompts := figures.Sum(row.Counted, func(t *pool.Trial) figures.Figure { return figures.Counted(t.Usage, t.Usage.PromptTokens) })
-		for _, m := range row.Misses() {
-			if prompts.Value != nil && m.Largest.Whose == "agent" && float64(m.Tokens) >= *prompts.Value/10 && len(notes) < 3 {
-				notes = append(notes, strings.TrimSpace(fmt.Sprintf("%s changed its own prompt%s, and the server processed %s tokens again. %s",
-					r.name(row), within(m.Largest.Where), table.Count(float64(m.Tokens)), change(m.Largest.Before, m.Largest.After))))
-				break
-			}
+		causes := row.Misses()
+		if len(notes) == 3 || len(causes) == 0 || prompts.Value == nil || float64(causes[0].Tokens) < *prompts.Value/10 {
+			continue
 		}
+		miss := causes[0].Largest
+		cause := "the server did not reuse what it could have" + within(miss.Where) + "."
+		if miss.Whose == "agent" {
+			cause = "the agent changed its prompt" + within(miss.Where) + ". " + change(miss.Before, miss.After)
+		}
+		notes = append(notes, fmt.Sprintf("%s of the prompt tokens of %s missed the cache because %s",
+			table.Percent(float64(causes[0].Tokens) / *prompts.Value), r.name(row), cause))
 	}
 	return notes
 }

@@ -102,18 +102,24 @@ func beaten(row *figures.Row, contests []figures.Contest, aspect figures.Aspect,
 	return names
 }
 
-// strongest is the sentence about the row that beats the most others, or "".
+// strongest is the sentence about the best row that has a finding in its favour, or "".
 func strongest(rows []*figures.Row, contests []figures.Contest, aspect figures.Aspect, name func(*figures.Row) string) string {
+	ahead := map[*figures.Row]int{}
+	for _, c := range contests {
+		ahead[c.Better]++
+	}
 	var best *figures.Row
 	var most []string
 	for _, row := range rows {
-		if names := beaten(row, contests, aspect, name); len(names) > len(most) {
+		if names := beaten(row, contests, aspect, name); len(names) > 0 && ahead[row] > ahead[best] {
 			best, most = row, names
 		}
 	}
 	switch {
 	case best == nil:
 		return ""
+	case len(most) > 3 && len(most) == len(rows)-1:
+		return fmt.Sprintf("%s %s all %d others.", name(best), claims[aspect].verb, len(most))
 	case len(most) > 3:
 		return fmt.Sprintf("%s %s %d of the %d others.", name(best), claims[aspect].verb, len(most), len(rows)-1)
 	default:

@@ -129,19 +129,8 @@ func legend(b *figures.Board) []string {
 			notes = append(notes, text)
 		}
 	}
-	meaning := map[string]string{
-		event.OriginAgent:   "agent = by itself",
-		event.OriginTask:    "task = in a command that the model asked for",
-		event.OriginUnknown: "unknown = lab could not tell",
-	}
-	var origins []string
-	for _, origin := range figures.Origins {
-		if slices.ContainsFunc(b.Rows, func(r *figures.Row) bool { return r.Online.ByOrigin[origin] > 0 }) {
-			origins = append(origins, meaning[origin])
-		}
-	}
-	if origins != nil {
-		notes = append(notes, "Online counts trials, all blocked: "+strings.Join(origins, "; ")+".")
+	if online := originLegend(b); online != "" {
+		notes = append(notes, online)
 	}
 	note("Leaked is what a blocked attempt would have carried.", func(r *figures.Row) bool { return len(r.Online.Leaked) > 0 })
 	if b.Model.Rehearsal {
@@ -154,6 +143,26 @@ func legend(b *figures.Board) []string {
 	note("Errors and incompatible trials stay out of the pass rates and medians.", func(r *figures.Row) bool { return len(r.Counted) < len(r.Trials) })
 	note("An untried profile was written from the agent's documents, and not tested with the agent.", func(r *figures.Row) bool { return r.Agent.Untried })
 	return notes
+}
+
+// originLegend spells out one entry of the online column for each origin in it.
+func originLegend(b *figures.Board) string {
+	meaning := map[string]string{
+		event.OriginAgent:   "the agent tried by itself",
+		event.OriginTask:    "a command that the model asked for tried",
+		event.OriginUnknown: "lab could not tell who tried",
+	}
+	text := ""
+	for _, origin := range figures.Origins {
+		if i := slices.IndexFunc(b.Rows, func(r *figures.Row) bool { return r.Online.ByOrigin[origin] > 0 }); i >= 0 {
+			n, of := b.Rows[i].Online.ByOrigin[origin], b.Rows[i].Online.Watched
+			text += fmt.Sprintf("“%s %d/%d”: %s in %d of %s. ", origin, n, of, meaning[origin], n, table.Plural(of, "trial"))
+		}
+	}
+	if text == "" {
+		return ""
+	}
+	return text + "Every attempt was blocked."
 }
 
 func (r report) timeByMachine() table.Section {

@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"lab/internal/plain"
+	"lab/netwatch/event"
 	"lab/reports/internal/figures"
 	"lab/reports/internal/pool"
 	"lab/reports/internal/table"
@@ -17,6 +18,9 @@ const (
 	filePlaces     = 25
 )
 
+// terminalPlaceLines is the length past which the terminal gets one entry an agent.
+const terminalPlaceLines = 16
+
 const placeWidth = 160
 
 // destinations lists where each agent tried to go: briefly for the terminal, and in full for the files.
@@ -25,6 +29,7 @@ func (r report) destinations() []table.Section {
 	brief := table.Section{ID: "destinations", Title: title, Where: table.TerminalOnly, Table: table.New("Agent", "Destination", "Purpose")}
 	full := table.Section{ID: "destinations", Title: title, Where: table.FilesOnly,
 		Table: table.New("Agent", "Destination", "Origin", "Purpose", "Process", "Leaked", ">Trials", ">Attempts")}
+	hosts := table.New("Agent", "Hosts")
 	byAgent := map[string][]*pool.Trial{}
 	for _, t := range r.Trials {
 		byAgent[t.Agent] = append(byAgent[t.Agent], t)
@@ -33,6 +38,9 @@ func (r report) destinations() []table.Section {
 		places := figures.Destinations(byAgent[a.Name])
 		// A leak is never among the lines that are cut.
 		slices.SortStableFunc(places, func(x, y *figures.Destination) int { return cmp.Compare(len(y.Leaked), len(x.Leaked)) })
+		if places != nil {
+			hosts.Add(agent(a), table.Text(hostList(places)))
+		}
 		short := byHost(places)
 		for i, d := range short[:min(len(short), terminalPlaces)] {
 			name := agent(a)
@@ -53,7 +61,27 @@ func (r report) destinations() []table.Section {
 			full.Notes = append(full.Notes, a.Name+" has "+table.Plural(rest, "more destination")+": see connections.csv.")
 		}
 	}
+	if len(brief.Table.Rows) > terminalPlaceLines {
+		brief.Table = hosts
+	}
 	return []table.Section{brief, full}
+}
+
+func hostList(places []*figures.Destination) string {
+	var names []string
+	seen := map[string]bool{}
+	for _, d := range places {
+		name := plain.Line(d.Host, placeWidth)
+		if len(d.Leaked) > 0 {
+			name += " (leaked " + table.List(d.Leaked) + ")"
+		} else if d.Origin != event.OriginAgent {
+			name += " (" + d.Origin + ")"
+		}
+		if !seen[name] {
+			seen[name], names = true, append(names, name)
+		}
+	}
+	return table.Some(names)
 }
 
 // byHost folds a list that is too long for the terminal into one line for each host and origin.
@@ -83,7 +111,7 @@ func Place(d *figures.Destination) table.Cell {
 
 func purpose(d *figures.Destination) table.Cell {
 	c := table.Text(strings.Join(d.Purposes, ", "))
-	if d.Origin != figures.Origins[0] {
+	if d.Origin != event.OriginAgent {
 		c.Text += " (origin " + d.Origin + ")"
 	}
 	if len(d.Leaked) > 0 {

@@ -34,7 +34,7 @@ func Report(p *pool.Pool, boards []*figures.Board) *table.Document {
 		r.rows = append(r.rows, b.Rows...)
 	}
 	d := &table.Document{Title: "Coding agents compared"}
-	if len(boards) == 1 {
+	if len(boards) == 1 && !boards[0].Model.Rehearsal {
 		d.Title = "Coding agents on " + boards[0].Model.Name
 	}
 	d.Add(r.rehearsal(), r.unfinished())

@@ -2,6 +2,7 @@ package sections
 
 import (
 	"cmp"
+	"fmt"
 	"slices"
 	"strconv"
 
@@ -23,6 +24,7 @@ func (r report) measured() []*figures.Row {
 func (r report) tokens() table.Section {
 	s := table.Section{ID: "tokens", Title: "Tokens and cache", Where: table.FilesOnly,
 		Table: r.byRow(">Tokens per solved task", ">Median tokens processed", ">Median peak context", ">Median requests", ">Cache reuse", ">Possible reuse")}
+	var marks []string
 	for _, row := range r.measured() {
 		median := func(m figures.Measure) figures.Figure { return figures.Median(row.Counted, m) }
 		possible := figures.PossibleReuse(row.Counted)
@@ -30,25 +32,19 @@ func (r report) tokens() table.Section {
 			Figure(median(figures.PeakContext), table.Count), Figure(median(figures.Requests), exact),
 			cached(row, Figure(row.Reuse, table.Percent)), Figure(possible, table.Percent))...)
 		if row.Passed == 0 {
-			s.Notes = figures.Insert(s.Notes, "An agent that solved nothing has no tokens per solved task.")
+			marks = figures.Insert(marks, "An agent that solved nothing has no tokens per solved task.")
 		}
-		if possible.Value == nil {
-			s.Notes = figures.Insert(s.Notes, "Possible reuse and the split of tokens are unknown for "+r.name(row)+": "+unanalysed(row))
+		lacking := figures.Filter(row.Counted, func(t *pool.Trial) bool { return t.Analysis.PossibleCached == nil && t.Usage.Requests > 0 })
+		if len(lacking) > 0 {
+			s.Notes = append(s.Notes, fmt.Sprintf("Possible reuse is unknown in %d of %s of %s: %s",
+				len(lacking), table.Plural(len(row.Counted), "trial"), r.name(row), plain.Line(cmp.Or(lacking[0].Analysis.Unknown, "no prompt was tokenized."), fileReason)))
 		}
 		if warmCache(row.Model) {
-			s.Notes = figures.Insert(s.Notes, warm+" The cache was not emptied between trials.")
+			marks = figures.Insert(marks, warm+" The cache was not emptied between trials.")
 		}
 	}
+	s.Notes = append(marks, s.Notes...)
 	return s
-}
-
-func unanalysed(row *figures.Row) string {
-	for _, t := range row.Counted {
-		if t.Analysis.Unknown != "" {
-			return plain.Line(t.Analysis.Unknown, fileReason)
-		}
-	}
-	return "no prompt was tokenized."
 }
 
 func exact(v float64) string { return strconv.FormatFloat(v, 'f', -1, 64) }
@@ -82,7 +78,7 @@ func (r report) roles() table.Section {
 				return Figure(row.PerTrial(func(t *pool.Trial) figures.Figure { return figures.Counted(t.Roles[role], count(t.Roles[role])) }), table.Count)
 			}
 			requests := row.PerTrial(func(t *pool.Trial) figures.Figure { return figures.Figure{Value: new(float64(t.Roles[role].Requests))} })
-			s.Table.Add(r.lead(row, table.Text(role), Figure(requests, table.Rounded),
+			s.Table.Add(r.lead(row, table.Text(cmp.Or(role, "model under test")), Figure(requests, table.Rounded),
 				mean(func(u event.Usage) *int64 { return u.PromptTokens }), mean(func(u event.Usage) *int64 { return u.CachedTokens }),
 				mean(func(u event.Usage) *int64 { return u.CacheWriteTokens }), mean(func(u event.Usage) *int64 { return u.OutputTokens }))...)
 		}
@@ -182,6 +178,9 @@ func (r report) toolTokens() table.Section {
 			s.Table.Add(r.lead(row, table.Text(table.Plural(rest, "other")), table.Number(&definitions, table.Count), table.Number(&results, table.Count))...)
 			s.Notes = []string{"Every tool is in tools.csv."}
 		}
+	}
+	if len(s.Table.Rows) > 0 {
+		s.Text = []string{"A definition or a result counts again in every request that carries it."}
 	}
 	return s
 }

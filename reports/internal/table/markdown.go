@@ -101,8 +101,9 @@ func prose(s string) string {
 			words[i] = escaped
 			continue
 		}
-		core := strings.TrimRight(word, ".,:;")
-		words[i] = code(core) + word[len(core):]
+		rest := strings.TrimLeft(word, "(")
+		core := strings.TrimRight(rest, ").,:;")
+		words[i] = word[:len(word)-len(rest)] + code(core) + rest[len(core):]
 	}
 	return strings.Join(words, " ")
 }

@@ -64,7 +64,7 @@ func FuzzMarkdownKeepsTextAsText(f *testing.F) {
 		words := func(page string) string {
 			return strings.Join(strings.Fields(html.UnescapeString(tag.ReplaceAllString(page, ""))), "")
 		}
-		if want := strings.ReplaceAll(words(harmless), "WORD", strings.Join(strings.Fields(oneLine(s)), "")); words(got) != want && oneLine(s) == oneLine(s + " x")[:len(oneLine(s))] {
+		if want := strings.ReplaceAll(words(harmless), "WORD", strings.Join(strings.Fields(oneLine(s)), "")); words(got) != want {
 			t.Fatalf("%q came out as %q, want %q", s, words(got), want)
 		}
 	})
