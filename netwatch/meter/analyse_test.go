@@ -205,3 +205,34 @@ func TestReconcileAllowsForSixDigits(t *testing.T) {
 		}
 	}
 }
+
+func TestAThinkingTemplate(t *testing.T) {
+	server := modeltest.Start(t, "--chat-template-file", "testdata/thinking.jinja")
+	parts := func(kind string) list { return list{obj{"type": kind, "text": "one"}, obj{"type": kind, "text": "two"}} }
+	call := event.Message{Text: "Looking.", Calls: []event.ToolCall{{ID: "a", Name: "bash", Arguments: `{"command":"ls"}`}}}
+	reasoned := map[string]list{
+		"chat":      {obj{"role": "user", "content": parts("text")}, obj{"role": "assistant", "content": "", "reasoning_content": rules}},
+		"responses": {obj{"role": "user", "content": parts("input_text")}, obj{"type": "reasoning", "summary": list{}, "content": list{obj{"type": "reasoning_text", "text": rules}}}},
+		"messages":  {obj{"role": "user", "content": parts("text")}, obj{"role": "assistant", "content": list{obj{"type": "thinking", "thinking": rules}}}},
+	}
+	for _, d := range dialects {
+		t.Run(d.api.Name, func(t *testing.T) {
+			history := append(reasoned[d.api.Name], d.turn(call, rules)...)
+			first := map[bool]int64{}
+			for _, thinking := range []bool{false, true} {
+				tr, log := reconciled(t, server, meter.Config{Thinking: thinking, Temperature: new(0.0)}, func(tr *trial) {
+					tr.post(d.path, d.request(history))
+					tr.post(d.path, d.request(append(history, say("user", "again"))))
+				})
+				first[thinking] = *log.Exchanges[0].PromptTokens
+				a := tr.analyse(log)
+				if a.Unknown != "" || len(a.Misses) != 1 {
+					t.Fatalf("analysis: %s", encode(a))
+				}
+				same(t, "miss", list{a.Misses[0].Whose, a.Misses[0].Where}, list{"server", "the chat template's rendering"})
+				contains(t, "before", a.Misses[0].Before, "<think>Be careful.")
+			}
+			same(t, "what the switch adds to the prompt", first[false]-first[true], len("<think></think>\n"))
+		})
+	}
+}

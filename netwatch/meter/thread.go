@@ -121,8 +121,11 @@ func number(threads []*thread) map[*thread]int {
 		return nil
 	}
 	main := slices.MaxFunc(threads, func(a, b *thread) int { return cmp.Compare(a.weight, b.weight) })
-	if i := slices.IndexFunc(threads, func(th *thread) bool { return th.usesTools }); i >= 0 {
-		main = threads[i]
+	for _, th := range slices.Backward(threads) {
+		// A bare request with tools, before one with a system prompt, only tests whether the model can call them.
+		if th.usesTools && (th.weight > 0 || !main.usesTools || main.weight == 0) {
+			main = th
+		}
 	}
 	// After compaction it starts afresh. A subagent can look the same, but the main conversation outlasts it.
 	numbers, next, end := map[*thread]int{}, 1, -1

@@ -32,6 +32,10 @@ func TestTranscript(t *testing.T) {
 			{true, list{sys, task}, calling("a")},
 			{true, list{sys, task, calling("a"), resultOf("a", "out")}, done},
 		}, "1/0 Name it, at length|1/0 task|1/0 title|0/1 S|0/1 task|0/1 a()|0/2 a=out|0/2 done"},
+		"a test of the model comes first": {[]exchange{
+			{true, list{say("user", "ping")}, calling("p")},
+			{true, list{sys, task}, done},
+		}, "1/0 ping|1/0 p()|0/1 S|0/1 task|0/1 done"},
 		"ids are rewritten and results pruned": {[]exchange{
 			{true, list{sys, task}, calling("call-1")},
 			{true, list{sys, task, calling("call1"), resultOf("call1", "out")}, calling("call-2")},
