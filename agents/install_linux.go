@@ -56,8 +56,7 @@ func (r recipe) plan() (plan, error) {
 	r, err := r.forArch(runtime.GOARCH)
 	p := plan{recipe: r}
 	if err == nil && r.local() {
-		leftovers := map[string][]string{"npm": {"node_modules"}, "pypi": {".venv", "venv"}, "crate": {"target"}}
-		if p.files, err = listTree(r.source(), leftovers[r.kind()]...); err == nil {
+		if p.files, err = r.listLocal(); err == nil {
 			p.sum, err = p.files.digest()
 		}
 		r.NPM, r.PyPI, r.Crate, r.Path = "", "", "", "" // where a build lies does not matter

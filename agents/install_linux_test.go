@@ -184,6 +184,11 @@ func TestNPMScriptsNeverRunOnline(t *testing.T) {
 		files["agent.toml"] = fmt.Sprintf("command = ['probe']\ninstall = {npm = %q, version = '1.2.3', script = 'npm rebuild probe # %s'}", source, registry.URL)
 		a := mustInstall(t, folder(t, files))
 		equal(t, source+": what the hook saw", output(t, a, ""), "curl=7 token=none online=")
+		for _, name := range []string{"package.json", "package-lock.json", "node_modules/.package-lock.json"} {
+			if data, err := os.ReadFile(filepath.Join(a.root, name)); err != nil || bytes.Contains(data, []byte(registry.URL)) {
+				t.Errorf("%s: %s names the user's registry, or: %v", source, name, err)
+			}
+		}
 		r := mustRecord(t, a)
 		equal(t, source+": record", []any{r.Version, r.Packages}, []any{version, map[string]string{"npm:probe": "1.2.3"}})
 	}

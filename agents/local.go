@@ -77,6 +77,30 @@ type tree struct {
 	links map[string]string // what the link points to
 }
 
+// listLocal lists a local build, without what earlier builds of it left behind.
+func (r recipe) listLocal() (tree, error) {
+	leftovers := map[string][]string{"npm": {"node_modules"}, "pypi": {".venv", "venv"}, "crate": {"target"}}
+	return listTree(r.source(), leftovers[r.kind()]...)
+}
+
+// Inputs lists, by absolute path, the host's files that selecting and
+// installing p reads, and the symbolic links that its local build keeps as links.
+func (p *Profile) Inputs() (files, links []string, err error) {
+	files = slices.AppendSeq(slices.Clone(p.read), maps.Values(p.beside))
+	if p.recipe.local() {
+		build, err := p.recipe.listLocal()
+		if err != nil {
+			return nil, nil, err
+		}
+		files = slices.AppendSeq(files, maps.Values(build.files))
+		for _, name := range slices.Sorted(maps.Keys(build.links)) {
+			links = append(links, filepath.Join(p.recipe.source(), name))
+		}
+	}
+	slices.Sort(files)
+	return slices.Compact(files), links, nil
+}
+
 // listTree lists a folder without the folders named in skip, or a single file.
 func listTree(root string, skip ...string) (tree, error) {
 	t := tree{files: map[string]string{}, links: map[string]string{}}

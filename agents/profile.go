@@ -88,6 +88,7 @@ type Profile struct {
 	stdin     string
 	layers    []layer
 	recipe    recipe
+	read      []string          // the host's files from which it was made
 	beside    map[string]string // the host's files that its command names, by their path below besideDir
 	rehearsal rehearsal
 }
@@ -147,6 +148,9 @@ func (p Profile) derive(d Definition, dir string) (*Profile, error) {
 			return nil, err
 		}
 		p.layers = append(slices.Clip(p.layers), l)
+		for _, from := range s.Copy {
+			p.read = append(slices.Clip(p.read), hostPath(dir, from))
+		}
 	}
 	return &p, p.check()
 }

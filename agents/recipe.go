@@ -79,7 +79,20 @@ func (r recipe) source() string { return cmp.Or(r.NPM, r.PyPI, r.Crate, r.URL, r
 
 // kind is the key that names the source, or "".
 func (r recipe) kind() string {
-	return map[string]string{r.NPM: "npm", r.PyPI: "pypi", r.Crate: "crate", r.URL: "url", r.Path: "path", "": ""}[r.source()]
+	switch r.source() {
+	case "":
+		return ""
+	case r.NPM:
+		return "npm"
+	case r.PyPI:
+		return "pypi"
+	case r.Crate:
+		return "crate"
+	case r.URL:
+		return "url"
+	default:
+		return "path"
+	}
 }
 
 // local reports whether the source is a file or folder of the host.

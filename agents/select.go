@@ -203,6 +203,9 @@ func (c catalogue) resolve(e *entry, chain []*entry) (p *Profile, err error) {
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", cmp.Or(e.file, e.Name), err)
 	}
+	if e.file != "" {
+		p.read = append(slices.Clip(p.read), e.file)
+	}
 	return p, nil
 }
 

@@ -1,6 +1,7 @@
 package agents
 
 import (
+	"fmt"
 	"os"
 	"path/filepath"
 	"reflect"
@@ -173,7 +174,7 @@ two
 		"stray spaces":    strings.NewReplacer(`"mine"`, `" mine " `, "1.0.0", "1.0.0 ", "chat", " chat", `"run"`, `" run"`, `"a.txt"`, `" ~/a.txt"`).Replace(clean),
 	} {
 		got := profileOf(t, text)
-		got.Source = want.Source
+		got.Source, got.read = want.Source, want.read
 		equal(t, how, got, want)
 	}
 }
@@ -190,6 +191,26 @@ func TestOnlyNamedFilesEnterTheJail(t *testing.T) {
 	})
 	equal(t, "command", mustRender(t, p, Stock).args,
 		[]string{"python3", "/opt/lab/agent/local/agent.py", "PROMPT", "--config", "/opt/lab/agent/local/more.json"})
+}
+
+func TestInputs(t *testing.T) {
+	dir := folder(t, map[string]string{
+		"a.toml": "extends = 'b.toml'\ncopy.x = 'x.md'", "x.md": "", "unused": "",
+		"b.toml": "command = ['run.sh']\ninstall.npm = './pkg'", "run.sh": "", "pkg/package.json": "", "pkg/node_modules/old": "",
+	})
+	if err := os.Symlink("package.json", filepath.Join(dir, "pkg/link")); err != nil {
+		t.Fatal(err)
+	}
+	files, links, err := mustSelect(t, filepath.Join(dir, "a.toml"))[0].Inputs()
+	equal(t, "inputs", strings.ReplaceAll(fmt.Sprint(files, links, err), dir+"/", ""), "[a.toml b.toml pkg/package.json run.sh x.md] [pkg/link] <nil>")
+}
+
+func TestAVariantSharesItsParentsInstall(t *testing.T) {
+	folder(t, nil)
+	for _, parent := range mustSelect(t, all) {
+		variant := profileOf(t, fmt.Sprintf("extends = %q\nargs = ['--more']", parent.Name))
+		equal(t, parent.Name, digest(variant.recipe), digest(parent.recipe))
+	}
 }
 
 func TestALocalBuildDropsTheRegistrysRecipe(t *testing.T) {
