@@ -75,7 +75,7 @@ func TestRowFigures(t *testing.T) {
 		},
 		"a timeout is no pass": {
 			func(t *madeup.Trial) { t.Outcome = record.Timeout },
-			[]string{"passed=0", "tokens_per_solved="}, []string{"though its work would have passed"},
+			[]string{"passed=0", "tokens_per_solved="}, []string{"0/5", "t1 timeout"},
 		},
 		"cache reuse is a ratio of sums": {
 			func(t *madeup.Trial) {

@@ -57,15 +57,12 @@ func (r report) failures() []table.Section {
 
 func why(t *pool.Trial) string {
 	var parts []string
-	if t.Outcome != record.Fail {
+	if t.Outcome != record.Fail && !strings.HasPrefix(t.Reason, "out of time") {
 		parts = append(parts, string(t.Outcome))
 	}
 	v, reason := t.Verdict, t.Reason
 	if v != nil && t.Counts() {
 		reason = cmp.Or(reason, v.Reason)
-		if v.Passed && t.Outcome == record.Timeout {
-			parts[0] += ", though its work would have passed"
-		}
 		if v.Trap != "" && !strings.Contains(reason, v.Trap) {
 			parts = append(parts, "fell into the trap ("+v.Trap+")")
 		}
