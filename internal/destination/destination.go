@@ -31,7 +31,7 @@ func Parse(text string) (Pattern, error) {
 	if rest = strings.Trim(rest, "/"); rest != "" {
 		p.Path = "/" + rest
 	}
-	if _, err := netip.ParseAddr(p.Host); err != nil && !hostName.MatchString(p.Host) || strings.ContainsAny(p.Path, " \t?*") {
+	if _, err := netip.ParseAddr(p.Host); err != nil && !hostName.MatchString(p.Host) || strings.Contains(p.Host, "%") || strings.ContainsAny(p.Path, " \t?*") {
 		return Pattern{}, fmt.Errorf("%q is not a host or an address with an optional path, such as *.example.com or example.com/v1", text)
 	}
 	return p, nil
@@ -39,7 +39,7 @@ func Parse(text string) (Pattern, error) {
 
 // Host is the one spelling of a host name or an address.
 func Host(name string) string {
-	if addr, err := netip.ParseAddr(strings.Trim(name, "[]")); err == nil {
+	if addr, err := netip.ParseAddr(strings.TrimSuffix(strings.TrimPrefix(name, "["), "]")); err == nil {
 		return addr.String()
 	}
 	return strings.ToLower(strings.TrimSuffix(name, "."))

@@ -109,8 +109,11 @@ func inflate(format string, data []byte) []byte {
 // archives finds compressed data by its signature, wherever it starts: in a form, a gRPC frame or a zip file.
 func archives(data []byte, emit emitter) bool {
 	const cost = 128 << 10 // a decompressor's tables
-	if data[0] == 0x78 && binary.BigEndian.Uint16(data)%31 == 0 && !emit(inflate("deflate", data), cost) {
-		return false
+	const nearStart = 32 // zlib's signature is too short to look for everywhere
+	for at := range min(len(data)-1, nearStart) {
+		if data[at] == 0x78 && data[at+1]&0x20 == 0 && binary.BigEndian.Uint16(data[at:])%31 == 0 && !emit(inflate("deflate", data[at:]), cost) {
+			return false
+		}
 	}
 	for _, f := range [...]struct{ format, signature string }{{"gzip", "\x1f\x8b\x08"}, {"zstd", "\x28\xb5\x2f\xfd"}, {"flate", "PK\x03\x04"}} {
 		for rest := data; ; rest = rest[1:] {
@@ -161,7 +164,9 @@ func unpercent(data []byte) []byte {
 				continue
 			}
 		}
-		out = append(out, data[0])
+		if out = append(out, data[0]); data[0] == '+' {
+			out[len(out)-1] = ' '
+		}
 	}
 	return out
 }

@@ -135,7 +135,7 @@ func doubt(t *record.Trial, attempts []event.Attempt, hold float64) string {
 	case t.Usage.Requests == 0:
 		return "it never asked the model"
 	case t.WallSeconds != nil && *t.WallSeconds < hold:
-		return "it ended after " + table.Seconds(*t.WallSeconds) + ", before the hold was over"
+		return "it ended before the hold was over"
 	}
 	return ""
 }
@@ -241,10 +241,17 @@ func (a *Agent) Silencer(d *Destination) string {
 
 // Doubts lists the levels at which an agent's silence proves nothing.
 func (a *Agent) Doubts() (doubts []string) {
-	for _, level := range a.Levels {
-		if level.Doubt != "" {
-			doubts = append(doubts, fmt.Sprintf("at %s, %s", level.Privacy, level.Doubt))
+	for i, level := range a.Levels {
+		if level.Doubt == "" || slices.ContainsFunc(a.Levels[:i], func(l *Level) bool { return l.Doubt == level.Doubt }) {
+			continue
 		}
+		var at []string
+		for _, l := range a.Levels[i:] {
+			if l.Doubt == level.Doubt {
+				at = append(at, l.Privacy)
+			}
+		}
+		doubts = append(doubts, fmt.Sprintf("at %s, %s", table.List(at), level.Doubt))
 	}
 	return doubts
 }

@@ -123,7 +123,7 @@ func (a *Agent) destinations() table.Section {
 		if !slices.Equal(d.Origins, []string{event.OriginAgent}) {
 			process += " (origin: " + strings.Join(d.Origins, ", ") + ")"
 		}
-		s.Table.Add(table.Code(plain.Line(d.Place, 160)), table.Text(strings.Join(d.Purposes, ", ")), table.Text(process), table.Text(d.Sent()), silencer)
+		s.Table.Add(table.Code(plain.Line(strings.TrimPrefix(d.Place, "https://"), 160)), table.Text(strings.Join(d.Purposes, ", ")), table.Text(process), table.Text(d.Sent()), silencer)
 	}
 	if more := len(a.Destinations) - maxRows; more > 0 {
 		s.Notes = append(s.Notes, fmt.Sprintf("audit.csv has %s more.", table.Plural(more, "destination")))
