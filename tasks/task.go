@@ -16,6 +16,7 @@ package tasks
 import (
 	"context"
 	"io/fs"
+	"path/filepath"
 	"time"
 
 	"lab/lab/record"
@@ -76,4 +77,21 @@ func (t *Task) Record() record.Task {
 func (t *Task) Workspace() fs.FS {
 	files, _ := t.format.workspace()
 	return files
+}
+
+// Inputs lists the host's files and folders that the task is made of, by absolute
+// path, and apart from them its links. A built-in task has none.
+func (t *Task) Inputs() (files, links []string) {
+	if !filepath.IsAbs(t.Source) {
+		return nil, nil
+	}
+	files = []string{t.Source}
+	for _, name := range t.files.paths {
+		if f := t.files.byPath[name]; f.mode&fs.ModeSymlink != 0 {
+			links = append(links, filepath.Join(t.Source, f.source))
+		} else {
+			files = append(files, filepath.Join(t.Source, f.source))
+		}
+	}
+	return files, links
 }
