@@ -51,7 +51,7 @@ type Definition struct {
 		TelemetryOff settings `toml:"telemetry-off"`
 		Offline      settings `toml:"offline"`
 	} `toml:"privacy"`
-	Rehearsal *rehearsal `toml:"rehearsal"`
+	Rehearsal rehearsal `toml:"rehearsal"`
 }
 
 // settings are what a profile, a variant or a privacy level adds to a launch.
@@ -133,9 +133,7 @@ func (p Profile) derive(d Definition, dir string) (*Profile, error) {
 	if d.Stdin != nil {
 		p.stdin = *d.Stdin
 	}
-	if d.Rehearsal != nil {
-		p.rehearsal = *d.Rehearsal
-	}
+	p.rehearsal = p.rehearsal.derive(d.Rehearsal)
 	p.recipe = p.recipe.derive(d.Install, dir)
 	p.beside = maps.Clone(p.beside)
 	if len(d.Command) > 0 {

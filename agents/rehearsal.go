@@ -1,6 +1,7 @@
 package agents
 
 import (
+	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -47,6 +48,11 @@ func (r reply) step(a action) (meter.Step, error) {
 		f.err = hint.With(fmt.Errorf("the arguments of %s are not a JSON object", r.Tool), `quote values with json: '{"command": {{json .Command}}}'`)
 	}
 	return step, f.err
+}
+
+// derive applies a variant's table.
+func (r rehearsal) derive(v rehearsal) rehearsal {
+	return rehearsal{cmp.Or(v.Shell, r.Shell), cmp.Or(v.Read, r.Read), cmp.Or(v.Edit, r.Edit), cmp.Or(v.Finish, r.Finish), cmp.Or(v.Final, r.Final)}
 }
 
 func (r rehearsal) check() error {
