@@ -6,6 +6,7 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"net/http"
 	"sync"
 
 	"lab/internal/hint"
@@ -14,26 +15,40 @@ import (
 	"lab/netwatch/meter"
 )
 
-var errBudget = errors.New("the budget is spent")
+var errBudget = errors.New("stopped by the budget")
 
 // A purse is what a run has spent. Its zero value is empty.
 type purse struct {
-	mu    sync.Mutex
-	spent float64
+	mu     sync.Mutex
+	spent  float64
+	untold bool // a whole reply came without counts, so the true sum is unknown
 }
 
-func (p *purse) spend(amount float64) (total float64) {
+func (p *purse) spend(amount float64) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	p.spent += amount
-	return p.spent
 }
 
-// charge adds to what the run has spent, and returns an error once that reaches the budget.
-func (r *runner) charge(amount float64) error {
-	if spent := r.purse.spend(amount); r.Budget != nil && spent >= *r.Budget {
-		return hint.With(fmt.Errorf("%w: %.4g of %.4g", errBudget, spent, *r.Budget),
+func (p *purse) pay(prices model.Price, e event.Exchange) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.spent += price(prices, e)
+	p.untold = p.untold || e.Status == http.StatusOK && e.Cut == "" && e.Error == "" && e.PromptTokens == nil
+}
+
+// checkBudget returns an error once the budget is spent, or can no longer be kept.
+func (r *runner) checkBudget() error {
+	r.purse.mu.Lock()
+	defer r.purse.mu.Unlock()
+	switch {
+	case r.Budget == nil:
+	case r.purse.spent >= *r.Budget:
+		return hint.With(fmt.Errorf("%w: %.4g of %.4g is spent", errBudget, r.purse.spent, *r.Budget),
 			"to go on, raise it: lab run --resume %s --retry-errors --budget AMOUNT", r.folder.Folder)
+	case r.purse.untold:
+		return hint.With(fmt.Errorf("%w: a reply from a model with a price had no token counts", errBudget),
+			"have the agent ask for usage in its streams, or run it without a budget")
 	}
 	return nil
 }

@@ -37,7 +37,7 @@ func (t *trial) handlers() map[string]http.Handler {
 }
 
 func (t *trial) resetServers(ctx context.Context) error {
-	if t.stop = cmp.Or(ctx.Err(), t.runner.charge(0)); t.stop != nil {
+	if t.stop = cmp.Or(ctx.Err(), t.runner.checkBudget()); t.stop != nil {
 		return t.stop
 	}
 	for _, r := range t.routes {
@@ -103,7 +103,8 @@ func (t *trial) startMeters(ctx context.Context, end func(error)) (meters []*met
 		}
 		if r.spec.Price != nil {
 			config.OnExchange = func(e event.Exchange) {
-				if err := t.runner.charge(price(*r.spec.Price, e)); err != nil {
+				t.runner.purse.pay(*r.spec.Price, e)
+				if err := t.runner.checkBudget(); err != nil {
 					end(err)
 				}
 			}

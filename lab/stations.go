@@ -3,6 +3,7 @@
 package lab
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"maps"
@@ -19,6 +20,7 @@ type station struct {
 	*model.Server
 	spec  model.Spec
 	facts record.Model
+	name  string // for agents, which choose prompts and tools by it
 }
 
 func (r *runner) open(ctx context.Context, spec model.Spec) (*station, error) {
@@ -32,7 +34,7 @@ func (r *runner) open(ctx context.Context, spec model.Spec) (*station, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &station{server, spec, server.Facts()}, nil
+	return &station{server, spec, server.Facts(), cmp.Or(server.Upstream().Model, spec.Name)}, nil
 }
 
 // runModels loads each model once, and runs its trials.

@@ -144,7 +144,7 @@ func (t *trial) makeJail(ctx context.Context) (err error) {
 func (t *trial) params(workspace string) agents.Params {
 	params := agents.Params{Prompt: t.task.Prompt, Privacy: t.agent.privacy, Workspace: workspace, Roles: map[string]agents.Route{}}
 	for role, r := range t.routes {
-		route := agents.Route{URL: t.watch.URL(role), Model: r.spec.Name, Context: r.facts.Context}
+		route := agents.Route{URL: t.watch.URL(role), Model: r.name, Context: r.facts.Context}
 		if role == "" {
 			params.Route = route
 		} else {

@@ -1,0 +1,47 @@
+package main
+
+import (
+	"os/exec"
+	"slices"
+	"testing"
+	"time"
+
+	"lab/internal/modeltest"
+	"lab/lab/model"
+	"lab/lab/record"
+)
+
+// BenchmarkStartUp times a warm lab run on an attached server, from its exec to
+// Pi's start, and beside it the server's share: attaching, probing and one reset.
+func BenchmarkStartUp(b *testing.B) {
+	url := modeltest.Start(b).Upstream().URL.String()
+	var whole, servers []time.Duration
+	for range 7 {
+		out := record.Folder(b.TempDir())
+		began := time.Now()
+		if said, err := exec.Command("lab", "run", "--agents", "pi", "--tasks", "error-count", "--server", url, "--out", string(out)).CombinedOutput(); err != nil {
+			b.Fatalf("%v\n%s", err, said)
+		}
+		trial, err := out.Trial("pi_rehearsal_error-count_1")
+		if err != nil {
+			b.Fatal(err)
+		}
+		whole = append(whole, trial.Started.Sub(began))
+
+		began = time.Now()
+		server, err := model.Open(b.Context(), model.Spec{Server: url}, model.Options{})
+		if err == nil {
+			err = server.Reset(b.Context())
+			server.Close()
+		}
+		if err != nil {
+			b.Fatal(err)
+		}
+		servers = append(servers, time.Since(began))
+	}
+	slices.Sort(whole)
+	slices.Sort(servers)
+	b.ReportMetric(0, "ns/op")
+	b.ReportMetric(whole[3].Seconds()*1000, "ms/to-first-agent")
+	b.ReportMetric(servers[3].Seconds()*1000, "ms/of-it-the-server")
+}
