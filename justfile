@@ -1,0 +1,39 @@
+# List the recipes
+default:
+    @just --list
+
+# Build bin/lab
+build:
+    CGO_ENABLED=0 go build -o bin/lab ./cmd/lab
+
+# Compare three agents on the rehearsal model
+demo:
+    scripts/demo
+
+# Everything that CI runs
+test:
+    scripts/test
+
+# The Go tests alone, for some packages
+unit *packages="./...":
+    go test {{ packages }}
+
+# Every linter and type checker
+lint:
+    scripts/lint
+
+# Fuzz each target for a while
+fuzz time="10s":
+    scripts/fuzz {{ time }}
+
+# Measure lab's overhead beside its baselines, as root on an idle machine
+bench:
+    scripts/bench
+
+# Install every agent, and take each through a task in rehearsal
+check-agents: build
+    bin/lab agents check
+
+# The same with a three-minute wait for headers, and ten turns of edits
+check-agents-full: build
+    bin/lab agents check --full
