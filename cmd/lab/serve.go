@@ -10,6 +10,7 @@ import (
 	"os"
 	"runtime"
 	"strconv"
+	"strings"
 
 	"github.com/spf13/cobra"
 
@@ -92,7 +93,8 @@ func serve(ctx context.Context, spec model.Spec, address *net.TCPAddr, stdout, s
 	if err := stayAwake(); err != nil {
 		fmt.Fprintln(stderr, "warning: this machine may fall asleep during a run:", err)
 	}
-	key := os.Getenv(model.KeyVariable)
+	given := strings.TrimSpace(os.Getenv(model.KeyVariable))
+	key := given
 	if key == "" && !address.IP.IsLoopback() {
 		key = rand.Text()
 	}
@@ -104,8 +106,8 @@ func serve(ctx context.Context, spec model.Spec, address *net.TCPAddr, stdout, s
 	defer server.Close()
 
 	run := "lab run --agents all"
-	if key == os.Getenv(model.KeyVariable) && key != "" {
-		fmt.Fprintf(stdout, "Set %s as it is here.\n", model.KeyVariable)
+	if given != "" {
+		fmt.Fprintf(stdout, "The server asks for the key in %s: set it wherever you run lab.\n", model.KeyVariable)
 	} else if key != "" {
 		run = model.KeyVariable + "=" + key + " " + run
 	}
@@ -128,12 +130,16 @@ func waysIn(ip net.IP, port, system string) []wayIn {
 	}
 	name, _ := os.Hostname() // a stand-in is printed if there is none
 	name = cmp.Or(name, "HOST")
-	ways := []wayIn{{"On this machine", "127.0.0.1"}}
+	local := "127.0.0.1"
+	if ip.IsLoopback() {
+		local = ip.String()
+	}
+	ways := []wayIn{{"On this machine", local}}
 	if system == "darwin" {
 		ways = []wayIn{{"In the Lima machine (see docs/mac.md)", "host.lima.internal"}}
 	}
 	if ip.IsLoopback() {
-		return append(ways, wayIn{fmt.Sprintf("%s, beside `ssh -N -L %s:127.0.0.1:%[2]s %s`", elsewhere, port, name), "127.0.0.1"})
+		return append(ways, wayIn{fmt.Sprintf("%s, beside `ssh -N -L %s:%s %s`", elsewhere, port, net.JoinHostPort(local, port), name), "127.0.0.1"})
 	}
 	addresses, _ := net.InterfaceAddrs() // the name may still work
 	for _, a := range addresses {
