@@ -72,6 +72,23 @@ func TestTheNewerCopyOfATrialWins(t *testing.T) {
 	}
 }
 
+func TestAnEarlyCopyWithALongerPlanCountsOnce(t *testing.T) {
+	early, late := madeup.New(2, 1, "a", "b"), madeup.New(2, 1, "a", "b")
+	early.Trials = early.Trials[:1]
+	late.Plan, late.Trials, late.LeftOut = late.Plan[:2], late.Trials[:2], []record.LeftOut{{Agent: "b", Model: "m", Reason: "too little context"}}
+	a, b := early.Write(t), late.Write(t)
+	if want := tablesOf(t, b); !maps.Equal(want, tablesOf(t, a, b)) || !maps.Equal(want, tablesOf(t, b, a)) {
+		t.Error("the copy changed the report")
+	}
+}
+
+func TestOnlyTheFlagsThatDifferAreNamed(t *testing.T) {
+	a, b := madeup.New(1, 1, "a"), madeup.New(1, 1, "a").Later()
+	a.Models[0].Flags = []string{"--metrics", "-ctk", "f16", "--seed", "-1"}
+	b.Models[0].Flags = []string{"--metrics", "--seed", "-1", "-ctk", "q4_0"}
+	says(t, tablesOf(t, a.Write(t), b.Write(t))["terminal.txt"], "server flags -ctk f16 against -ctk q4_0.")
+}
+
 func TestOneNameForTwoThingsIsRefused(t *testing.T) {
 	for want, change := range map[string]func(*madeup.Run){
 		"version 1.0.0 against 2.0.0":               func(r *madeup.Run) { r.Agents[0].Version = "2.0.0" },

@@ -2,7 +2,6 @@ package compare
 
 import (
 	"fmt"
-	"slices"
 	"strings"
 
 	"lab/internal/plain"
@@ -33,8 +32,13 @@ func (c *Comparison) changes() table.Section {
 		for _, change := range p.Changes {
 			s.Table.Add(table.Text(name), table.Text(titles[change.aspect]), change.cell(0), change.cell(1), change.sizeCell(), change.verdictCell())
 			name = ""
-			if change.Why == tooFew {
+			switch {
+			case change.Why == tooFew:
 				legend = figures.Insert(legend, "Telling a change from noise takes five tasks, or more repeats of fewer.")
+			case change.Verdict == Noise:
+				legend = figures.Insert(legend, "Noise could be chance. More repeats would show smaller changes.")
+			case change.Verdict == Better || change.Verdict == Worse:
+				legend = figures.Insert(legend, "A change is the average over the tasks, each set against itself.")
 			}
 		}
 		if p.Incompatible > 0 {
@@ -44,7 +48,7 @@ func (c *Comparison) changes() table.Section {
 			s.Notes = append(s.Notes, p.Name+": "+p.Versions+".")
 		}
 	}
-	s.Notes = slices.Concat(s.Notes, legend, []string{"A change is the average over tasks, each set against itself. ~ could be chance; more repeats would show smaller changes."})
+	s.Notes = append(s.Notes, legend...)
 	return s
 }
 
@@ -80,10 +84,10 @@ func (c *Change) size() string {
 }
 
 func (c *Change) verdictCell() table.Cell {
-	switch {
-	case c.Verdict == Unjudged:
+	switch c.Verdict {
+	case Unjudged:
 		return table.Cell{Text: "not judged: " + c.Why, Tone: table.Warn}
-	case c.Verdict == Same:
+	case Same:
 		return table.Cell{Text: string(Same), Tone: table.Muted}
 	}
 	p := fmt.Sprintf("p=%.3f", *c.P)

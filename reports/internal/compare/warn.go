@@ -33,11 +33,8 @@ func (c *Comparison) warn(a, b *pool.Pool, onlyA, onlyB []*figures.Row) {
 				say("The role %s differs: %s.", role, d)
 			}
 		}
-		before := pool.Conditions(x, runA.Run)
-		for i, after := range pool.Conditions(y, runB.Run) {
-			if d := pool.Differ(before[i], after); d != "" {
-				say("The conditions differ: %s.", d)
-			}
+		for _, d := range pool.OtherConditions(x, runA.Settings, y, runB.Settings) {
+			say("The conditions differ: %s.", d)
 		}
 	}
 	if x, y := machines(a), machines(b); !slices.Equal(x, y) {

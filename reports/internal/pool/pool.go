@@ -126,13 +126,27 @@ func (p *Pool) addRun(folder record.Folder) error {
 	}
 	run := &Run{Run: read, folders: []record.Folder{folder}}
 	for _, known := range p.Runs {
-		if known.Started.Equal(run.Started) && known.Seed == run.Seed && known.shard() == run.shard() && slices.Equal(known.Plan, run.Plan) {
+		if known.Started.Equal(run.Started) && known.Seed == run.Seed && known.shard() == run.shard() && nested(known.Plan, run.Plan) {
 			known.folders = append(known.folders, folder)
 			return known.absorb(run)
 		}
 	}
 	p.Runs = append(p.Runs, run)
 	return nil
+}
+
+// nested reports whether one plan is within the other. A run's plan shrinks when
+// a model, once loaded, turns out too small for an agent.
+func nested(a, b []record.Key) bool {
+	if len(a) > len(b) {
+		a, b = b, a
+	}
+	for _, key := range b {
+		if len(a) > 0 && a[0] == key {
+			a = a[1:]
+		}
+	}
+	return len(a) == 0
 }
 
 // Folder is where the run was read from.
