@@ -14,11 +14,12 @@ import (
 // stubResolver is the jail's own resolver. A look-up there is an attempt, since a real one would pass it on.
 var stubResolver = netip.MustParseAddrPort("127.0.0.53:53")
 
+const maxQuery = 4096
+
 // parseQuery returns nil unless packet is a DNS query.
 func parseQuery(packet []byte) *dns.Msg {
-	const longest = 4096
 	query := new(dns.Msg)
-	if len(packet) > longest || query.Unpack(packet) != nil || query.Response || len(query.Question) == 0 {
+	if len(packet) > maxQuery || query.Unpack(packet) != nil || query.Response || len(query.Question) == 0 {
 		return nil
 	}
 	return query

@@ -79,7 +79,8 @@ func (s *streams) stop() bool {
 func (s *streams) accept(stream netns.Stream) {
 	c := call{Stream: stream}
 	c.Time, c.Protocol, c.Port = time.Now(), "tcp", int(stream.To.Port())
-	if netns.Own(stream.To.Addr()) && c.Port != netns.PortDNS {
+	own := netns.Own(stream.To.Addr())
+	if own && c.Port != netns.PortDNS {
 		reset(stream.Conn) // someone found the listener itself, which is not online
 		return
 	}
@@ -97,11 +98,18 @@ func (s *streams) accept(stream netns.Stream) {
 			first = first[:n]
 		}
 		reset(stream.Conn)
+		if own {
+			c.Protocol, c.Address, c.Folded = "dns", "", true
+		}
 		s.raw(c, first)
 		return
 	}
 	s.handling.Go(func() {
-		s.read(c, stream.Conn)
+		if own { // the stub resolver, which would pass on nothing but look-ups
+			s.lookups(c, stream.Conn)
+		} else {
+			s.read(c, stream.Conn)
+		}
 		stream.Conn.Close()
 		s.mu.Lock()
 		defer s.mu.Unlock()
@@ -157,9 +165,6 @@ func (s *streams) read(c call, conn net.Conn) {
 
 // raw records a connection that held nothing which lab can read.
 func (s *streams) raw(c call, first []byte) {
-	if c.Host == "" && netns.Own(c.To.Addr()) && c.Address == c.To.Addr().String() {
-		return // noise for the stub resolver
-	}
 	c.Body = first
 	s.record(c.Entry, c.hello)
 }
@@ -239,11 +244,14 @@ func (s *streams) lookups(c call, conn net.Conn) (found bool) {
 		if binary.Read(conn, binary.BigEndian, &size) != nil {
 			return found
 		}
+		if size > maxQuery {
+			return found
+		}
 		packet := make([]byte, size)
 		n, _ := io.ReadFull(conn, packet)
 		query := parseQuery(packet[:n])
 		if query == nil {
-			if found {
+			if found && !netns.Own(c.To.Addr()) {
 				s.raw(c, packet[:n])
 			}
 			return found

@@ -187,18 +187,11 @@ func (w *Watch) record(e ledger.Entry, parts ...[]byte) {
 		size += len(part) + 128
 	}
 	w.recorder.add(size, func() {
-		if len(e.Body) > 0 {
-			parts = append(parts, e.Body)
-			whole := int64(len(e.Body)) >= e.BodySize
-			if plain := leak.Decompress(e.Body, e.Header["Content-Encoding"]); len(plain) > 0 {
-				parts, e.Body = append(parts, plain), plain
-			}
-			if whole || int64(len(e.Body)) > e.BodySize {
-				e.BodySize = int64(len(e.Body))
-			}
-			e.Body = slices.Clone(e.Body[:min(len(e.Body), ledger.MaxBody)])
+		leaks, plain := w.scanner.ScanBody(e.Body, e.Header["Content-Encoding"], append(parts, []byte(e.Host))...)
+		if whole := int64(len(e.Body)) >= e.BodySize; whole || int64(len(plain)) > e.BodySize {
+			e.BodySize = int64(len(plain))
 		}
-		e.Leaks = w.scanner.Scan(append(parts, []byte(e.Host))...)
+		e.Leaks, e.Body = leaks, append([]byte(nil), plain[:min(len(plain), ledger.MaxBody)]...)
 		w.ledger.Add(e)
 	})
 }

@@ -33,7 +33,7 @@ const (
 
 func auditCommand() *cobra.Command {
 	opts := lab.Options{Rehearse: true, Models: []string{model.Rehearsal}}
-	var hold userfile.Duration
+	var hold, timeout userfile.Duration
 	var task, expect, from string
 	cmd := &cobra.Command{
 		Use:   "audit AGENT...",
@@ -63,6 +63,8 @@ example.com/v1/flags, perhaps followed by the strictest level at which it is all
 	f.StringVar(&from, "from", "", "run nothing, and read the audit in this `folder`")
 	f.StringSliceVar(&opts.Privacy, "privacy", agents.Levels(), "the `levels` to try")
 	f.StringVar(&task, "task", auditTask, "the task to rehearse: a `name` or a folder")
+	f.TextVar(&timeout, "timeout", userfile.Duration{}, "each agent's `time`, beside the hold (default: the task's own, or 5m)")
+	f.Lookup("timeout").DefValue = ""
 	f.StringVar(&opts.Config, "config", "", "a `file` with agent variants and purposes (default: ./lab.toml, if it exists)")
 	f.StringVar(&opts.LlamaServer, "llama-server", "", "the llama-server `program` (default: from PATH, else conda-forge's)")
 	f.StringVar(&opts.BaseImage, "base-image", "", "make the jail's image from this Debian `image` or archive, without mmdebstrap")
@@ -90,7 +92,8 @@ example.com/v1/flags, perhaps followed by the strictest level at which it is all
 			opts.Config = defaultConfig
 		}
 		progress := newProgress(cmd.ErrOrStderr())
-		opts.Agents, opts.Tasks, opts.Hold = strings.Split(strings.Join(args, ","), ","), []string{task}, hold.Duration
+		opts.Agents, opts.Tasks = strings.Split(strings.Join(args, ","), ","), []string{task}
+		opts.Hold, opts.Timeout = hold.Duration, timeout.Duration
 		opts.Command, opts.Log, opts.Progress = repeatAudit(f, args), progress, progress.update
 		folder, err := lab.Run(cmd.Context(), opts)
 		progress.stop()

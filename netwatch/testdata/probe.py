@@ -156,7 +156,7 @@ def local():
             tcp(host, 9, "GET http://forged.test/ HTTP/1.1\r\nHost: forged.test\r\n\r\n")
         except (ConnectionResetError, BrokenPipeError):
             pass
-    tcp("127.0.0.53", 53, "\0\1x")
+    tcp("127.0.0.53", 53, "GET http://forged.test/ HTTP/1.1\r\nHost: forged.test\r\n\r\n")
     socket.socket(socket.AF_INET, socket.SOCK_DGRAM).sendto(b"noise", ("127.0.0.53", 53))
 
 

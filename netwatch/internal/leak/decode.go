@@ -24,61 +24,78 @@ const MaxBody = 4 << 20
 
 const (
 	maxLayers = 4
-	maxWork   = 12 * MaxBody // bytes of all views together
+	maxWork   = 12 * MaxBody // bytes of all views of one scan
 	maxQueued = 4 * MaxBody
+
+	// Each byte sent earns some bytes of decoding, so that a stream of
+	// compression bombs costs no more than a multiple of its own size.
+	creditPerByte = 16
+	maxCredit     = 256 << 20
 )
+
+func (s *Scanner) earn(data []byte) {
+	s.credit = min(max(s.credit, 0)+creditPerByte*len(data), maxCredit)
+}
+
+// search is one scan's decoding.
+type search struct {
+	look   func([]byte)
+	work   int      // what it may still produce
+	next   [][]byte // the views to decode further
+	queued int
+}
+
+// emit takes a view, and what it cost beyond its length. It returns false when the work must end.
+func (s *search) emit(view []byte, cost int) bool {
+	s.work -= cost + len(view)
+	if len(view) >= shortestText {
+		s.look(view)
+		if size := cap(view) + 64; s.queued+size <= maxQueued {
+			s.next, s.queued = append(s.next, view), s.queued+size
+		}
+	}
+	return s.work > 0
+}
 
 // eachView shows look the parts, then all that they decode to, then all that
 // those decode to, and so on while the limits allow.
-func eachView(parts [][]byte, look func([]byte)) {
+func (s *Scanner) eachView(parts [][]byte, look func([]byte)) {
 	for _, part := range parts {
 		look(part)
 	}
-	work := maxWork
+	allowed := min(s.credit, maxWork)
+	current := &search{look: look, work: allowed}
+	defer func() { s.credit -= allowed - current.work }()
 	for range maxLayers {
-		var next [][]byte
-		queued := 0
-		emit := func(view []byte, cost int) bool {
-			work -= cost + len(view)
-			if len(view) >= shortestText {
-				look(view)
-				if size := cap(view) + 64; queued+size <= maxQueued {
-					next, queued = append(next, view), queued+size
-				}
-			}
-			return work > 0
-		}
-		for _, decode := range []func([]byte, emitter) bool{archives, escapes, base64.runs, base16.runs, base32.runs} {
+		for _, decode := range []func([]byte, *search) bool{archives, escapes, base64.runs, base16.runs, base32.runs} {
 			for _, part := range parts {
-				if len(part) >= shortestText && !decode(part, emit) {
+				if len(part) >= shortestText && !decode(part, current) {
 					return
 				}
 			}
 		}
-		parts = next
+		parts, current.next, current.queued = current.next, nil, 0
 	}
 }
 
-// emitter takes a view, and what it cost beyond its length. It returns false when the work must end.
-type emitter func(view []byte, cost int) bool
-
-// Decompress undoes a Content-Encoding as far as it can, and returns up to MaxBody bytes.
-func Decompress(body []byte, encodings []string) (plain []byte) {
+// decompress undoes a Content-Encoding as far as it can, and returns up to MaxBody bytes.
+func (s *Scanner) decompress(body []byte, encodings []string) (plain []byte) {
+	limit := s.credit
 	names := strings.FieldsFunc(strings.ToLower(strings.Join(encodings, ",")), func(r rune) bool { return r == ',' || r == ' ' })
 	for _, name := range slices.Backward(names[max(len(names)-maxLayers, 0):]) {
-		next := inflate(name, body)
+		next := inflate(name, body, limit)
 		if len(next) == 0 && name == "deflate" { // senders differ on whether it has zlib's frame
-			next = inflate("flate", body)
+			next = inflate("flate", body, limit)
 		}
 		if len(next) > 0 {
-			body, plain = next, next
+			body, plain, s.credit = next, next, s.credit-len(next)
 		}
 	}
 	return plain
 }
 
 // inflate returns as much as can be read: what a broken stream holds would have left all the same.
-func inflate(format string, data []byte) []byte {
+func inflate(format string, data []byte, limit int) []byte {
 	var r io.Reader = bytes.NewReader(data)
 	var err error
 	switch format {
@@ -102,16 +119,16 @@ func inflate(format string, data []byte) []byte {
 	if err != nil {
 		return nil
 	}
-	plain, _ := io.ReadAll(io.LimitReader(r, MaxBody))
+	plain, _ := io.ReadAll(io.LimitReader(r, int64(min(limit, MaxBody))))
 	return plain
 }
 
 // archives finds compressed data by its signature, wherever it starts: in a form, a gRPC frame or a zip file.
-func archives(data []byte, emit emitter) bool {
-	const cost = 128 << 10 // a decompressor's tables
-	const nearStart = 32 // zlib's signature is too short to look for everywhere
+func archives(data []byte, s *search) bool {
+	const cost = 32 << 10 // a decompressor's tables
+	const nearStart = 32  // zlib's signature is too short to look for everywhere
 	for at := range min(len(data)-1, nearStart) {
-		if data[at] == 0x78 && data[at+1]&0x20 == 0 && binary.BigEndian.Uint16(data[at:])%31 == 0 && !emit(inflate("deflate", data[at:]), cost) {
+		if data[at] == 0x78 && data[at+1]&0x20 == 0 && binary.BigEndian.Uint16(data[at:])%31 == 0 && !s.emit(inflate("deflate", data[at:], s.work), cost) {
 			return false
 		}
 	}
@@ -126,7 +143,7 @@ func archives(data []byte, emit emitter) bool {
 			if f.format == "flate" && len(rest) > 30 { // past the header, the name and the extra field
 				stream = rest[min(30+int(binary.LittleEndian.Uint16(rest[26:]))+int(binary.LittleEndian.Uint16(rest[28:])), len(rest)):]
 			}
-			if !emit(inflate(f.format, stream), cost) {
+			if !s.emit(inflate(f.format, stream, s.work), cost) {
 				return false
 			}
 		}
@@ -136,7 +153,7 @@ func archives(data []byte, emit emitter) bool {
 
 // escapes undoes the escapes of JSON, URLs and HTML. The standard library's
 // decoders for the first two want a whole, valid value, and this is any text.
-func escapes(data []byte, emit emitter) bool {
+func escapes(data []byte, s *search) bool {
 	for _, e := range [...]struct {
 		lead   byte
 		decode func([]byte) []byte
@@ -148,7 +165,7 @@ func escapes(data []byte, emit emitter) bool {
 		if bytes.IndexByte(data, e.lead) < 0 {
 			continue
 		}
-		if view := e.decode(data); len(view) != len(data) && !emit(view, 0) {
+		if view := e.decode(data); len(view) != len(data) && !s.emit(view, 0) {
 			return false
 		}
 	}
@@ -233,7 +250,7 @@ func newRadix(bits, phases int, separators string, alphabets ...string) *radix {
 }
 
 // runs decodes each long run of symbols. Text before the encoded part can belong to the run, so every phase is tried.
-func (r *radix) runs(data []byte, emit emitter) bool {
+func (r *radix) runs(data []byte, s *search) bool {
 	var run []byte
 	for i := 0; i <= len(data); i++ {
 		if i < len(data) && r.values[data[i]] != foreign {
@@ -243,7 +260,7 @@ func (r *radix) runs(data []byte, emit emitter) bool {
 			continue
 		}
 		for phase := 0; phase < r.phases && (len(run)-phase)*r.bits >= 8*shortestText; phase++ {
-			if !emit(r.pack(run[phase:]), 32) {
+			if !s.emit(r.pack(run[phase:]), 32) {
 				return false
 			}
 		}

@@ -8,6 +8,7 @@ import (
 	"bytes"
 	"io"
 	"io/fs"
+	"slices"
 	"sync"
 )
 
@@ -47,14 +48,15 @@ const (
 	maxShort     = 256
 )
 
-// Scanner looks for one trial's texts.
+// Scanner looks for one trial's texts. It is not safe for concurrent use.
 type Scanner struct {
 	indexes func() []*index
+	credit  int // bytes that decoding may still produce
 }
 
 // NewScanner reads nothing yet: a trial without attempts never pays for the index. workspace may be nil.
 func NewScanner(secrets []string, prompt string, workspace fs.FS) *Scanner {
-	return &Scanner{indexes: sync.OnceValue(func() []*index {
+	return &Scanner{credit: maxCredit, indexes: sync.OnceValue(func() []*index {
 		ofSecrets, ofPrompt, ofCode := newIndex(Secret, secretRun), newIndex(Prompt, promptRun), newIndex(Code, codeRun)
 		for _, secret := range secrets {
 			ofSecrets.add([]byte(secret), 1)
@@ -68,7 +70,23 @@ func NewScanner(secrets []string, prompt string, workspace fs.FS) *Scanner {
 }
 
 // Scan returns what any of the parts holds, as it is or after decoding.
-func (s *Scanner) Scan(parts ...[]byte) (found Set) {
+func (s *Scanner) Scan(parts ...[]byte) Set {
+	found, _ := s.ScanBody(nil, nil, parts...)
+	return found
+}
+
+// ScanBody is Scan with a body that has those content encodings. It also
+// returns the body without them, up to MaxBody bytes.
+func (s *Scanner) ScanBody(body []byte, encodings []string, parts ...[]byte) (found Set, plain []byte) {
+	parts = append(slices.Clip(parts), body)
+	for _, part := range parts {
+		s.earn(part)
+	}
+	if plain = s.decompress(body, encodings); len(plain) > 0 {
+		parts = append([][]byte{plain}, parts...)
+	} else {
+		plain = body
+	}
 	var text []byte
 	look := func(view []byte) {
 		text = letters(text[:0], view)
@@ -78,8 +96,8 @@ func (s *Scanner) Scan(parts ...[]byte) (found Set) {
 			}
 		}
 	}
-	eachView(parts, look)
-	return found
+	s.eachView(parts, look)
+	return found, plain
 }
 
 // letters appends text's letters, in lower case, its digits and all that is not ASCII.

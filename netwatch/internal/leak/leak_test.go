@@ -16,6 +16,7 @@ import (
 	"math/rand/v2"
 	"net/url"
 	"regexp"
+	"slices"
 	"strings"
 	"testing"
 	"testing/fstest"
@@ -152,21 +153,31 @@ func TestDecompress(t *testing.T) {
 		{"deflate", through(zlib.NewWriter)(code), code},
 		{"deflate", through(func(w io.Writer) *flate.Writer { f, _ := flate.NewWriter(w, 5); return f })(code), code},
 		{"gzip", strings.TrimSuffix(gzipped(long), gzipped(long)[len(gzipped(long))-8:]), long},
-		{"gzip", "not at all", ""},
-		{"identity", code, ""},
+		{"gzip", "not at all", "not at all"},
+		{"identity", code, code},
 		{"gzip", gzipped(strings.Repeat("x", MaxBody+10)), strings.Repeat("x", MaxBody)},
 	} {
-		if got := Decompress([]byte(c.body), []string{c.encoding}); string(got) != c.want {
+		if _, got := fresh().ScanBody([]byte(c.body), []string{c.encoding}); string(got) != c.want {
 			t.Errorf("%s: got %d bytes, %.30q", c.encoding, len(got), got)
 		}
 	}
 }
 
-func TestBombsAreCutShort(t *testing.T) {
-	total := 0
-	eachView([][]byte{[]byte(gzipped(strings.Repeat(gzipped(strings.Repeat("A", MaxBody))+" ", 100)))}, func(view []byte) { total += len(view) })
-	if total > maxWork+2*MaxBody {
-		t.Errorf("looked at %d bytes", total)
+func fresh() *Scanner { return NewScanner([]string{secret}, "", nil) }
+
+func TestBombsCostAMultipleOfTheirSize(t *testing.T) {
+	bomb := []byte(gzipped(strings.Repeat(gzipped(strings.Repeat("A", MaxBody))+" ", 100)))
+	s, produced := fresh(), 0
+	look := func(view []byte) { produced += len(view) }
+	if s.eachView([][]byte{bomb}, look); produced > maxWork+MaxBody {
+		t.Errorf("one bomb made %d bytes", produced)
+	}
+	s.credit = 0
+	if _, plain := s.ScanBody(bomb, []string{"gzip, gzip"}); len(plain) > creditPerByte*len(bomb) {
+		t.Errorf("without credit, %d bytes made %d", len(bomb), len(plain))
+	}
+	if s.Scan([]byte(b64.StdEncoding.EncodeToString([]byte(gzipped(secret))))) != Secret {
+		t.Error("after the bombs, a secret was missed")
 	}
 }
 
@@ -177,7 +188,7 @@ func FuzzScan(f *testing.F) {
 	}
 	f.Add([]byte(`\ud83d\ude00 %4 &#x41; \`), "br")
 	f.Fuzz(func(t *testing.T, data []byte, encoding string) {
-		if len(Decompress(data, []string{encoding})) > MaxBody || scanner.Scan(data, append(data, secret...))&Secret == 0 {
+		if found, plain := fresh().ScanBody(data, []string{encoding}, append(slices.Clip(data), secret...)); len(plain) > MaxBody || found != Secret {
 			t.Errorf("%q", data)
 		}
 	})

@@ -7,8 +7,11 @@
 package origin
 
 import (
+	"hash/maphash"
 	"math"
 	"slices"
+	"strconv"
+	"strings"
 
 	"lab/netwatch/event"
 )
@@ -26,7 +29,8 @@ const tick = 0.011
 // Judge knows what the model asked for, and when.
 type Judge struct {
 	turns []turn
-	first float64 // before this, the model had asked for nothing
+	known map[uint64]string // the verdicts on processes, which a flood asks for again and again
+	first float64           // before this, the model had asked for nothing
 }
 
 // turn is the time from a reply that the agent may act on until it reports back.
@@ -43,7 +47,7 @@ func New(transcript []event.Message, exchanges []event.Exchange) *Judge {
 		}
 		return exchanges[m.Exchange], true
 	}
-	j := &Judge{first: math.Inf(1)}
+	j := &Judge{known: map[uint64]string{}, first: math.Inf(1)}
 	for i, m := range transcript {
 		if m.Role != "assistant" {
 			continue
@@ -82,25 +86,11 @@ func (j *Judge) Of(s Sighting) string {
 	// The top of the lineage is the agent, or else an orphan whose history is lost.
 	doubt := s.Started[len(s.Started)-1]+tick >= j.first
 	for i, p := range s.Processes {
-		doubt = doubt || readsCommands(p)
-		started := s.Started[i]
-		if started+tick < j.first {
-			continue
-		}
-		line := lineOf(p)
-		for _, t := range j.turns {
-			if started+tick < t.from {
-				continue
-			}
-			during := started <= t.to
-			if slices.ContainsFunc(t.commands, line.runs) {
-				// A later process can be a background job, or the agent's own with the same words.
-				if during {
-					return event.OriginTask
-				}
-				doubt = true
-			}
-			doubt = doubt || during
+		switch j.ofProcess(p, s.Started[i]) {
+		case event.OriginTask:
+			return event.OriginTask
+		case event.OriginUnknown:
+			doubt = true
 		}
 	}
 	for _, t := range j.turns {
@@ -115,4 +105,34 @@ func (j *Judge) Of(s Sighting) string {
 		return event.OriginUnknown
 	}
 	return event.OriginAgent
+}
+
+var seed = maphash.MakeSeed()
+
+// ofProcess is what one process, by itself, is evidence for.
+func (j *Judge) ofProcess(p event.Process, started float64) string {
+	key := maphash.String(seed, strconv.FormatFloat(started, 'f', 3, 64)+"\x00"+strings.Join(p.Command, "\x00"))
+	if verdict, ok := j.known[key]; ok {
+		return verdict
+	}
+	verdict, line := event.OriginAgent, lineOf(p)
+	if readsCommands(p) {
+		verdict = event.OriginUnknown
+	}
+	for _, t := range j.turns {
+		if started+tick < t.from {
+			continue
+		}
+		during, asked := started <= t.to, slices.ContainsFunc(t.commands, line.runs)
+		if during && asked {
+			verdict = event.OriginTask
+			break
+		}
+		// Later, the same words can be a background job's, or the agent's own.
+		if during || asked {
+			verdict = event.OriginUnknown
+		}
+	}
+	j.known[key] = verdict
+	return verdict
 }

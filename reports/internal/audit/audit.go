@@ -134,6 +134,8 @@ func doubt(t *record.Trial, attempts []event.Attempt, hold float64) string {
 		return "its file of attempts is incomplete"
 	case t.Usage.Requests == 0:
 		return "it never asked the model"
+	case t.Outcome == record.Timeout:
+		return "it ran out of time, so what it sends on exit is missing"
 	case t.WallSeconds != nil && *t.WallSeconds < hold:
 		return "it ended before the hold was over"
 	}

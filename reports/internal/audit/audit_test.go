@@ -79,6 +79,7 @@ func TestSilenceThatProvesNothing(t *testing.T) {
 	for name, spoil := range map[string]func(*record.Agent, *record.Trial){
 		"the same switches": func(row *record.Agent, _ *record.Trial) { row.Switches = []string{"export LEVEL=stock"} },
 		"an error":          func(_ *record.Agent, t *record.Trial) { t.Outcome = record.Error },
+		"a timeout":         func(_ *record.Agent, t *record.Trial) { t.Outcome = record.Timeout },
 		"an early exit":     func(_ *record.Agent, t *record.Trial) { t.WallSeconds = new(1.0) },
 		"no request":        func(_ *record.Agent, t *record.Trial) { t.Usage.Requests = 0 },
 		"dropped events":    func(_ *record.Agent, t *record.Trial) { t.Network.Dropped = true },
