@@ -19,6 +19,8 @@ import (
 	"lab/sandbox"
 )
 
+const buildKind = "builds"
+
 // dockerRules make buildah resolve names as Docker does, for which Dockerfiles are written.
 const dockerRules = `unqualified-search-registries = ["docker.io"]
 
@@ -45,7 +47,7 @@ func harborImage(ctx context.Context, sb *sandbox.Sandbox, frozen, sub string, e
 		return sandbox.Image{}, err
 	}
 	// Only this folder is in the key, so a corrected test is graded on the very same image.
-	dir, err := sb.Cached(ctx, "builds", recipe.key(), func(dir string) error {
+	dir, err := sb.Cached(ctx, buildKind, recipe.key(), func(dir string) error {
 		ctx, cancel := context.WithTimeout(ctx, cmp.Or(seconds(env.BuildTimeout), harborDefaultTimeout))
 		defer cancel()
 		return buildah(ctx, source, filepath.Join(dir, recipe.key()+".tar"))
@@ -84,7 +86,7 @@ func buildah(ctx context.Context, source, archive string) error {
 	cmd := exec.CommandContext(ctx, program,
 		"--root", filepath.Join(storage, "storage"), "--runroot", filepath.Join(run.Dir, "storage"), "--storage-driver", "overlay",
 		"--registries-conf", cmp.Or(os.Getenv("CONTAINERS_REGISTRIES_CONF"), rules),
-		"build", "--network", "host", "--isolation", isolation, "--format", "docker", "--force-rm",
+		"build", "--network", "host", "--isolation", isolation, "--format", "docker", "--no-cache", "--force-rm",
 		"--file", filepath.Join(source, fileDockerfile), "--tag", "oci-archive:"+filepath.Base(archive), source)
 	var log bothEnds
 	cmd.Dir, cmd.Stdout, cmd.Stderr, cmd.WaitDelay = filepath.Dir(archive), &log, &log, 10*time.Second

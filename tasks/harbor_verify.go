@@ -23,11 +23,6 @@ import (
 )
 
 const (
-	fileCounters = ".lab-network"
-
-	// runTests also saves the kernel's counters, which show even a silent try to go online.
-	runTests = "/tests/test.sh; status=$?; cat /proc/net/snmp >/logs/verifier/" + fileCounters + "; exit $status"
-
 	// Both take the artifacts' paths as arguments. An artifact that is not there is left out.
 	collectArtifacts = `i=0; for from; do i=$((i+1)); if [ -e "$from" ]; then cp -RHp "$from" /lab/artifacts/$i; fi; done`
 	placeArtifacts   = `i=0; for to; do i=$((i+1)); if [ -e /lab/artifacts/$i ]; then
@@ -64,15 +59,9 @@ func (h *harbor) verify(ctx context.Context, sb *sandbox.Sandbox, scratch *sandb
 
 func (h *harbor) verifierJail(scratch *sandbox.Disk) (sandbox.Spec, error) {
 	spec := h.verifier
-	spec.Args, spec.Upper = []string{"sh", "-c", runTests}, filepath.Join(scratch.Dir, dirUpper)
+	spec.Args, spec.Upper = []string{"sh", "-c", counted("/tests/test.sh", "/logs/verifier")}, filepath.Join(scratch.Dir, dirUpper)
 	spec.Mounts = []sandbox.Mount{{Source: filepath.Join(scratch.Dir, "verifier"), Target: "/logs/verifier", Writable: true}}
-	etc := filepath.Join(spec.Upper, "etc")
-	err := errors.Join(
-		openToAll(scratch.Dir, "verifier"),
-		os.MkdirAll(etc, 0o755),
-		os.WriteFile(filepath.Join(etc, "hosts"), []byte("127.0.0.1 localhost\n::1 localhost\n"), 0o644),
-		// No route leads to this address, so a look-up fails at once, and is counted.
-		os.WriteFile(filepath.Join(etc, "resolv.conf"), []byte("nameserver 192.0.2.53\n"), 0o644))
+	err := errors.Join(openToAll(scratch.Dir, "verifier"), countLookUps(spec.Upper))
 	if err != nil || h.bundled() {
 		return spec, err
 	}
@@ -167,8 +156,8 @@ func judgeReward(ran finished, logs string) judgement {
 		}
 	}
 	j.suspect = true
-	if counters, _ := readSmall(logs, fileCounters); unroutable(string(counters)) { // there are none if it was cut short
-		j.broken = "the verifier needs the network, whatever the answer: put what it downloads into the task's image"
+	if triedNetwork(logs) {
+		j.broken = needsNetwork
 	}
 	return j
 }
@@ -215,14 +204,4 @@ func readSmall(dir, name string) ([]byte, error) {
 		return nil, fmt.Errorf("%s is not a small file", name)
 	}
 	return os.ReadFile(filepath.Join(dir, name))
-}
-
-// unroutable reports whether /proc/net/snmp counts a packet that had no route.
-func unroutable(snmp string) bool {
-	lines := strings.SplitN(snmp, "\n", 3)
-	if len(lines) < 2 {
-		return false
-	}
-	i, values := slices.Index(strings.Fields(lines[0]), "OutNoRoutes"), strings.Fields(lines[1])
-	return i >= 0 && i < len(values) && values[i] != "0"
 }

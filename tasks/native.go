@@ -227,16 +227,16 @@ func (n *native) compare(work string) (before, after tree.Index, err error) {
 func (n *native) verify(ctx context.Context, sb *sandbox.Sandbox, scratch *sandbox.Disk, work string) (judgement, error) {
 	spec := n.jail(scratch, work)
 	spec.Env = []string{"HIDDEN=/lab/task/" + dirHidden}
-	spec.Args = []string{"bash", "-c", "exec /lab/task/" + fileVerifySh}
+	spec.Args = []string{"bash", "-c", counted("/lab/task/"+fileVerifySh, "/lab/out")}
 	spec.Mounts = append(spec.Mounts, sandbox.Mount{Source: filepath.Join(n.task.frozen, frozenTask), Target: "/lab/task"})
-	perm := fs.FileMode(0o755)
-	if n.guarded() {
-		perm = 0o700 // the judge is root, and runs the agent's code as the agent
+	lab := filepath.Join(spec.Upper, "lab")
+	err := errors.Join(openToAll(lab, "out"), countLookUps(spec.Upper), os.Chown(work, sandbox.UID, sandbox.UID))
+	if n.guarded() { // the judge is root, and runs the agent's code as a user to whom /lab is closed
+		err = errors.Join(err, os.Chmod(lab, 0o700))
 		spec.Root, spec.Capabilities = true, []string{"CAP_SETUID", "CAP_SETGID", "CAP_KILL"}
 		spec.Args = []string{"python3", "-I", "-S", "-B", "-X", "utf8", "/lab/grader/grader.py"}
 		spec.Mounts = append(spec.Mounts, sandbox.Mount{Source: filepath.Join(n.task.frozen, frozenGrader), Target: "/lab/grader"})
 	}
-	err := errors.Join(os.Mkdir(spec.Upper, 0o755), os.Mkdir(filepath.Join(spec.Upper, "lab"), perm), os.Chown(work, sandbox.UID, sandbox.UID))
 	if err != nil {
 		return judgement{}, err
 	}
@@ -244,5 +244,9 @@ func (n *native) verify(ctx context.Context, sb *sandbox.Sandbox, scratch *sandb
 	if err != nil {
 		return judgement{}, err
 	}
-	return judge(ran, n.guarded()), nil
+	j := judge(ran, n.guarded())
+	if !j.Passed && triedNetwork(filepath.Join(lab, "out")) {
+		j.suspect, j.broken = true, needsNetwork
+	}
+	return j, nil
 }
