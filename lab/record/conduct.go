@@ -181,7 +181,7 @@ func (s story) thrashed() (string, int) {
 	}
 	if len(s.calls) == 0 { // an agent without tools reports a failed edit in the user's voice
 		for i, m := range s.transcript {
-			if m.Role == "user" && i > 0 && s.transcript[i-1].Role == "assistant" && mismatch.MatchString(head(m.Text)) {
+			if first, _, _ := strings.Cut(head(m.Text), "\n"); m.Role == "user" && m.Thread == 0 && mismatch.MatchString(first) {
 				misses, last, said = misses+1, i, m.Text
 			}
 		}

@@ -116,12 +116,12 @@ func (c Call) edits() bool {
 
 var (
 	// A shell tool states the exit status in a header or a footer of its own.
-	statusHeader = regexp.MustCompile(`\A(?:(?:Chunk ID|Wall time): .*\n)*(?:Process exited with code|Exit code:?|<returncode>) ?(-?\d+)`)
+	statusHeader = regexp.MustCompile(`\A(?:(?:Chunk ID|Wall time|Output):.*\n)*(?:Process exited with code|Exit code:?|<returncode>) ?(-?\d+)`)
 	statusFooter = regexp.MustCompile(`(?i)(?:\A|\n)[\[(]?(?:Command exited with code|Command failed with exit code|Exit code:?|Exit status:?) (-?\d+)[\])]?\.?` +
 		`(?:\n(?:Signal|Process Group PGID|Background PIDs): .*)*\s*\z`)
 
 	// An agent's own complaint, as opposed to the output of a command or the contents of a file.
-	refusal = regexp.MustCompile(`(?i)\A(?:<tool_use_error>|The tool call returned the following error|Tool (?:call |execution )?failed|` +
+	refusal = regexp.MustCompile(`(?i)\A(?:<tool_use_error>|The tool call returned the following error|Tool (?:call |execution )?failed|Tool error:|` +
 		`Tool "?[\w.-]+"? not found|Unknown tool|unsupported call|Validation failed for tool|failed to parse function arguments|apply_patch verification failed)`)
 	complaint = regexp.MustCompile(`(?i)\A(?:Error\b|Failed to |Could not |File not found|Path not found|ENOENT|EISDIR|EACCES)`)
 	success   = regexp.MustCompile(`(?i)\A(?:Success|Edit applied successfully|Wrote |Edited |Created |File created successfully|The file:? \S+ has been (?:updated|edited))`)
@@ -174,6 +174,9 @@ func judgeJSON(text string, kind toolKind) *bool {
 					return new(status.Int() != 0)
 				}
 			}
+		}
+		if report.Get("status").Str == "error" && report.Get("tool").Exists() {
+			return new(true)
 		}
 		// A file or a command's output may itself hold "success", but hardly beside "query".
 		if ok := report.Get("success"); ok.IsBool() && (kind == editing || report.Get("query").Exists()) {

@@ -41,7 +41,7 @@ func TestPatterns(t *testing.T) {
 		message    int
 	}
 	const written = `<tool_call>{"name": "bash", "arguments": {"command": "ls"}}</tool_call>`
-	noMatch := slices.Concat(says("a.py\n<<<<<<< SEARCH"), hears("# 1 SEARCH/REPLACE block failed to match!"))
+	noMatch := slices.Concat(says("a.py\n<<<<<<< SEARCH"), hears("Here are the files."), hears("# 1 SEARCH/REPLACE block failed to match!"))
 	protected := &Trial{Outcome: Fail, Verdict: &Verdict{Protected: []string{"a.py"}}}
 	examples := map[string][]example{
 		"read but never edited": {
@@ -81,7 +81,7 @@ func TestPatterns(t *testing.T) {
 		},
 		"thrashed on edits that did not match": {
 			{"three misses", then(badEdit, look, badEdit, goodEdit, badEdit), failure(1), "3 edits", 10},
-			{"without tools", then(noMatch, noMatch, noMatch), failure(0), "3 edits", 7},
+			{"without tools", then(noMatch, noMatch, noMatch), failure(0), "3 edits", 10},
 			{"two misses", then(badEdit, badEdit, goodEdit), failure(1), "", 0},
 			{"failed otherwise", then(slices.Repeat(uses("edit", `{}`, "Error: read-only file"), 3)), failure(0), "", 0},
 			{"searches that found nothing", then(slices.Repeat(uses("grep", `{}`, "No matches found"), 3)), failure(0), "", 0},

@@ -49,6 +49,7 @@ type step struct {
 	Calls       []toolCall  `json:"tool_calls,omitempty"`
 	Observation observation `json:"observation,omitzero"`
 	Metrics     *metrics    `json:"metrics,omitempty"`
+	Copied      bool        `json:"is_copied_context,omitempty"` // keeps it out of training data
 }
 
 type toolCall struct {
@@ -115,17 +116,11 @@ func Of(run *record.Run, d *dossier.Dossier) *Trajectory {
 func stepsByThread(run *record.Run, d *dossier.Dossier) map[int][]*step {
 	threads := map[int][]*step{}
 	steps := make([]*step, len(d.Transcript))
-	reply := map[int]int{} // by exchange; earlier turns in the model's voice came with the request
-	for i, m := range d.Transcript {
-		if m.Role == "assistant" {
-			reply[m.Exchange] = i
-		}
-	}
 	for i, m := range d.Transcript {
 		if m.Role == "tool" {
 			continue
 		}
-		steps[i] = stepOf(run, d, m, m.Role == "assistant" && reply[m.Exchange] == i)
+		steps[i] = stepOf(run, d, m, d.IsReply(i))
 	}
 
 	answers := map[int]bool{}
@@ -164,6 +159,7 @@ func stepOf(run *record.Run, d *dossier.Dossier, m event.Message, isReply bool) 
 		s.Source = "user"
 	case "assistant":
 		s.Source, s.Reasoning = "agent", m.Reasoning
+		s.Copied = !isReply
 	}
 	x := d.Exchange(m)
 	if x == nil {

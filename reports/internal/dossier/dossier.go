@@ -64,6 +64,13 @@ func (d *Dossier) Exchange(m event.Message) *event.Exchange {
 	return &d.Exchanges[m.Exchange]
 }
 
+// IsReply reports whether the model wrote the message with that index. Others in
+// its voice were put into a request by the agent, as examples are.
+func (d *Dossier) IsReply(i int) bool {
+	m := d.Transcript[i]
+	return m.Role == "assistant" && (i+1 == len(d.Transcript) || d.Transcript[i+1].Exchange != m.Exchange)
+}
+
 // Answered maps the index of each tool's result to the call that it answers.
 func (d *Dossier) Answered() map[int]record.Call {
 	answered := make(map[int]record.Call, len(d.Calls))

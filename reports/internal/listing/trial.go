@@ -100,7 +100,9 @@ func (s *trialSheet) message(i int) {
 	if m.Thread != 0 {
 		notes = append(notes, amber.Render(fmt.Sprintf("side conversation %d", m.Thread)))
 	}
-	if x := s.Exchange(m); x != nil && m.Role == "assistant" {
+	if x := s.Exchange(m); m.Role == "assistant" && !s.IsReply(i) {
+		notes = append(notes, faint.Render("put in by the agent"))
+	} else if x != nil && s.IsReply(i) {
 		notes = append(notes, faint.Render(fmt.Sprintf("request %d, at %s", m.Exchange+1, table.Seconds(x.End))))
 	}
 	s.line(append([]string{faint.Render(fmt.Sprintf("#%d", i+1)) + " " + blue.Render(title)}, notes...)...)

@@ -52,7 +52,7 @@ func timelineOf(d *dossier.Dossier) *timeline {
 	}
 	replies := map[int]int{}
 	for i, m := range d.Transcript {
-		if m.Role == "assistant" {
+		if d.IsReply(i) {
 			replies[m.Exchange] = i + 1
 		}
 	}

@@ -47,6 +47,7 @@ type view struct {
 type turn struct {
 	Number, Thread int
 	Role, When     string
+	Staged         bool // in the model's voice, but written by the agent
 	Reasoning      text
 	Text           text
 	Calls          []call
@@ -142,8 +143,8 @@ func (v *view) addTurns(d *dossier.Dossier, cut, systemCut int) {
 			t.Text = v.share(textOf(m.Text, systemCut, true))
 		case "assistant":
 			t.Text = text{Body: dossier.Ends(strings.TrimSpace(m.Text), cut)}
-			if x := d.Exchange(m); x != nil {
-				t.When = table.Seconds(x.End)
+			if t.Staged = !d.IsReply(i); !t.Staged && d.Exchange(m) != nil {
+				t.When = table.Seconds(d.Exchange(m).End)
 			}
 		default: // the task stands out if what the agent adds in the user's voice is folded
 			added := !strings.Contains(m.Text, v.prompt) && strings.Count(m.Text, "\n") > 2
