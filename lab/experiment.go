@@ -64,7 +64,8 @@ type Options struct {
 	Log      io.Writer      `json:"-"` // is told of slow work, and of warnings
 	Progress func(Progress) `json:"-"`
 
-	script scripter // what a rehearsal does in place of solving the task
+	script    scripter // what a rehearsal does in place of solving the task
+	elsewhere bool     // the models are on another machine
 }
 
 // config is lab.toml.

@@ -89,7 +89,11 @@ func (l *lineup) checkModel(ctx context.Context, name, server string) (model.Spe
 	if spec.Server == "" {
 		spec.Binary = cmp.Or(spec.Binary, l.LlamaServer)
 	}
-	checked, err := model.Check(ctx, spec)
+	check := model.Check
+	if l.elsewhere {
+		check = checkElsewhere
+	}
+	checked, err := check(ctx, spec)
 	if near := hint.Nearest(name, l.entryNames()); err != nil && !found && near != "" {
 		err = hint.With(err, "did you mean %q?", near)
 	}

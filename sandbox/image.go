@@ -13,7 +13,6 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
-	"slices"
 	"strings"
 	"syscall"
 	"time"
@@ -132,6 +131,8 @@ fi
 apt-get update
 apt-get install --yes --no-install-recommends -o Dpkg::Options::=--force-unsafe-io -- "$@"
 apt-get clean
+# The user's mirror, whose URL may hold a password, stays out of the image.
+[ -z "$MIRROR" ] || echo "deb ` + debianMirror + ` $VERSION_CODENAME main" > /etc/apt/sources.list
 rm -rf /var/lib/apt/lists/* /etc/apt/sources.list.d/*
 `
 
@@ -147,7 +148,7 @@ func (s *Sandbox) addPackages(ctx context.Context, base Image, packages []string
 	if err != nil {
 		return Image{}, err
 	}
-	return debianImage(Image{Dir: dir, below: slices.Concat(base.below, []string{base.Dir})})
+	return debianImage(Image{Dir: dir, below: base.Layers()})
 }
 
 // build runs a jail that must succeed.

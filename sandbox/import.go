@@ -59,6 +59,9 @@ func (s *Sandbox) pull(ctx context.Context, ref, _ string) (v1.Image, error) {
 	if ext := filepath.Ext(ref); err != nil || filepath.IsAbs(ref) || ext == ".tar" || ext == ".gz" {
 		return nil, hint.Usagef("no such file, and not a registry reference")
 	}
+	if err := mayDownload(); err != nil {
+		return nil, err
+	}
 	s.logf("Pulling the image %s", ref)
 	return remote.Image(parsed, remote.WithContext(ctx), remote.WithPlatform(platform), remote.WithAuthFromKeychain(authn.DefaultKeychain))
 }

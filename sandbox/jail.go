@@ -64,6 +64,9 @@ func (s *Sandbox) Run(ctx context.Context, spec Spec) (Exit, error) {
 
 // Create does all the work of making a jail, so that none of it falls within [Jail.Run].
 func (s *Sandbox) Create(ctx context.Context, spec Spec) (*Jail, error) {
+	if err := mayDownload(); err != nil && spec.Online {
+		return nil, err
+	}
 	spec.Limits, spec.Mounts = spec.Limits.orDefaults(), slices.Clone(spec.Mounts)
 	if !spec.bootstrap {
 		mounts, err := s.runtimeMounts(ctx)

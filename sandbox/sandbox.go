@@ -42,6 +42,7 @@ type Sandbox struct {
 	cgroups cgroups
 	jails   atomic.Int64
 	warmed  sync.Map // of folders
+	used    sync.Map // of the cache's entries
 
 	runtimeLock sync.Mutex
 	runtimeDir  string

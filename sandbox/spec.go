@@ -108,7 +108,7 @@ var escapeLayer = strings.NewReplacer(`\`, `\\`, `,`, `\,`, `:`, `\:`).Replace
 
 func (spec *Spec) rootMount(work string) mount.Mount {
 	var lower []string
-	for _, dir := range slices.Backward(slices.Concat(spec.Image.below, []string{spec.Image.Dir}, spec.Layers)) {
+	for _, dir := range slices.Backward(slices.Concat(spec.Image.Layers(), spec.Layers)) {
 		lower = append(lower, escapeLayer(dir))
 	}
 	// Without an index, redirects or metadata copies, Upper is plain files and whiteouts.

@@ -19,6 +19,7 @@ import (
 )
 
 const (
+	rootStore     = "root"
 	partialSuffix = ".partial"
 	lockSuffix    = ".lock"
 )
@@ -29,7 +30,7 @@ func storeDir() string {
 	if os.Geteuid() != 0 || home.Rootless() {
 		return filepath.Join(home.Cache(), "rootless")
 	}
-	return filepath.Join(home.Cache(), "root")
+	return filepath.Join(home.Cache(), rootStore)
 }
 
 // storeSubdir makes a folder in the store, which is closed to other users
@@ -61,6 +62,7 @@ func Lookup(kind, key string) (dir string, ok bool) {
 // leaves no entry. The folder is renamed after build, and must not change later.
 func (s *Sandbox) Cached(ctx context.Context, kind, key string, build func(dir string) error) (string, error) {
 	dir, ok := Lookup(kind, key)
+	s.used.Store(dir, true)
 	if ok {
 		return dir, nil
 	}

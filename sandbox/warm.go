@@ -6,7 +6,6 @@ import (
 	"context"
 	"io/fs"
 	"path/filepath"
-	"slices"
 
 	"golang.org/x/sync/errgroup"
 	"golang.org/x/sys/unix"
@@ -26,7 +25,7 @@ func (s *Sandbox) Warm(ctx context.Context, spec Spec) error {
 			dirs = append(dirs, m.Source)
 		}
 	}
-	for _, layer := range slices.Concat(spec.Image.below, []string{spec.Image.Dir}) {
+	for _, layer := range spec.Image.Layers() {
 		dirs = append(dirs, filepath.Join(layer, "usr/bin"), filepath.Join(layer, "usr/lib"), filepath.Join(layer, "usr/local"))
 	}
 	var group errgroup.Group

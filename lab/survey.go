@@ -1,0 +1,83 @@
+//go:build linux
+
+package lab
+
+import (
+	"cmp"
+	"context"
+	"maps"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"lab/agents"
+	"lab/internal/hint"
+	"lab/lab/model"
+	"lab/tasks"
+)
+
+// Outline is an experiment that other machines are to run, with its file, flags
+// and defaults merged.
+type Outline struct {
+	Config    string // the path of its lab.toml, or ""
+	BaseImage string
+	Profiles  []*agents.Profile
+	Optional  map[string]bool // the names of the profiles that came with "all"
+	Tasks     []*tasks.Task
+	Models    []model.Spec // on each of their servers, and those of roles
+	Rounds    int          // the most shards that would all have work
+	OrderSeed uint64
+	Budget    *float64
+}
+
+// Survey checks the options as [Run] does, but does not look for a model's file,
+// its llama-server or its attached server here. It needs no [sandbox.Enter].
+func Survey(ctx context.Context, opts Options) (*Outline, error) {
+	opts.elsewhere = true
+	request, err := newRequest(opts)
+	if err != nil {
+		return nil, err
+	}
+	l, err := request.lineup(ctx)
+	if err != nil {
+		return nil, err
+	}
+	o := &Outline{
+		Config: l.Config, BaseImage: l.BaseImage, Profiles: l.profiles, Optional: l.optional, Tasks: l.tasks,
+		Models: slices.Concat(l.models...), Rounds: len(l.models) * len(l.tasks) * l.Repeats,
+		OrderSeed: l.orderSeed(), Budget: l.Budget,
+	}
+	for _, role := range slices.Sorted(maps.Keys(l.roles)) {
+		o.Models = append(o.Models, l.roles[role])
+	}
+	return o, nil
+}
+
+// checkElsewhere is [model.Check] on a stand-in that needs nothing of this machine.
+func checkElsewhere(ctx context.Context, spec model.Spec) (model.Spec, error) {
+	spec.Server, spec.Source = strings.TrimSpace(spec.Server), strings.TrimSpace(spec.Source)
+	standIn := spec
+	if spec.Server != "" {
+		// With its context ended, Check reads the URL and sends nothing.
+		ended, end := context.WithCancel(ctx)
+		end()
+		standIn.KeyEnv = ""
+		if _, err := model.Check(ended, standIn); err != nil && hint.Status(err) == hint.StatusUsage {
+			return spec, err
+		}
+		spec.Name = cmp.Or(spec.Name, spec.Source)
+		return spec, nil
+	}
+	standIn.Binary = ""
+	source := cmp.Or(spec.Source, spec.Name)
+	ext := filepath.Ext(source)
+	isFile := strings.EqualFold(ext, ".gguf") && !strings.Contains(source, ":")
+	if isFile {
+		standIn.Source, standIn.Name = model.Rehearsal, cmp.Or(spec.Name, strings.TrimSuffix(filepath.Base(source), ext))
+	}
+	checked, err := model.Check(ctx, standIn)
+	if checked.Binary = strings.TrimSpace(spec.Binary); isFile {
+		checked.Source = source
+	}
+	return checked, err
+}
