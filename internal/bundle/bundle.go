@@ -1,0 +1,240 @@
+//go:build linux
+
+// Package bundle packs lab and all that an experiment's trials need into one
+// OCI archive, and unpacks it where there is no container engine.
+//
+// The image's root is the jail's own image with containerd and runc added. Its
+// cache already holds every entry that the experiment looks up, and the user's
+// files lie at the paths that they had, so nothing in them needs rewriting.
+package bundle
+
+import (
+	"bytes"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"maps"
+	"os"
+	"path/filepath"
+	"runtime"
+	"slices"
+	"strings"
+
+	oci "github.com/opencontainers/image-spec/specs-go/v1"
+
+	"lab/agents"
+	"lab/internal/hint"
+	"lab/internal/home"
+	"lab/internal/plain"
+	"lab/internal/version"
+	"lab/lab"
+	"lab/lab/model"
+	"lab/sandbox"
+)
+
+// Places in the image.
+const (
+	Program    = "/usr/local/bin/lab"
+	ModelsDir  = "/models" // a pod's volumes go here
+	ResultsDir = "/results"
+
+	cacheDir    = "/var/cache/lab"
+	llamaPrefix = "/opt/llama.cpp"
+	llamaServer = llamaPrefix + "/bin/llama-server"
+	systemPath  = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
+)
+
+// Options says how to pack.
+type Options struct {
+	CUDA string // the version for which to pack llama.cpp; "" for CPUs and Vulkan
+	Log  io.Writer
+}
+
+// Pack installs what the experiment needs, and writes the archive to file,
+// which appears whole or not at all. It needs [sandbox.Enter].
+func Pack(ctx context.Context, outline *lab.Outline, file string, opts Options) (_ *Bundle, err error) {
+	if _, err := takeStock(outline); err != nil { // before any work
+		return nil, err
+	}
+	out, err := createArchive(file)
+	if err != nil {
+		return nil, err
+	}
+	defer out.discard()
+	sb, err := sandbox.Open(ctx, sandbox.Options{Log: opts.Log, Base: outline.BaseImage})
+	if err != nil {
+		return nil, err
+	}
+	defer func() { err = errors.Join(err, sb.Close()) }()
+
+	p := &packer{Options: opts, Outline: *outline, sb: sb}
+	if err := p.gather(ctx); err != nil {
+		return nil, err
+	}
+	stock, err := takeStock(&p.Outline)
+	if err != nil {
+		return nil, err
+	}
+	for _, file := range stock.likelySecrets() {
+		fmt.Fprintf(opts.Log, "Warning: the bundle holds %s, and such a file often has keys\n", plain.Text(file))
+	}
+	if err := p.writeLayers(ctx, out, stock); err != nil {
+		return nil, err
+	}
+	if err := out.finish(p.config(stock.Contents), p.self); err != nil {
+		return nil, err
+	}
+	return Open(file)
+}
+
+type packer struct {
+	Options
+	lab.Outline
+	sb *sandbox.Sandbox
+
+	self    string            // lab's own binary
+	root    sandbox.Image     // the bundle's own root folder
+	llama   string            // llama.cpp's install
+	entries map[string]string // of the cache
+}
+
+func (p *packer) gather(ctx context.Context) (err error) {
+	if p.self, err = os.Executable(); err != nil {
+		return err
+	}
+	if err := p.install(ctx); err != nil {
+		return err
+	}
+	if p.entries, err = p.sb.Trace(ctx, func() error { return p.install(ctx) }); err != nil {
+		return err
+	}
+	if p.root, err = p.sb.Derive(ctx, "containerd", "runc"); err != nil {
+		return err
+	}
+	specs := model.Packages(p.CUDA)
+	p.llama, err = p.sb.Cached(ctx, "tools", strings.Join(specs, " ")+" at "+llamaPrefix, func(dir string) error {
+		_, err := p.sb.Conda(ctx, dir, llamaPrefix, specs...)
+		return err
+	})
+	if err != nil {
+		return fmt.Errorf("installing llama-server: %w", err)
+	}
+	return p.tryProgram(ctx)
+}
+
+// install does what a run does before its first trial.
+func (p *packer) install(ctx context.Context) error {
+	if _, err := p.sb.DefaultImage(ctx); err != nil {
+		return err
+	}
+	for _, task := range p.Tasks {
+		if err := task.Prepare(ctx, p.sb); err != nil {
+			return err
+		}
+	}
+	_, errs := agents.Install(ctx, p.sb, p.Profiles, p.Log)
+	if err := ctx.Err(); err != nil {
+		return err
+	}
+	var installed []*agents.Profile
+	for i, profile := range p.Profiles {
+		switch {
+		case errs[i] == nil:
+			installed = append(installed, profile)
+		case p.Optional[profile.Name]:
+			fmt.Fprintf(p.Log, "Leaving out %s: %s\n", profile.Name, plain.Text(errs[i].Error()))
+		default:
+			return errs[i]
+		}
+	}
+	if p.Profiles = installed; len(installed) == 0 {
+		return errors.New("none of the agents could be installed")
+	}
+	return nil
+}
+
+// tryProgram finds out now, and not on a worker, that lab needs a library which the image lacks.
+func (p *packer) tryProgram(ctx context.Context) error {
+	var said bytes.Buffer
+	exit, err := p.sb.Run(ctx, sandbox.Spec{
+		Image: p.root, Root: true, Args: []string{Program, "--version"}, Output: &said,
+		Mounts: []sandbox.Mount{{Source: p.self, Target: Program}}, Capabilities: []string{"CAP_DAC_OVERRIDE"},
+	})
+	if err = errors.Join(err, ctx.Err()); err == nil && exit.Status != 0 {
+		err = hint.With(fmt.Errorf("this build of lab does not run in the image: %s", plain.Line(said.String(), 300)), "build it with CGO_ENABLED=0")
+	}
+	return err
+}
+
+// writeLayers puts first what changes least, so that a registry stores it once.
+func (p *packer) writeLayers(ctx context.Context, out *archive, stock *stock) (err error) {
+	add := func(what string, fill func(*layer) error) {
+		if err == nil {
+			fmt.Fprintln(p.Log, "Packing", what)
+			err = out.addLayer(ctx, what, fill)
+		}
+	}
+	kinds := map[string][]string{}
+	inRoot := map[string]string{}
+	for _, name := range slices.Sorted(maps.Keys(p.entries)) {
+		i := slices.IndexFunc(p.root.Layers(), func(dir string) bool { return within(dir, p.entries[name]) })
+		if kind := filepath.Base(filepath.Dir(name)); i < 0 {
+			kinds[kind] = append(kinds[kind], name)
+		} else {
+			inRoot[p.root.Layers()[i]] = name
+		}
+	}
+	for _, dir := range p.root.Layers() {
+		if name, ok := inRoot[dir]; ok {
+			// In one layer, the root's files are hard links to those in the cache.
+			add("the jail's image", func(l *layer) error { return errors.Join(p.addEntries(l, name), l.addRoot(dir)) })
+		} else {
+			add("containerd and runc", func(l *layer) error { return l.addRoot(dir) })
+		}
+	}
+	add("llama-server", func(l *layer) error {
+		return errors.Join(l.addTree(p.llama, llamaPrefix), l.addLink("/usr/local/bin/llama-server", llamaServer))
+	})
+	for _, kind := range slices.Backward(slices.Sorted(maps.Keys(kinds))) {
+		add("the cache's "+kind, func(l *layer) error { return p.addEntries(l, kinds[kind]...) })
+	}
+	add("lab and your files", func(l *layer) error { return errors.Join(l.addProgram(p.self, Program), stock.addTo(l)) })
+	return err
+}
+
+func (p *packer) addEntries(l *layer, names ...string) error {
+	// As in any cache, the store is closed to other users, because images hold set-id programs.
+	if err := l.addDir(filepath.Join(cacheDir, filepath.Dir(filepath.Dir(names[0]))), 0o700); err != nil {
+		return err
+	}
+	for _, name := range names {
+		if err := l.addTree(p.entries[name], filepath.Join(cacheDir, name)); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (p *packer) config(contents Contents) oci.Image {
+	contents.Lab, contents.CUDA = version.String(), p.CUDA
+	label, _ := json.Marshal(contents) // strings always encode
+	env := []string{
+		"PATH=" + systemPath, "LANG=C.UTF-8", "HOME=" + home.Dir(), "LAB_CONFIG=" + home.Config(),
+		"LAB_CACHE=" + cacheDir, sandbox.OfflineVariable + "=1", "LLAMA_CACHE=" + ModelsDir,
+	}
+	if p.CUDA != "" { // the driver's own libraries come from the node
+		env = append(env, "NVIDIA_DRIVER_CAPABILITIES=compute,utility", "LD_LIBRARY_PATH=/usr/local/nvidia/lib64")
+	}
+	return oci.Image{
+		Platform: oci.Platform{OS: "linux", Architecture: runtime.GOARCH},
+		Config: oci.ImageConfig{
+			Entrypoint: []string{Program}, Env: env, WorkingDir: contents.Dir,
+			Labels: map[string]string{contentsLabel: string(label)},
+		},
+	}
+}
+
+// within reports whether the clean path is dir or below it.
+func within(path, dir string) bool { return path == dir || strings.HasPrefix(path, dir+"/") }
