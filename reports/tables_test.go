@@ -127,6 +127,10 @@ func TestRowFigures(t *testing.T) {
 			func(t *madeup.Trial) { t.Network.Dropped = t.TaskNumber == 1 },
 			[]string{"online_trials=0", "watched_trials=4"}, []string{"no (4/5 watched)", "The kernel dropped network events in 1 trial"},
 		},
+		"an interrupted regrade": {
+			func(t *madeup.Trial) { t.Verdict.TaskDigest = fmt.Sprint("d", min(t.TaskNumber, 4)) },
+			nil, []string{"Another version of the task graded 1 trial of a"},
+		},
 		"look-ups": {
 			func(t *madeup.Trial) {
 				t.Call(event.OriginAgent, "reached.test", "/path")

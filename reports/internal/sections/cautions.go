@@ -112,6 +112,13 @@ func (r report) gaps() []string {
 		func(t *pool.Trial) bool { return t.Network.Dropped })
 	note("The network was not watched in %s, so whether they tried to go online is unknown.",
 		func(t *pool.Trial) bool { return figures.Attempts(t) == nil && !t.Network.Dropped })
+	digests := map[string]string{}
+	for _, task := range r.Tasks {
+		digests[task.Name] = task.Digest
+	}
+	note("Another version of the task graded %s. lab regrade grades all trials alike.", func(t *pool.Trial) bool {
+		return t.Counts() && t.Verdict != nil && t.Verdict.TaskDigest != "" && t.Verdict.TaskDigest != digests[t.Task]
+	})
 	note("The time of %s was not recorded.",
 		func(t *pool.Trial) bool { return t.Counts() && t.WallSeconds == nil })
 	note("The model was never called in %s: they count as 0 tokens, and have no cache reuse.",
