@@ -15,7 +15,7 @@ import (
 	"lab/netwatch/event"
 )
 
-// FileBodies holds the bytes of every exchange N, as N.request, N.forwarded and N.reply.
+// FileBodies holds the bytes of every exchange N, counted from 1, as N.request, N.forwarded and N.reply.
 // It is compressed as one stream, so what a request repeats of earlier ones is stored once.
 const FileBodies = "bodies.tar.zst"
 
@@ -57,9 +57,9 @@ type bodyPart struct {
 
 func bodyParts(n int, b *event.Bodies) []bodyPart {
 	return []bodyPart{
-		{fmt.Sprintf("%04d.request", n), &b.Request},
-		{fmt.Sprintf("%04d.forwarded", n), &b.Forwarded},
-		{fmt.Sprintf("%04d.reply", n), &b.Reply},
+		{fmt.Sprintf("%04d.request", n+1), &b.Request},
+		{fmt.Sprintf("%04d.forwarded", n+1), &b.Forwarded},
+		{fmt.Sprintf("%04d.reply", n+1), &b.Reply},
 	}
 }
 

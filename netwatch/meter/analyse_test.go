@@ -208,7 +208,9 @@ func TestReconcileAllowsForSixDigits(t *testing.T) {
 
 func TestAThinkingTemplate(t *testing.T) {
 	server := modeltest.Start(t, "--chat-template-file", "testdata/thinking.jinja")
-	parts := func(kind string) list { return list{obj{"type": kind, "text": "one"}, obj{"type": kind, "text": "two"}} }
+	parts := func(kind string) list {
+		return list{obj{"type": kind, "text": "one"}, obj{"type": kind, "text": "two"}}
+	}
 	call := event.Message{Text: "Looking.", Calls: []event.ToolCall{{ID: "a", Name: "bash", Arguments: `{"command":"ls"}`}}}
 	reasoned := map[string]list{
 		"chat":      {obj{"role": "user", "content": parts("text")}, obj{"role": "assistant", "content": "", "reasoning_content": rules}},
