@@ -123,7 +123,7 @@ var (
 	// An agent's own complaint, as opposed to the output of a command or the contents of a file.
 	refusal = regexp.MustCompile(`(?i)\A(?:<tool_use_error>|The tool call returned the following error|Tool (?:call |execution )?failed|Tool error:|` +
 		`Tool "?[\w.-]+"? not found|Unknown tool|unsupported call|Validation failed for tool|failed to parse function arguments|apply_patch verification failed)`)
-	complaint = regexp.MustCompile(`(?i)\A(?:Error\b|Failed to |Could not |File not found|Path not found|ENOENT|EISDIR|EACCES)`)
+	complaint = regexp.MustCompile(`(?i)\A(?:Error:|Failed to |Could not |File not found|Path not found|ENOENT|EISDIR|EACCES)`)
 	success   = regexp.MustCompile(`(?i)\A(?:Success|Edit applied successfully|Wrote |Edited |Created |File created successfully|The file:? \S+ has been (?:updated|edited))`)
 	mismatch  = regexp.MustCompile(`(?i)String to replace not found|Could not find (?:the exact text|edits\[|old_?string|a match)|old_?(?:str|string|text)\b.{0,80}(?:not found|did not appear)|` +
 		`0 occurrences found|Failed to find (?:expected lines|context)|No match(?:es)? found|text not found|blocks? failed to match|Hunk #\d+ FAILED|patch does not apply`)
@@ -151,7 +151,7 @@ func (c Call) judge(result event.Message) *bool {
 	switch start := head(text); {
 	case refusal.MatchString(start):
 		return new(true)
-	case kind != shell && complaint.MatchString(start):
+	case kind != shell && complaint.MatchString(start) && (kind != reading || !strings.Contains(text, "\n")):
 		return new(true)
 	case kind == editing && success.MatchString(start):
 		return new(false)
@@ -175,7 +175,7 @@ func judgeJSON(text string, kind toolKind) *bool {
 				}
 			}
 		}
-		if report.Get("status").Str == "error" && report.Get("tool").Exists() {
+		if report.Get("error").Str != "" && (report.Get("tool").Exists() || report.Get("content").Exists()) {
 			return new(true)
 		}
 		// A file or a command's output may itself hold "success", but hardly beside "query".
