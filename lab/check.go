@@ -62,7 +62,7 @@ func CheckAgents(ctx context.Context, opts CheckOptions) ([]AgentCheck, record.F
 		count = checkEdits
 	}
 	if len(run.Models)+len(run.Servers) == 0 {
-		run.Models = []string{model.Rehearsal}
+		run.Models, run.Rehearse = []string{model.Rehearsal}, true
 	}
 	if opts.Full || opts.Wait > 0 {
 		if len(run.Servers) > 0 || !slices.Equal(run.Models, []string{model.Rehearsal}) {
@@ -161,8 +161,8 @@ func (c *AgentCheck) judge(folder record.Folder, t *record.Trial, wait time.Dura
 		case e.Side:
 		case e.Status == 200:
 			c.Turns++
-		case e.Cut == "agent" && waited < wait && impatient == "":
-			impatient = fmt.Sprintf("it gave up on a reply after %v, short of %v", waited.Round(time.Second), wait)
+		case e.Cut == "agent" && (waited < wait || t.Outcome == record.Fail):
+			impatient = fmt.Sprintf("it gave up on a reply after %v", waited.Round(time.Second))
 		}
 	}
 	switch {

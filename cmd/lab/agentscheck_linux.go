@@ -55,7 +55,7 @@ and cannot be installed is no failure.`,
 	f.StringSliceVar(&opts.Servers, "server", nil, "attach to the server at this `URL`")
 	f.StringSliceVar(&opts.Privacy, "privacy", nil, "the `level` stock, telemetry-off or offline (default: telemetry-off)")
 	f.TextVar(&timeout, "timeout", userfile.Duration{}, "each agent's `time`, besides the wait (default: 5m)")
-	f.StringVar(&opts.Config, "config", "", "take variants, models and roles from this lab.toml `file`")
+	f.StringVar(&opts.Config, "config", "", "take variants and model entries from this lab.toml `file`")
 	f.StringVar(&opts.Out, "out", "", "keep the run in this new `folder` (default: kept only if an agent fails)")
 	f.BoolVar(&asJSON, "json", false, "print JSON")
 	f.Lookup("wait").DefValue, f.Lookup("timeout").DefValue = "", ""
@@ -132,12 +132,12 @@ func printChecks(w io.Writer, checks []lab.AgentCheck) error {
 		}
 		if c.Problem != "" {
 			result = "fails"
-			fmt.Fprintf(&problems, "\n%s: %s\n", c.Agent, c.Problem)
+			fmt.Fprintf(&problems, "\n%s: %s\n", c.Agent, plain.Line(c.Problem, 1000))
 		}
 		if c.LeftOut {
 			result, turns = "left out", "-"
 		}
-		if c.Server != "" {
+		if !strings.Contains(c.Problem, c.Server) {
 			fmt.Fprintf(&problems, "  The server said: %s\n", plain.Line(c.Server, 500))
 		}
 		if c.Output != "" {
