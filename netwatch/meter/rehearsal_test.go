@@ -133,7 +133,7 @@ func TestTenTurnsOnEveryAPI(t *testing.T) {
 					if m.Role == "tool" {
 						c := log.Transcript[i-1].Calls[0]
 						ran = append(ran, gjson.Get(c.Arguments, "command").Str)
-						same(t, "a result's call, failure and thread", list{m.CallID, m.Failed, m.Thread}, list{c.ID, false, 0})
+						same(t, "a result's call, whether the wire judges it, and its thread", list{m.CallID, m.Failed != nil, m.Thread}, list{c.ID, d.api == wire.Messages, 0})
 					}
 				}
 				same(t, "commands", ran, commands)

@@ -34,7 +34,7 @@ func messagesRequest(body gjson.Result) Request {
 		said, texts, results := blocks(m.Get("content"))
 		for _, block := range results {
 			output := result(block.Get("tool_use_id").Str, text(block.Get("content")))
-			output.Failed = new(block.Get("is_error").Bool() || (output.Failed != nil && *output.Failed))
+			output.Failed = new(block.Get("is_error").Bool())
 			r.Messages = append(r.Messages, output)
 		}
 		if said.Role = role(m.Get("role").Str); len(results) == 0 || len(texts) > 0 {

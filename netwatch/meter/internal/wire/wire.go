@@ -164,7 +164,7 @@ func role(name string) string {
 }
 
 func result(callID, output string) event.Message {
-	return event.Message{Role: "tool", CallID: callID, Text: output, Failed: failed(output)}
+	return event.Message{Role: "tool", CallID: callID, Text: output}
 }
 
 // required finds the tool that a tool_choice forces: the named one, else the only one.

@@ -94,26 +94,6 @@ func TestInspect(t *testing.T) {
 	}
 }
 
-func TestFailed(t *testing.T) {
-	filler := strings.Repeat("line\n", 100)
-	for output, want := range map[string]string{
-		"Wall time: 0.1 seconds\nProcess exited with code 0\nOutput:\nExit code: 1": "false",
-		filler + "\nCommand exited with code 2":                                     "true",
-		"Exit code 127\nbash: x: command not found":                                 "true",
-		"<returncode>0</returncode>\n<output>":                                      "false",
-		"out\n[exit code: 1]":                                                       "true",
-		`{"output":"","exit_code":-1}`:                                              "true",
-		`[{"query":"ls","success":true}]`:                                           "false",
-		"ERROR: this is a line of a log":                                            "null",
-		"    print('Exit code: 1')":                                                 "null",
-		filler + "Exit code: 1\n" + filler:                                          "null",
-	} {
-		if got := JSON(failed(output)); got != want {
-			t.Errorf("%.60q: %s, want %s", output, got, want)
-		}
-	}
-}
-
 func TestMessagesResultsTellFailure(t *testing.T) {
 	r := Messages.Request(`{"messages":[{"role":"user","content":[{"type":"tool_result","tool_use_id":"a","is_error":true,"content":"no"},
 		{"type":"tool_result","tool_use_id":"b","content":[{"type":"image"}]},{"type":"text","text":"go on"}]}]}`)
