@@ -39,7 +39,7 @@ type process struct {
 
 	pid    int
 	exited chan struct{} // closed once status is set
-	status error
+	status string
 	log    *tail
 }
 
@@ -186,7 +186,8 @@ func (p *process) launch(args []string) error {
 		err := cmd.Start()
 		started <- err
 		if err == nil {
-			p.status = cmd.Wait()
+			_ = cmd.Wait() // any exit is a failure, and the state tells which
+			p.status = cmd.ProcessState.String()
 		}
 	}()
 	if err := <-started; err != nil {
@@ -236,7 +237,7 @@ func (p *process) running() bool {
 // death says why the server, which has exited, did so.
 func (p *process) death() error {
 	said := p.log.complaints()
-	err := fmt.Errorf("llama-server stopped (%v):\n%s", p.status, said)
+	err := fmt.Errorf("llama-server stopped (%s):\n%s", p.status, said)
 	switch lower := strings.ToLower(said); {
 	case strings.Contains(lower, "couldn't bind"):
 		return fmt.Errorf("starting llama-server on %s: %w", p.address, syscall.EADDRINUSE)
@@ -244,7 +245,7 @@ func (p *process) death() error {
 		return hint.With(hint.Usage(err), "see %s --help for the flags that it takes", p.binary)
 	case strings.Contains(lower, "unknown model architecture"):
 		return hint.With(err, "this model needs a newer llama-server: put one on PATH")
-	case strings.Contains(lower, "out of memory"), strings.Contains(lower, "failed to allocate"), strings.Contains(fmt.Sprint(p.status), "killed"):
+	case strings.Contains(lower, "out of memory"), strings.Contains(lower, "failed to allocate"), strings.Contains(p.status, "killed"):
 		return hint.With(err, "if memory ran out, try a smaller --context or quantisation")
 	}
 	return err

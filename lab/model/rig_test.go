@@ -154,7 +154,7 @@ func canned(t *testing.T, replies map[string]string) string {
 			http.NotFound(w, r)
 			return
 		}
-		io.WriteString(w, reply)
+		_, _ = io.WriteString(w, reply)
 	}))
 	t.Cleanup(server.Close)
 	return server.URL
