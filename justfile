@@ -37,3 +37,11 @@ check-agents: build
 # The same with a three-minute wait for headers, and ten turns of edits
 check-agents-full: build
     bin/lab agents check --full
+
+# Run a sharded Job on a one-node Kubernetes cluster; needs root and micromamba
+cluster-test *args:
+    scripts/cluster-test {{ args }}
+
+# Test against Ollama, which must be on PATH
+ollama-test:
+    go test -tags full -run Ollama ./lab/model

@@ -3,6 +3,7 @@
 package lab
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -32,11 +33,13 @@ type claim struct {
 
 func claimFolder(dir string) (*claim, error) {
 	c := &claim{Folder: record.Folder(dir), lock: flock.New(filepath.Join(dir, lockFile))}
-	free, err := c.lock.TryLock()
-	if err != nil {
-		return nil, hint.Usagef("cannot write to %s: %w", dir, err)
-	} else if !free {
+	// A process that was just killed takes a moment to let go.
+	ctx, cancel := context.WithTimeout(context.Background(), time.Second)
+	defer cancel()
+	if _, err := c.lock.TryLockContext(ctx, 20*time.Millisecond); errors.Is(err, context.DeadlineExceeded) {
 		return nil, hint.With(hint.Usagef("another lab is writing to %s", dir), "wait for it, or stop it")
+	} else if err != nil {
+		return nil, hint.Usagef("cannot write to %s: %w", dir, err)
 	}
 	return c, home.Give(c.lock.Path())
 }

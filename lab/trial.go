@@ -167,8 +167,11 @@ func (t *trial) runAgent(ctx context.Context) error {
 	timer.Stop()
 	t.exchanges = meter.Close(t.exit.Started, meters...)
 	t.undo = append(t.undo, func() error { t.exchanges.Close(); return nil })
-	if err != nil {
+	if err != nil && (t.exit.Started.IsZero() || diskFull(err) != nil) {
 		return err
+	} else if err != nil { // the agent ran, so what it did is still kept
+		t.record.Fault, t.exit.Ended = err.Error(), time.Now()
+		return nil
 	}
 
 	cause := context.Cause(agentCtx)

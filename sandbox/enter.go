@@ -17,7 +17,9 @@ import (
 )
 
 const (
-	stageVariable = "LAB_STAGE"
+	stageVariable  = "LAB_STAGE"
+	statusVariable = "LAB_STATUS_FILE"
+	nohupVariable  = "LAB_NOHUP" // RootlessKit would make its child hear SIGHUP again
 	// runDir is a private tmpfs. containerd's shims and runc write below this
 	// path whatever they are told, so the rest of our state joins them.
 	runDir = "/run/containerd"
@@ -35,6 +37,9 @@ var entered bool
 func Enter() {
 	if entered {
 		return
+	}
+	if os.Getenv(nohupVariable) != "" {
+		signal.Ignore(syscall.SIGHUP)
 	}
 	stage := os.Getenv(stageVariable)
 	var status int
@@ -92,14 +97,15 @@ func underRootlessKit() (int, error) {
 	// comes back in a file.
 	statusFile := filepath.Join(held.dir, "status")
 	cmd.Env = append(os.Environ(), statusVariable+"="+statusFile)
+	if signal.Ignored(syscall.SIGHUP) {
+		cmd.Env = append(cmd.Env, nohupVariable+"=1")
+	}
 	status, err := supervise(cmd)
 	if data, readErr := os.ReadFile(statusFile); readErr == nil && len(data) == 1 {
 		status = int(data[0])
 	}
 	return status, errors.Join(err, held.release())
 }
-
-const statusVariable = "LAB_STATUS_FILE"
 
 // beInit is process 1 of the new namespaces.
 func beInit() (int, error) {
@@ -134,7 +140,10 @@ func supervise(cmd *exec.Cmd) (int, error) {
 	cmd.Stdin, cmd.Stdout, cmd.Stderr = os.Stdin, os.Stdout, os.Stderr
 	cmd.SysProcAttr.Pdeathsig = syscall.SIGKILL
 	signals := make(chan os.Signal, 4)
-	signal.Notify(signals, syscall.SIGINT, syscall.SIGTERM, syscall.SIGHUP)
+	signal.Notify(signals, syscall.SIGINT, syscall.SIGTERM)
+	if !signal.Ignored(syscall.SIGHUP) {
+		signal.Notify(signals, syscall.SIGHUP)
+	}
 	if err := cmd.Start(); err != nil {
 		return 0, fmt.Errorf("making lab's private namespaces: %w", err)
 	}

@@ -32,11 +32,12 @@ func newSession(t *testing.T, flags ...string) *session {
 	return &session{t, rand.Text(), append(args, flags...)}
 }
 
-// start returns once lab has printed a line that holds text, or has exited.
+// start runs lab under nohup, and returns once it has printed a line that holds text, or has exited.
 func (s *session) start(text string, args ...string) (*exec.Cmd, io.Reader) {
-	cmd := exec.Command("lab", args...)
+	cmd := exec.Command("nohup", append([]string{"lab"}, args...)...)
 	// The mark is in PATH because containerd is given nothing else.
 	cmd.Env = append(os.Environ(), "PATH="+os.Getenv("PATH")+":/"+s.mark)
+	cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}
 	stderr, err := cmd.StderrPipe()
 	if err = errors.Join(err, cmd.Start()); err != nil {
 		s.Fatal(err)
@@ -155,7 +156,7 @@ func TestInterruptKeepsFinishedTrials(t *testing.T) {
 	if second, _ := exec.Command("lab", "run", "--resume", out).CombinedOutput(); !bytes.Contains(second, []byte("another lab is writing")) {
 		t.Errorf("a second writer was told: %s", second)
 	}
-	if err := cmd.Process.Signal(syscall.SIGINT); err != nil {
+	if err := syscall.Kill(-cmd.Process.Pid, syscall.SIGINT); err != nil { // as a terminal does
 		t.Fatal(err)
 	}
 	said, _ := io.ReadAll(stderr)
@@ -168,5 +169,17 @@ func TestInterruptKeepsFinishedTrials(t *testing.T) {
 	outcomes, err := columns(filepath.Join(out, "trials.csv"), "outcome")
 	if n := strings.Count(outcomes, "\n"); err != nil || n < 2 || n != len(folders) || strings.Contains(outcomes, "error") {
 		t.Errorf("%d trial folders, and in the report:\n%s(%v)", len(folders), outcomes, err)
+	}
+}
+
+func TestHangUpDoesNotInterruptNohup(t *testing.T) {
+	s := newSession(t, "--repeats", "2")
+	cmd, stderr := s.start("1/8]", append(s.args, "--out", t.TempDir())...)
+	if err := syscall.Kill(-cmd.Process.Pid, syscall.SIGHUP); err != nil {
+		t.Fatal(err)
+	}
+	said, _ := io.ReadAll(stderr)
+	if err := cmd.Wait(); err != nil {
+		t.Errorf("%v, after:\n%s", err, said)
 	}
 }
