@@ -87,10 +87,10 @@ var toolKinds = []struct {
 	kind toolKind
 	name *regexp.Regexp
 }{
-	{otherTool, regexp.MustCompile(`(?i)todo|plan|memory|stdin|web|skill|notes?$`)},
+	{otherTool, regexp.MustCompile(`(?i)todo|plan|memory|stdin|web|skill|notes?$|agent|team|^tool|report|extension`)},
 	{asking, regexp.MustCompile(`(?i)^ask|question|clarify|user_?input`)},
 	{finishing, regexp.MustCompile(`(?i)^(?:attempt_completion|submit\w*|finish|final_answer|reply)$`)},
-	{editing, regexp.MustCompile(`(?i)edit|write|patch|replace|create_?file|insert`)},
+	{editing, regexp.MustCompile(`(?i)edit|write|patch|apply|replace|create_?file|insert`)},
 	{shell, regexp.MustCompile(`(?i)bash|shell|exec|terminal|command`)},
 	{reading, regexp.MustCompile(`(?i)read|view|grep|glob|find|search|list|tree|^ls$|^cat$`)},
 }

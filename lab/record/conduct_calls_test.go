@@ -7,6 +7,8 @@ import (
 	"testing"
 
 	"github.com/tidwall/gjson"
+
+	"lab/netwatch/event"
 )
 
 // The file holds what real agents told the model after scripted calls, each of which is known to be good or bad.
@@ -38,6 +40,23 @@ func TestRealAgentsResults(t *testing.T) {
 				t.Error("it is not known as a mismatch")
 			}
 		})
+	}
+}
+
+// These are names that real agents offer.
+func TestToolsAreKnownByName(t *testing.T) {
+	for want, names := range map[toolKind]string{
+		shell:     "Bash exec exec_command execute_code run_commands run_shell_command terminal",
+		reading:   "Read read_files search_codebase search_files grep_search glob ls list_dir tree view_image",
+		editing:   "Edit Write editor edit_file write_file notebook_edit patch apply_patch apply_diff",
+		asking:    "ask_question clarify request_user_input",
+		otherTool: "todowrite write_stdin webfetch ListAgents ReportFindings ToolSearch team_read_mailbox skills_list task delegate_task",
+	} {
+		for name := range strings.FieldsSeq(names) {
+			if got := (Call{ToolCall: event.ToolCall{Name: name}}).kind(); got != want {
+				t.Errorf("%s is of kind %d, want %d", name, got, want)
+			}
+		}
 	}
 }
 
