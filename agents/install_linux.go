@@ -12,6 +12,7 @@ import (
 	"path"
 	"path/filepath"
 	"runtime"
+	"strings"
 	"syscall"
 	"time"
 
@@ -152,30 +153,40 @@ func install(ctx context.Context, sb *sandbox.Sandbox, p *Profile, progress *log
 // nor does a task's Node ever run the agent.
 func (a *Agent) findProgram() {
 	name, node := a.command[0], sandbox.NodeDir+"/bin/node"
-	if a.root != "" && a.peek("runtime/bin/node") != nil {
+	if a.peek(runtimeDir+"/bin/node") != nil {
 		node = runtimeDir + "/bin/node"
 	}
 	if name == "node" {
 		a.program = []string{node}
 		return
 	}
-	if a.root == "" || !filepath.IsLocal(name) {
-		return
-	}
 	for _, dir := range programDirs {
-		if head := a.peek(filepath.Join(dir, name)); head != nil {
-			a.program = []string{filepath.Join(installDir, dir, name)}
-			if bytes.HasPrefix(head, []byte("#!/usr/bin/env node")) {
-				a.program = []string{node, a.program[0]}
-			}
+		program := name
+		if !path.IsAbs(name) {
+			program = path.Join(installDir, dir, name)
+		}
+		if head := a.peek(program); bytes.HasPrefix(head, []byte("#!/usr/bin/env node")) {
+			a.program = []string{node, program}
+			return
+		} else if head != nil {
+			a.program = []string{program}
 			return
 		}
 	}
 }
 
-// peek returns the start of a file of the install, or nil if it has none such.
+// peek returns the start of the file that a jail sees at name, or nil unless it is one of the agent's.
 func (a *Agent) peek(name string) []byte {
-	root, err := os.OpenRoot(a.root) // a package's links must not lead to the host's files
+	dir := a.besideRoot
+	name, ours := strings.CutPrefix(name, besideDir+"/")
+	if !ours {
+		dir = a.root
+		name, ours = strings.CutPrefix(name, installDir+"/")
+	}
+	if !ours || dir == "" {
+		return nil
+	}
+	root, err := os.OpenRoot(dir) // a package's links must not lead to the host's files
 	if err != nil {
 		return nil
 	}
