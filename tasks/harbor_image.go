@@ -70,8 +70,12 @@ func buildah(ctx context.Context, source, archive string) error {
 		return hint.With(errors.New("buildah is not installed"), "sudo apt-get install buildah")
 	}
 	storage, isolation := filepath.Join(home.Cache(), "root", "buildah"), "oci"
+	env := os.Environ()
 	if home.Rootless() {
 		storage, isolation = filepath.Join(home.Cache(), "rootless", "buildah"), "rootless"
+		// buildah would take itself for the real root. These are what it sets in a user namespace of its own.
+		env = append(env, "_CONTAINERS_USERNS_CONFIGURED=done",
+			"_CONTAINERS_ROOTLESS_UID="+os.Getenv("ROOTLESSKIT_PARENT_EUID"), "_CONTAINERS_ROOTLESS_GID="+os.Getenv("ROOTLESSKIT_PARENT_EGID"))
 	}
 	run, err := sandbox.NewDisk(1 << 30)
 	if err != nil {
@@ -90,7 +94,7 @@ func buildah(ctx context.Context, source, archive string) error {
 		"--file", filepath.Join(source, fileDockerfile), "--tag", "oci-archive:"+filepath.Base(archive), source)
 	var log bothEnds
 	cmd.Dir, cmd.Stdout, cmd.Stderr, cmd.WaitDelay = filepath.Dir(archive), &log, &log, 10*time.Second
-	cmd.Env = append(os.Environ(), "TMPDIR="+filepath.Join(storage, "tmp"), "XDG_RUNTIME_DIR="+run.Dir)
+	cmd.Env = append(env, "TMPDIR="+filepath.Join(storage, "tmp"), "XDG_DATA_HOME="+storage, "XDG_RUNTIME_DIR="+run.Dir)
 	cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}
 	cmd.Cancel = func() error { return syscall.Kill(-cmd.Process.Pid, syscall.SIGTERM) }
 	err = cmd.Run()

@@ -92,7 +92,7 @@ func (h *harbor) prepare(ctx context.Context, sb *sandbox.Sandbox) (string, erro
 	if h.verifier, err = harborJail(image, &env, h.Verifier.User); err != nil {
 		return "", err
 	}
-	h.verifier.Env = append(h.verifier.Env, variables(h.Verifier.Env)...)
+	h.verifier.Env = slices.Concat(homeOf(h.verifier), h.verifier.Env, variables(h.Verifier.Env))
 	h.verifier.Capabilities = rootCapabilities
 	if !h.bundled() {
 		h.verifier.Layers = h.agent.Layers
@@ -124,13 +124,36 @@ func userID(image sandbox.Image, user string) string {
 	if user, _, _ = strings.Cut(user, ":"); user == "" || user == "root" {
 		return "0"
 	}
-	accounts, _ := fs.ReadFile(confined(image.Dir), "etc/passwd") // without it only numbers are users
-	for line := range strings.Lines(string(accounts)) {
-		if fields := strings.Split(line, ":"); len(fields) > 2 && fields[0] == user {
-			return fields[2]
-		}
+	if fields := account(image, 0, user); fields != nil {
+		return fields[2]
 	}
 	return user
+}
+
+// homeOf gives a verifier the home that Docker would, where the image may keep its tools.
+func homeOf(spec sandbox.Spec) []string {
+	if i := slices.IndexFunc(spec.Image.Env, func(v string) bool { return strings.HasPrefix(v, "HOME=") }); i >= 0 {
+		return spec.Image.Env[i : i+1]
+	}
+	id := strconv.Itoa(sandbox.UID)
+	if spec.Root {
+		id = "0"
+	}
+	if fields := account(spec.Image, 2, id); fields != nil {
+		return []string{"HOME=" + fields[5]}
+	}
+	return nil
+}
+
+// account finds the line of the image's /etc/passwd that has the value in that column.
+func account(image sandbox.Image, column int, value string) []string {
+	accounts, _ := fs.ReadFile(confined(image.Dir), "etc/passwd") // an image may have none
+	for line := range strings.Lines(string(accounts)) {
+		if fields := strings.Split(line, ":"); len(fields) == 7 && fields[column] == value {
+			return fields
+		}
+	}
+	return nil
 }
 
 // upload makes the layer with which Harbor puts environment/ in the working folder of a ready-made image.

@@ -133,7 +133,7 @@ func TestHarborVerifierWithoutARewardIsAnError(t *testing.T) {
 
 func TestHarborUsers(t *testing.T) {
 	t.Parallel()
-	task := harborTask(t, "[agent]\nuser = \"worker\"", rewardIf(`[ $UID = 0 -a "$(cat /logs/artifacts/id)" = 1000 ]`))
+	task := harborTask(t, "[agent]\nuser = \"worker\"", rewardIf(`[ $UID = 0 -a $HOME = /root -a "$(cat /logs/artifacts/id)" = 1000 ]`))
 	v, _ := graded(t, task, false, "umask 077; echo $UID >/logs/artifacts/id")
 	wantPass(t, v)
 
