@@ -36,7 +36,16 @@ check-agents: build
 
 # The same with a three-minute wait for headers, and ten turns of edits
 check-agents-full: build
-    bin/lab agents check --full
+    bin/lab agents list --json | jq -r '.[] | select(.untried | not) | .name' | xargs -P 4 -n 1 bin/lab agents check --full --timeout 20m
+
+# The slow tests of installs (arm64 too), variants and roles
+agents-test:
+    go test -tags full -timeout 40m ./agents
+    go test -tags full ./cmd/lab -run 'LeadAndWorkers|VariantsReach'
+
+# Have the harbor package, in the Python that HARBOR_PYTHON names, validate lab export
+export-test:
+    go test -tags full -run HarborAccepts ./reports
 
 # Run a sharded Job on a one-node Kubernetes cluster; needs root and micromamba
 cluster-test *args:

@@ -43,12 +43,13 @@ type Exit struct {
 
 // Jail is a container that is ready to start.
 type Jail struct {
-	id      string
-	spec    Spec
-	cgroups cgroups
-	output  *cappedWriter
-	task    containerd.Task
-	undo    []func(context.Context) error
+	id        string
+	spec      Spec
+	cgroups   cgroups
+	output    *cappedWriter
+	task      containerd.Task
+	stdinSent chan struct{} // nil if there is no stdin
+	undo      []func(context.Context) error
 }
 
 // Run makes a jail, runs it and removes it. An error means that the jail broke,
@@ -139,7 +140,8 @@ func (j *Jail) create(ctx context.Context, d *daemon, work string) error {
 
 	var stdin io.Reader
 	if len(j.spec.Stdin) > 0 {
-		stdin = bytes.NewReader(j.spec.Stdin)
+		j.stdinSent = make(chan struct{})
+		stdin = io.MultiReader(bytes.NewReader(j.spec.Stdin), endSignal(j.stdinSent))
 	}
 	streams := cio.NewCreator(cio.WithStreams(stdin, j.output, j.output), cio.WithFIFODir(d.dir))
 	j.task, err = container.NewTask(ctx, streams, containerd.WithRootFS([]mount.Mount{j.spec.rootMount(work)}))
@@ -147,10 +149,25 @@ func (j *Jail) create(ctx context.Context, d *daemon, work string) error {
 		return err
 	}
 	j.undo = append(j.undo, j.deleteTask)
-	if stdin != nil { // the shim holds stdin open until it is told not to
-		return j.task.CloseIO(ctx, containerd.WithStdinCloser)
-	}
 	return nil
+}
+
+// endSignal is an empty reader that closes when it is reached.
+type endSignal chan struct{}
+
+func (e endSignal) Read([]byte) (int, error) {
+	close(e)
+	return 0, io.EOF
+}
+
+// closeStdin tells the shim to let go of stdin, which it holds open. Told before
+// the pipe has a reader, it would lose what is sent and leave the process waiting.
+func (j *Jail) closeStdin(ctx context.Context) {
+	select {
+	case <-j.stdinSent:
+		_ = j.task.CloseIO(ctx, containerd.WithStdinCloser) // the process may have ended
+	case <-ctx.Done():
+	}
 }
 
 func (j *Jail) deleteTask(ctx context.Context) error {
@@ -170,6 +187,7 @@ func (j *Jail) Run(ctx context.Context) (Exit, error) {
 	if err != nil {
 		return Exit{}, err
 	}
+	go j.closeStdin(calls)
 	exit := Exit{Started: time.Now()}
 	if err := j.task.Start(calls); err != nil {
 		return Exit{}, fmt.Errorf("starting a jail: %w", err)

@@ -96,9 +96,13 @@ v24
 }
 
 func TestStdinArrivesWhole(t *testing.T) {
-	_, out := shell(t, Spec{Stdin: bytes.Repeat([]byte("x"), 300_000)}, "wc -c")
-	if out != "300000\n" {
-		t.Errorf("the jail read %q bytes", out)
+	for _, size := range []int{1, 300_000} {
+		if _, out := shell(t, Spec{Stdin: bytes.Repeat([]byte("x"), size)}, "timeout 60 wc -c"); out != fmt.Sprintln(size) {
+			t.Errorf("the jail read %q of %d bytes", out, size)
+		}
+	}
+	if exit, _ := shell(t, Spec{Stdin: make([]byte, 300_000)}, "exit 4"); exit.Status != 4 {
+		t.Errorf("without reading: %+v", exit)
 	}
 }
 
