@@ -63,7 +63,7 @@ func TestPage(t *testing.T) {
 		{"keeps hostile text as text", hostileText},
 		{"refuses markup that slips through", refusesMarkup},
 		{"tells of a damaged trial", damaged},
-		{"copes with 1,000 trials", thousand},
+		{"copes with many trials", copes},
 	} {
 		t.Run(test.name, func(t *testing.T) {
 			b.t = t
@@ -236,18 +236,21 @@ func many(trials, steps int) specimen.Plan {
 	return plan
 }
 
-func thousand(b *browser, _ string) {
-	page := pageOf(b.t, runOf(b.t, many(1000, 0)))
+// manyTrials is 1,000 with the build tag full.
+var manyTrials = 200
+
+func copes(b *browser, _ string) {
+	page := pageOf(b.t, runOf(b.t, many(manyTrials, 0)))
 	b.open(page, desktop, "light")
 	b.expect(`$$("script[id^=text-]").length`, "10") // one system prompt an agent
 	b.expect(`$$("body :not(script)").length < 10000`, "true")
 	b.eval(`$("header .button").click()`)
 	b.await(visibleRows + `.length === 100`)
 	b.eval(`$("#more").click()`)
-	b.expect(visibleRows+`.length + " " + $("#place").textContent`, "200 1000 of 1000 trials")
+	b.expect(visibleRows+`.length + " " + $("#place").textContent`, fmt.Sprintf("200 %d of %[1]d trials", manyTrials))
 	b.eval(`const tokens = $$("#sheet th button")[3]; tokens.click(); tokens.click()`)
 	b.expect(visibleRows+`[0].cells[0].textContent.startsWith("agent-9")`, "true")
-	b.openTrial(999)
+	b.openTrial(manyTrials - 1)
 	b.expect(`$(".role-system pre").textContent.slice(0, 15)`, "You are agent-9")
 	b.expectQuiet(page)
 }

@@ -1,0 +1,5 @@
+//go:build full
+
+package page_test
+
+func init() { manyTrials = 1000 }
