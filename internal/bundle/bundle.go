@@ -55,14 +55,21 @@ type Options struct {
 // Pack installs what the experiment needs, and writes the archive to file,
 // which appears whole or not at all. It needs [sandbox.Enter].
 func Pack(ctx context.Context, outline *lab.Outline, file string, opts Options) (_ *Bundle, err error) {
-	if _, err := takeStock(outline); err != nil { // before any work
-		return nil, err
-	}
 	out, err := createArchive(file)
 	if err != nil {
 		return nil, err
 	}
 	defer out.discard()
+	stock, err := takeStock(outline)
+	if err != nil {
+		return nil, err
+	}
+	if partial, _ := filepath.Abs(out.file.Name()); stock.has(partial) {
+		return nil, hint.With(hint.Usagef("%s would be inside an agent's build, and so inside itself", file), "choose another --out")
+	}
+	for _, file := range stock.likelySecrets() {
+		fmt.Fprintf(opts.Log, "Warning: the bundle will hold %s, and such a file often has keys\n", plain.Text(file))
+	}
 	sb, err := sandbox.Open(ctx, sandbox.Options{Log: opts.Log, Base: outline.BaseImage})
 	if err != nil {
 		return nil, err
@@ -72,13 +79,6 @@ func Pack(ctx context.Context, outline *lab.Outline, file string, opts Options) 
 	p := &packer{Options: opts, Outline: *outline, sb: sb}
 	if err := p.gather(ctx); err != nil {
 		return nil, err
-	}
-	stock, err := takeStock(&p.Outline)
-	if err != nil {
-		return nil, err
-	}
-	for _, file := range stock.likelySecrets() {
-		fmt.Fprintf(opts.Log, "Warning: the bundle holds %s, and such a file often has keys\n", plain.Text(file))
 	}
 	if err := p.writeLayers(ctx, out, stock); err != nil {
 		return nil, err
@@ -98,6 +98,7 @@ type packer struct {
 	root    sandbox.Image     // the bundle's own root folder
 	llama   string            // llama.cpp's install
 	entries map[string]string // of the cache
+	leftOut []string
 }
 
 func (p *packer) gather(ctx context.Context) (err error) {
@@ -145,6 +146,7 @@ func (p *packer) install(ctx context.Context) error {
 			installed = append(installed, profile)
 		case p.Optional[profile.Name]:
 			fmt.Fprintf(p.Log, "Leaving out %s: %s\n", profile.Name, plain.Text(errs[i].Error()))
+			p.leftOut = append(p.leftOut, profile.Name)
 		default:
 			return errs[i]
 		}
@@ -218,7 +220,7 @@ func (p *packer) addEntries(l *layer, names ...string) error {
 }
 
 func (p *packer) config(contents Contents) oci.Image {
-	contents.Lab, contents.CUDA = version.String(), p.CUDA
+	contents.Lab, contents.CUDA, contents.LeftOut = version.String(), p.CUDA, p.leftOut
 	label, _ := json.Marshal(contents) // strings always encode
 	env := []string{
 		"PATH=" + systemPath, "LANG=C.UTF-8", "HOME=" + home.Dir(), "LAB_CONFIG=" + home.Config(),

@@ -28,6 +28,8 @@ type Contents struct {
 	// Parts maps the likes of "the agent pi" to a digest of the files behind
 	// that name, and of where they lie.
 	Parts map[string]string `json:"parts"`
+	// LeftOut are the agents that came with "all", and could not be installed.
+	LeftOut []string `json:"left_out,omitempty"`
 }
 
 // Holds checks that running the experiment from the bundle would read the same
@@ -46,8 +48,8 @@ func (b *Bundle) Holds(outline *lab.Outline) error {
 	for _, part := range slices.Sorted(maps.Keys(now.Parts)) {
 		name, isAgent := strings.CutPrefix(part, agentPart)
 		switch packed, ok := b.Parts[part]; {
-		case !ok && isAgent && outline.Optional[name] && b.Parts[allPart] != "": // it could not be installed
-		case !ok:
+		case isAgent && outline.Optional[name] && slices.Contains(b.LeftOut, name): // a run leaves it out too
+		case !ok, isAgent && slices.Contains(b.LeftOut, name):
 			return again("%s does not hold %s", b.file, part)
 		case packed != now.Parts[part]:
 			return again("%s has changed or moved since %s was packed", part, b.file)
@@ -56,10 +58,7 @@ func (b *Bundle) Holds(outline *lab.Outline) error {
 	return nil
 }
 
-const (
-	agentPart = "the agent "
-	allPart   = "all agents"
-)
+const agentPart = "the agent "
 
 // stock is the user's own files that an experiment reads.
 type stock struct {
@@ -89,9 +88,6 @@ func takeStock(outline *lab.Outline) (*stock, error) {
 	for _, p := range outline.Profiles {
 		files, links, err := p.Inputs()
 		errs = append(errs, err, s.add(agentPart+p.Name, p.Source+" "+p.Version(), files, links))
-		if outline.Optional[p.Name] {
-			s.Parts[allPart] = "yes"
-		}
 	}
 	for _, t := range outline.Tasks {
 		files, links := t.Inputs()
@@ -111,7 +107,7 @@ func (s *stock) add(part, identity string, files, links []string) error {
 		if err != nil {
 			return err
 		}
-		if _, followed := s.keepLink[link]; !followed {
+		if !s.has(link) { // else another part reads through it
 			s.keepLink[link] = true
 		}
 		fmt.Fprintf(sum, "%q %q", link, target)
@@ -124,6 +120,11 @@ func (s *stock) add(part, identity string, files, links []string) error {
 	}
 	s.Parts[part] = fmt.Sprintf("%x", sum.Sum(nil)[:12])
 	return nil
+}
+
+func (s *stock) has(path string) bool {
+	_, ok := s.keepLink[path]
+	return ok
 }
 
 func describe(w io.Writer, file string) error {

@@ -27,8 +27,8 @@ const containerName = "lab"
 // capabilities are what a pod cannot do without. docs/scaling.md says why, and
 // scripts/cluster-test --privileges shows that each is needed.
 var capabilities = []core.Capability{
-	"SYS_ADMIN", "NET_ADMIN", "SYS_PTRACE", "SYS_CHROOT", "SETUID", "SETGID", "SETPCAP",
-	"CHOWN", "DAC_OVERRIDE", "FOWNER", "KILL", "NET_BIND_SERVICE", "NET_RAW", "MKNOD", "SYS_RESOURCE", "FSETID",
+	"SYS_ADMIN", "NET_ADMIN", "NET_RAW", "NET_BIND_SERVICE", "SYS_PTRACE",
+	"SETUID", "SETGID", "SETPCAP", "CHOWN", "DAC_OVERRIDE", "FOWNER", "KILL",
 }
 
 // Job is a sharded run.
