@@ -57,7 +57,7 @@ func (t *Task) prove(ctx context.Context, sb *sandbox.Sandbox, a answer, dir str
 	switch {
 	case err != nil:
 		p.Problem = err.Error()
-	case ran.failed() && !(right && p.Verdict.Passed): // a wrong answer that crashed has proved nothing
+	case ran.failed() && (!right || !p.Verdict.Passed): // a wrong answer that crashed has proved nothing
 		p.Problem, p.Log = "the script "+ran.describe(), ran.log
 		return p
 	case right && !p.Verdict.Passed:

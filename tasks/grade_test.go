@@ -206,7 +206,7 @@ func TestVerifierThatCannotStartIsAnError(t *testing.T) {
 		t.Run(want, func(t *testing.T) {
 			t.Parallel()
 			task := prepared(t, folder(t, "-- prompt.txt --\nx\n-- "+verifier))
-			wantText(t, gradingError(t, task, false, ""), "the verifier cannot start", want)
+			wantText(t, gradingError(t, task, ""), "the verifier cannot start", want)
 		})
 	}
 }
@@ -214,7 +214,7 @@ func TestVerifierThatCannotStartIsAnError(t *testing.T) {
 func TestVerifierThatNeedsTheNetworkIsAnError(t *testing.T) {
 	t.Parallel()
 	task := prepared(t, folder(t, "-- prompt.txt --\nx\n-- verify.sh --\ncurl -s https://packages.test/ && test -e done"))
-	wantText(t, gradingError(t, task, false, "touch done"), needsNetwork)
+	wantText(t, gradingError(t, task, "touch done"), needsNetwork)
 }
 
 func TestAgentCannotTurnAFailIntoAnError(t *testing.T) {

@@ -115,7 +115,7 @@ func TestHarborVerifierThatNeedsTheNetworkIsAnError(t *testing.T) {
 	t.Parallel()
 	for host, solution := range map[string]string{"192.0.2.1": "-- solution/solve.sh --\n:\n", "packages.test": ""} {
 		task := harborTask(t, "", rewardIf("(: </dev/tcp/"+host+"/443) 2>/dev/null")+solution)
-		wantText(t, gradingError(t, task, false, ""), "the verifier needs the network")
+		wantText(t, gradingError(t, task, ""), "the verifier needs the network")
 	}
 }
 
@@ -128,7 +128,7 @@ func TestHarborVerifierThatDoesWithoutTheNetworkGrades(t *testing.T) {
 
 func TestHarborVerifierWithoutARewardIsAnError(t *testing.T) {
 	t.Parallel()
-	wantText(t, gradingError(t, harborTask(t, "", "-- tests/test.sh --\necho oops\n"), false, ""), "wrote no reward", "oops")
+	wantText(t, gradingError(t, harborTask(t, "", "-- tests/test.sh --\necho oops\n"), ""), "wrote no reward", "oops")
 }
 
 func TestHarborUsers(t *testing.T) {

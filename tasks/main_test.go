@@ -110,9 +110,9 @@ func graded(t testing.TB, task *Task, solve bool, script string) (record.Verdict
 }
 
 // gradingError returns why what a script left could not be graded.
-func gradingError(t *testing.T, task *Task, solve bool, script string) error {
+func gradingError(t *testing.T, task *Task, script string) error {
 	t.Helper()
-	disk, _ := acted(t, task, solve, script)
+	disk, _ := acted(t, task, false, script)
 	v, err := task.Grade(t.Context(), shared(), disk, t.TempDir())
 	if err == nil {
 		t.Fatalf("got the verdict %+v, want an error", v)
