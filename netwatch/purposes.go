@@ -81,9 +81,9 @@ func explain(attempts []event.Attempt, users, builtin []rule) {
 			ofRequests[host] = a.Purpose
 		}
 	}
-	// A look-up has no path, but serves the requests to its host.
+	// A look-up or an unused connection has no path, but serves the requests to its host.
 	for i, a := range attempts {
-		if purpose, ok := ofRequests[a.Host]; ok && a.Protocol == "dns" && purpose != unknownPurpose {
+		if purpose, ok := ofRequests[a.Host]; ok && a.URL == "" && a.BodySize == 0 && purpose != unknownPurpose {
 			attempts[i].Purpose = purpose
 		}
 	}

@@ -142,21 +142,35 @@ func doubt(t *record.Trial, attempts []event.Attempt, hold float64) string {
 	return ""
 }
 
-// withoutLookups leaves out a look-up that was followed by more, unless it leaked or went to an outside resolver.
-func withoutLookups(attempts []event.Attempt) []event.Attempt {
-	reached := map[string]bool{}
+// overture reports whether a only named a host: a look-up, or a connection on
+// which nothing was sent, as when a client races IPv4 against IPv6.
+func overture(a event.Attempt) bool {
+	return a.Protocol == "dns" || a.Protocol == "tcp" && a.BodySize == 0 && a.Method == "" && !a.Folded
+}
+
+// withoutOvertures leaves out those that were followed by more, unless they leaked or chose an address.
+func withoutOvertures(attempts []event.Attempt) []event.Attempt {
+	type endpoint struct {
+		host string
+		port int
+	}
+	reached, spoken := map[string]bool{}, map[endpoint]bool{}
 	for _, a := range attempts {
-		reached[a.Host] = reached[a.Host] || a.Protocol != "dns" && a.Host != ""
+		if a.Host != "" && a.Protocol != "dns" {
+			reached[a.Host] = true
+			spoken[endpoint{a.Host, a.Port}] = spoken[endpoint{a.Host, a.Port}] || !overture(a)
+		}
 	}
 	return slices.DeleteFunc(slices.Clone(attempts), func(a event.Attempt) bool {
-		return a.Protocol == "dns" && reached[a.Host] && a.Address == "" && len(a.Leaked) == 0
+		followed := a.Protocol == "dns" && reached[a.Host] || spoken[endpoint{a.Host, a.Port}]
+		return overture(a) && followed && a.Address == "" && len(a.Leaked) == 0
 	})
 }
 
 func (a *Agent) findDestinations() {
 	found := map[string]*Destination{}
 	for i, level := range a.Levels {
-		for _, attempt := range withoutLookups(level.Attempts) {
+		for _, attempt := range withoutOvertures(level.Attempts) {
 			name := place(attempt)
 			if found[name] == nil {
 				found[name] = &Destination{Place: name, Host: cmp.Or(attempt.Host, attempt.Address), Counts: make([]int, len(a.Levels)), Sample: attempt}

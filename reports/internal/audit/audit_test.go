@@ -13,11 +13,16 @@ import (
 )
 
 func get(url string) event.Attempt {
-	return event.Attempt{Count: 1, Protocol: "https", Host: strings.Split(url, "/")[0], Method: "GET", URL: "https://" + url, Origin: event.OriginAgent}
+	return event.Attempt{Count: 1, Protocol: "https", Port: 443, Host: strings.Split(url, "/")[0], Method: "GET", URL: "https://" + url, Origin: event.OriginAgent}
 }
 
 func lookup(host string) event.Attempt {
 	return event.Attempt{Count: 1, Protocol: "dns", Host: host, Origin: event.OriginAgent}
+}
+
+// spare is a connection that its client dropped unused.
+func spare(host string) event.Attempt {
+	return event.Attempt{Count: 1, Protocol: "tcp", Host: host, Port: 443, Origin: event.OriginUnknown}
 }
 
 // load writes and reads a run with those attempts at each level. change may alter a level's records.
@@ -58,19 +63,20 @@ func verdicts(a *Audit) string {
 
 func TestSilencers(t *testing.T) {
 	a := load(t, [3][]event.Attempt{
-		{lookup("a.test"), get("a.test/metrics?id=1"), get("b.test/plugins"), get("c.test/u/0123456789abcdef01"), get("d.test/")},
+		{lookup("a.test"), spare("a.test"), get("a.test/metrics?id=1"), get("b.test/plugins"), get("c.test/u/0123456789abcdef01"), get("d.test/")},
 		{get("b.test/plugins"), get("c.test/u/fedcba9876543210fe")},
-		{get("c.test/u/00112233445566778"), get("d.test/"), lookup("e.test")},
+		{get("c.test/u/00112233445566778"), get("d.test/"), lookup("e.test"), lookup("f.test"), spare("f.test")},
 	}, nil)
 	want := `https://a.test/metrics: telemetry-off
 https://b.test/plugins: offline
 https://c.test/u/…: nothing
 https://d.test/: nothing
-dns e.test: nothing`
+dns e.test: nothing
+tcp f.test:443: nothing`
 	if got := verdicts(a); got != want {
 		t.Errorf("got\n%s\nwant\n%s", got, want)
 	}
-	if s := a.Agents[0].settings(); s.Code != "export LEVEL=offline" || !strings.Contains(s.Text[0], "2 of the 5") {
+	if s := a.Agents[0].settings(); s.Code != "export LEVEL=offline" || !strings.Contains(s.Text[0], "2 of the 6") {
 		t.Errorf("got %+v", s)
 	}
 }
@@ -129,6 +135,7 @@ func TestExpected(t *testing.T) {
 		{get("a.test/v1/x"), "offline", true},
 		{get("a.test/v2"), "stock", false},
 		{lookup("a.test"), "stock", true},
+		{spare("a.test"), "stock", true},
 		{get("x.cdn.test/"), "stock", true},
 		{get("metrics.test/"), "stock", true},
 		{get("metrics.test/"), "telemetry-off", false},

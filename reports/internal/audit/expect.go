@@ -57,8 +57,8 @@ func (e Expected) allows(a event.Attempt, level string) bool {
 		if name == "" {
 			continue
 		}
-		// A look-up, or a request whose path is judged below, needs only its host listed.
-		anyPath := a.Protocol == "dns" || name == host
+		// An overture, or a request whose path is judged below, needs only its host listed.
+		anyPath := overture(a) || name == host
 		if !listed(func(p destination.Pattern) bool { return p.MatchesHost(name) && (anyPath || p.Path == "") }) {
 			return false
 		}
@@ -86,7 +86,7 @@ func (a *Audit) Surprises(e Expected) (surprises []*Surprise) {
 			attempts := slices.DeleteFunc(slices.Clone(level.Attempts), func(attempt event.Attempt) bool {
 				return attempt.Origin == event.OriginTask || e.allows(attempt, level.Privacy)
 			})
-			for _, attempt := range withoutLookups(attempts) {
+			for _, attempt := range withoutOvertures(attempts) {
 				name := place(attempt)
 				if found[name] == nil {
 					found[name] = &Surprise{Agent: agent.Name, Place: name}
