@@ -18,7 +18,9 @@ def machine(stated: list[str]) -> list[rattler.GenericVirtualPackage]:
     packages = {package.name.normalized: package for package in detected}
     for spec in stated:
         name, version = spec.split("=")
-        packages[name] = rattler.GenericVirtualPackage(rattler.PackageName(name), rattler.Version(version), "0")
+        packages[name] = rattler.GenericVirtualPackage(
+            rattler.PackageName(name), rattler.Version(version), rattler.BuildString("0")
+        )
     return list(packages.values())
 
 
