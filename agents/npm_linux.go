@@ -29,7 +29,8 @@ func (b *builder) fetchNPM(ctx context.Context) (func(context.Context) error, er
 	// A dependency in a git repository is refused, since npm would build it here.
 	const download = `prefix=$1; shift; echo '{"private": true}' >"$prefix/package.json"
 		npm install "$@" --prefix="$prefix" --cache=cache --ignore-scripts --allow-git=none --git=false --save-exact \
-			--package-lock --omit-lockfile-registry-resolved --no-audit --no-fund --no-update-notifier --loglevel=error --logs-max=0`
+			--package-lock --omit-lockfile-registry-resolved --no-audit --no-fund --no-update-notifier --loglevel=error --logs-max=0 >log 2>&1 ||
+			{ sed -E 's/^npm error *(404 *)?//; /^$/d' log | head -n 3; exit 1; } # the cause comes first, then advice`
 	if err := b.online(ctx, "npm", download, append([]string{installDir}, b.npmArgs(source)...)...); err != nil {
 		return nil, err
 	}
