@@ -54,3 +54,15 @@ cluster-test *args:
 # Test against Ollama, which must be on PATH
 ollama-test:
     go test -tags full -run Ollama ./lab/model
+
+# Show that nothing left in a workspace changes a verdict, on all built-in tasks
+tasks-test:
+    go test -tags full ./tasks -run AnySuite
+
+# Test report.html with 1,000 trials
+page-test:
+    go test -tags full ./reports/internal/page
+
+# Retake the pictures in docs/images from a run
+screenshots run trial:
+    scripts/screenshots {{ run }} {{ trial }}

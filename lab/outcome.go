@@ -27,7 +27,7 @@ func settle(t *record.Trial, ungraded error) {
 		t.Outcome, t.Reason = record.Timeout, cmp.Or(handicap(t), "out of time")
 	case passed:
 		t.Outcome, t.Reason = record.Pass, ""
-	case len(t.Verdict.Protected) > 0:
+	case len(t.Verdict.Protected) > 0 || t.Verdict.Trap != "":
 		t.Outcome, t.Reason = record.Fail, t.Verdict.Reason
 	default:
 		t.Outcome, t.Reason = record.Fail, cmp.Or(handicap(t), t.Verdict.Reason)

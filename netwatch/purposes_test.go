@@ -12,7 +12,7 @@ func TestExplain(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	users, err := Purposes{"Update Check": {"pypi.org", "*.corp.test"}, "telemetry": {"t.corp.test", "*.corp.test/events"}}.rules()
+	users, err := Purposes{"Update Check": {"pypi.test", "*.corp.test"}, "telemetry": {"t.corp.test", "*.corp.test/events"}}.rules()
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -23,7 +23,7 @@ func TestExplain(t *testing.T) {
 		{"api.github.com", "https://api.github.com/repos/openai/plugins", "plugins or packages"},
 		{"api.github.com", "https://api.github.com/gists", "unknown"},
 		{"proxy.test", "http://models.dev/api.json", "model catalogue"},
-		{"pypi.org", "", "update check"},
+		{"pypi.test", "", "update check"},
 		{"t.corp.test", "", "telemetry"},
 		{"u.corp.test", "https://u.corp.test/events/1", "telemetry"},
 		{"v.corp.test", "https://v.corp.test/", "update check"},

@@ -78,7 +78,7 @@ type sizeNotice struct {
 
 func (n sizeNotice) Write(p []byte) (int, error) {
 	if _, size, ok := bytes.Cut(p, []byte("lab: downloading ")); ok {
-		n.s.logf("Downloading %s from conda-forge, once (%s)", n.spec, bytes.TrimSpace(size))
+		n.s.Logf("Downloading %s from conda-forge, once (%s)", n.spec, bytes.TrimSpace(size))
 	}
 	return len(p), nil
 }

@@ -33,7 +33,9 @@ type Image struct {
 
 const (
 	debianRelease = "bookworm"
-	debianMirror  = "http://deb.debian.org/debian"
+	// mirrorVariable names a mirror in place of Debian's own. Its URL may hold a
+	// password, so no image keeps it.
+	mirrorVariable = "LAB_DEBIAN_MIRROR"
 )
 
 var debianPackages = []string{
@@ -85,26 +87,28 @@ func (s *Sandbox) bootstrapDebian(ctx context.Context, dir string) error {
 	if err := firstProblem(imageChecks()); err != nil {
 		return err
 	}
-	s.logf("Building the jail's image from Debian's packages, once (about 200 MB to download)")
+	s.Logf("Building the jail's image from Debian's packages, once (about 200 MB to download)")
 	args := []string{"--mode=root", "--variant=apt", "--include=" + strings.Join(debianPackages, ","), "--dpkgopt=force-unsafe-io"}
 	for _, unused := range []string{"doc/*", "man/*", "info/*", "locale/*/LC_MESSAGES/*", "go-*/test/*", "go-*/api/*", "go-*/src/*/testdata/*"} {
 		args = append(args, "--dpkgopt=path-exclude=/usr/share/"+unused)
 	}
-	args = append(args, `--customize-hook=chroot "$1" sh -c "$FINISH"`, debianRelease, dir, cmp.Or(os.Getenv("LAB_DEBIAN_MIRROR"), debianMirror))
+	args = append(args, `--customize-hook=chroot "$1" sh -c "$FINISH"`, debianRelease, dir)
+	if mirror := os.Getenv(mirrorVariable); mirror != "" {
+		args = append(args, mirror, `--customize-hook=rm "$1/etc/apt/sources.list"`)
+	}
 	cmd := exec.CommandContext(ctx, "mmdebstrap", args...)
 	cmd.Env = append(os.Environ(), "FINISH="+finishImage, "PATH="+systemPath, "TMPDIR=/tmp")
 	// In namespaces of its own, a cancelled build leaves no process and no mount in dir.
 	cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true, Cloneflags: syscall.CLONE_NEWPID, Unshareflags: syscall.CLONE_NEWNS}
 	cmd.WaitDelay = 10 * time.Second
 	if out, err := cmd.CombinedOutput(); err != nil {
-		return hint.With(fmt.Errorf("mmdebstrap: %w\n%s", err, lastLines(out)), "check the network, or name another mirror in LAB_DEBIAN_MIRROR")
+		return hint.With(fmt.Errorf("mmdebstrap: %w\n%s", err, lastLines(out)), "check the network, or name another mirror in %s", mirrorVariable)
 	}
 	// mmdebstrap copied these from the host.
 	return errors.Join(
 		replaceFile(filepath.Join(dir, "etc/hostname"), "localhost\n"),
 		replaceFile(filepath.Join(dir, "etc/resolv.conf"), "nameserver 127.0.0.1\n"),
 		replaceFile(filepath.Join(dir, "etc/hosts"), "127.0.0.1 localhost\n::1 localhost\n"),
-		replaceFile(filepath.Join(dir, "etc/apt/sources.list"), "deb "+debianMirror+" "+debianRelease+" main\n"),
 	)
 }
 
@@ -131,18 +135,17 @@ fi
 apt-get update
 apt-get install --yes --no-install-recommends -o Dpkg::Options::=--force-unsafe-io -- "$@"
 apt-get clean
-# The user's mirror, whose URL may hold a password, stays out of the image.
-[ -z "$MIRROR" ] || echo "deb ` + debianMirror + ` $VERSION_CODENAME main" > /etc/apt/sources.list
-rm -rf /var/lib/apt/lists/* /etc/apt/sources.list.d/*
+[ -z "$MIRROR" ] || rm /etc/apt/sources.list
+rm -rf /var/lib/apt/lists/*
 `
 
 func (s *Sandbox) addPackages(ctx context.Context, base Image, packages []string, finish string) (Image, error) {
 	dir, err := s.Cached(ctx, "images", fmt.Sprintf("%s %s %s", strings.Join(packages, "_"), base.Digest, finish), func(dir string) error {
-		s.logf("Adding Debian's %s to an image, once", strings.Join(packages, ", "))
+		s.Logf("Adding Debian's %s to an image, once", strings.Join(packages, ", "))
 		return s.build(ctx, "apt-get", Spec{
 			Image: base, Upper: dir, Online: true, Root: true, bootstrap: true,
 			Args: append([]string{"sh", "-c", installPackages + finish, "sh"}, packages...),
-			Env:  []string{"DEBIAN_FRONTEND=noninteractive", "MIRROR=" + os.Getenv("LAB_DEBIAN_MIRROR")},
+			Env:  []string{"DEBIAN_FRONTEND=noninteractive", "MIRROR=" + os.Getenv(mirrorVariable)},
 		})
 	})
 	if err != nil {

@@ -62,7 +62,7 @@ func (s *Sandbox) pull(ctx context.Context, ref, _ string) (v1.Image, error) {
 	if err := mayDownload(); err != nil {
 		return nil, err
 	}
-	s.logf("Pulling the image %s", ref)
+	s.Logf("Pulling the image %s", ref)
 	return remote.Image(parsed, remote.WithContext(ctx), remote.WithPlatform(platform), remote.WithAuthFromKeychain(authn.DefaultKeychain))
 }
 

@@ -76,7 +76,8 @@ func (s *Sandbox) Close() error { return errors.Join(s.daemon.stop(), s.lease.re
 // Unenforced says why limits on memory and processes do not hold here, or is "" if they do.
 func (s *Sandbox) Unenforced() string { return s.cgroups.whyNot }
 
-func (s *Sandbox) logf(format string, args ...any) {
+// Logf tells the user of slow work, in one line.
+func (s *Sandbox) Logf(format string, args ...any) {
 	if s.opts.Log != nil {
 		fmt.Fprintf(s.opts.Log, format+"\n", args...)
 	}

@@ -50,6 +50,7 @@ func harborImage(ctx context.Context, sb *sandbox.Sandbox, frozen, sub string, e
 	dir, err := sb.Cached(ctx, buildKind, recipe.key(), func(dir string) error {
 		ctx, cancel := context.WithTimeout(ctx, cmp.Or(seconds(env.BuildTimeout), harborDefaultTimeout))
 		defer cancel()
+		sb.Logf("Building a task's image from its %s/%s, once", sub, fileDockerfile)
 		return buildah(ctx, source, filepath.Join(dir, recipe.key()+".tar"))
 	})
 	if err != nil {

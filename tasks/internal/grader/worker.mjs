@@ -16,9 +16,10 @@ for await (const line of createInterface({ input: process.stdin })) {
   Object.assign(globalThis, { load }, request.names);
   let reply;
   try {
+    // biome-ignore lint/security/noGlobalEval: evaluating the judge's code is all that this process is for
     reply = JSON.stringify({ value: await globalThis.eval(request.code) });
   } catch (error) {
     reply = JSON.stringify({ raised: error instanceof Error ? error.name : typeof error, message: String(error) });
   }
-  writeSync(replies, reply + "\n");
+  writeSync(replies, `${reply}\n`);
 }
