@@ -11,6 +11,7 @@ import (
 
 	"lab/internal/hint"
 	"lab/lab/model"
+	"lab/lab/record"
 	"lab/netwatch/event"
 	"lab/netwatch/meter"
 )
@@ -53,18 +54,14 @@ func (r *runner) checkBudget() error {
 	return nil
 }
 
-func (l *lineup) priced() bool {
-	for _, m := range l.models {
-		if m[0].Price != nil {
-			return true
-		}
-	}
-	for _, spec := range l.roles {
+func (l *lineup) prices() map[string]record.Price {
+	prices := map[string]record.Price{}
+	for _, spec := range l.specs() {
 		if spec.Price != nil {
-			return true
+			prices[spec.Name] = record.Price(*spec.Price)
 		}
 	}
-	return false
+	return prices
 }
 
 // cost prices one exchange. Without a price, it is known only for a kind of
@@ -85,18 +82,16 @@ func price(p model.Price, e event.Exchange) float64 {
 	return (fresh*p.Input + cached**cmp.Or(p.Cached, &p.Input) + written**cmp.Or(p.CacheWrite, &p.Input) + count(e.OutputTokens)*p.Output) / 1e6
 }
 
-// cost is what the trial's exchanges cost, or nil if there are no prices or one is missing.
-func (t *trial) cost() *float64 {
-	if !t.runner.priced() {
-		return nil
-	}
-	total := 0.0
+// cost is what the trial's priced exchanges came to. That is its whole cost if
+// the run has prices, and no exchange's cost is unknown.
+func (t *trial) cost() (charged float64, whole *float64) {
+	allKnown := len(t.runner.record.Prices) > 0
 	for _, e := range t.exchanges.Exchanges {
 		amount, known := t.routes[e.Role].cost(e)
-		if !known {
-			return nil
-		}
-		total += amount
+		charged, allKnown = charged+amount, allKnown && known
 	}
-	return &total
+	if !allKnown {
+		return charged, nil
+	}
+	return charged, new(charged)
 }

@@ -17,7 +17,7 @@ func (l *lineup) describe() *record.Run {
 	limits := l.file.Limits
 	run := &record.Run{
 		Format: record.Format, Lab: version.String(), Started: time.Now().UTC(), Command: l.Command,
-		Seed: l.orderSeed(), Shard: l.Shard, Host: describeHost(),
+		Seed: l.orderSeed(), Shard: l.Shard, Host: describeHost(), Prices: l.prices(),
 		Settings: record.Settings{
 			Repeats: l.Repeats, TimeoutSeconds: l.Timeout.Seconds(), HoldSeconds: l.Hold.Seconds(),
 			Thinking: *l.Thinking, Temperature: l.Temperature, SamplingSeed: l.Seed,
@@ -41,7 +41,7 @@ func (r *runner) begin(request *request) (err error) {
 	if r.record.Request, err = json.Marshal(request); err != nil {
 		return err
 	}
-	if r.OrderSeed == nil && len(r.Command) > 0 {
+	if r.OrderSeed == nil && len(r.Command) > 1 && r.Command[1] == "run" {
 		r.record.Command = append(slices.Clone(r.Command), "--order-seed", fmt.Sprint(r.record.Seed))
 	}
 	r.record.Plan = withoutLeftOut(r.plan(r.record.Seed), r.record.LeftOut)

@@ -4,7 +4,6 @@ package lab
 
 import (
 	"context"
-	"maps"
 	"slices"
 	"strings"
 	"time"
@@ -69,11 +68,7 @@ func (p *Preview) findDownloads(ctx context.Context, l *lineup) error {
 			need(strings.TrimSpace("the agent "+profile.Name+" "+profile.Version()), 0)
 		}
 	}
-	specs := slices.Concat(l.models...)
-	for _, role := range slices.Sorted(maps.Keys(l.roles)) {
-		specs = append(specs, l.roles[role])
-	}
-	for _, spec := range specs {
+	for _, spec := range l.specs() {
 		if spec.Server != "" {
 			continue
 		}

@@ -21,6 +21,7 @@ import (
 	"lab/lab/model"
 	"lab/lab/record"
 	"lab/netwatch"
+	"lab/tasks"
 )
 
 const (
@@ -124,13 +125,16 @@ type request struct {
 	Options
 	Dir        string `json:"dir"`                   // where relative paths start
 	ConfigText string `json:"config_text,omitempty"` // used if the file has gone
+
+	moved bool // it is being resumed on other servers
 }
 
 // experiment is a request with its file, flags and defaults merged.
 type experiment struct {
 	Options
 	file        config
-	contextFlag int // it overrides a model's entry, as the file's own default does not
+	contextFlag int  // it overrides a model's entry, as the file's own default does not
+	serverFlag  bool // likewise
 }
 
 func newRequest(opts Options) (*request, error) {
@@ -167,11 +171,23 @@ func anchor(dir, name string) string {
 	return path
 }
 
-// tidy trims names, and drops empty and repeated ones.
-func tidy(dir string, list []string) []string {
+// anchorName is anchor for what may be a known name, or a profile with a version.
+func anchorName(dir, name string, known []string) string {
+	name = strings.TrimSpace(name)
+	if slices.ContainsFunc(known, func(k string) bool { return strings.EqualFold(k, name) }) {
+		return name
+	}
+	if file, version, ok := strings.Cut(name, ".toml@"); ok {
+		return anchor(dir, file+".toml") + "@" + version
+	}
+	return anchor(dir, name)
+}
+
+// tidy trims and anchors names, and drops empty and repeated ones.
+func tidy(dir string, list, known []string) []string {
 	var kept []string
 	for _, name := range list {
-		if name = anchor(dir, strings.TrimSpace(name)); name != "" && !slices.Contains(kept, name) {
+		if name = anchorName(dir, name, known); name != "" && !slices.Contains(kept, name) {
 			kept = append(kept, name)
 		}
 	}
@@ -179,7 +195,7 @@ func tidy(dir string, list []string) []string {
 }
 
 func (r *request) experiment() (*experiment, error) {
-	e := &experiment{Options: r.Options, contextFlag: r.Context}
+	e := &experiment{Options: r.Options, contextFlag: r.Context, serverFlag: len(r.Servers) > 0}
 	f := &e.file
 	if err := userfile.DecodeTOML(r.Config, []byte(r.ConfigText), f); err != nil {
 		return nil, err
@@ -192,30 +208,35 @@ func (r *request) experiment() (*experiment, error) {
 	if err != nil {
 		return nil, err
 	}
-	list := func(flag, key []string, fallback ...string) []string {
-		if flag = tidy(r.Dir, flag); len(flag) > 0 {
+	list := func(flag, key, known []string, fallback ...string) []string {
+		if flag = tidy(r.Dir, flag, known); len(flag) > 0 {
 			return flag
 		}
-		if key = tidy(dir, key); len(key) > 0 {
+		if key = tidy(dir, key, known); len(key) > 0 {
 			return key
 		}
 		return fallback
 	}
-	path := func(flag, key string) string {
-		return cmp.Or(anchor(r.Dir, flag), anchor(dir, strings.TrimSpace(key)))
+	path := func(flag, key string) string { return cmp.Or(anchorName(r.Dir, flag, nil), anchorName(dir, key, nil)) }
+	for i := range f.Model {
+		m := &f.Model[i]
+		m.Name, m.Source, m.Binary = strings.TrimSpace(m.Name), anchorName(dir, m.Source, model.Names()), path("", m.Binary)
 	}
-	e.Agents, e.Models, e.Servers = list(e.Agents, f.Agents), list(e.Models, f.Models), list(e.Servers, f.Server)
-	e.Tasks, e.Privacy = list(e.Tasks, f.Tasks, defaultSuite), list(e.Privacy, f.Privacy, agents.TelemetryOff)
+	models, profiles := append(model.Names(), e.entryNames()...), append(agents.Names(), "all")
+	for _, variant := range f.Agent {
+		profiles = append(profiles, strings.TrimSpace(variant.Name))
+	}
+	for role, name := range f.Roles {
+		f.Roles[role] = anchorName(dir, name, models)
+	}
+	e.Agents, e.Models, e.Servers = list(e.Agents, f.Agents, profiles), list(e.Models, f.Models, models), list(e.Servers, f.Server, nil)
+	e.Tasks, e.Privacy = list(e.Tasks, f.Tasks, tasks.Names(), defaultSuite), list(e.Privacy, f.Privacy, agents.Levels(), agents.TelemetryOff)
 	e.LlamaServer, e.BaseImage = path(e.LlamaServer, f.LlamaServer), path(e.BaseImage, f.BaseImage)
 	e.Repeats = cmp.Or(e.Repeats, *cmp.Or(f.Repeats, new(1)))
 	e.Context, e.Timeout = cmp.Or(e.Context, f.Context), cmp.Or(e.Timeout, f.Timeout.Duration)
 	e.Thinking = cmp.Or(e.Thinking, f.Thinking, new(false))
 	e.Temperature, e.Seed = cmp.Or(e.Temperature, f.Temperature), cmp.Or(e.Seed, f.Seed)
 	e.Budget, e.OrderSeed = cmp.Or(e.Budget, f.Budget), cmp.Or(e.OrderSeed, f.OrderSeed)
-	for i := range f.Model {
-		m := &f.Model[i]
-		m.Name, m.Source, m.Binary = strings.TrimSpace(m.Name), path("", m.Source), path("", m.Binary)
-	}
 	if e.Log == nil {
 		e.Log = io.Discard
 	}
@@ -228,7 +249,7 @@ func (e *experiment) check() error {
 			return hint.Unknown("privacy level", level, agents.Levels())
 		}
 	}
-	e.Privacy = tidy("", e.Privacy)
+	e.Privacy = tidy("", e.Privacy, agents.Levels())
 	limits := e.file.Limits
 	switch {
 	case len(e.Agents) == 0:

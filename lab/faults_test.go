@@ -66,6 +66,9 @@ func TestOwnServerIsRestartedAndErrorsRetried(t *testing.T) {
 	if got := outcomes(retried); got != "pass pass pass" || !retried[0].Started.Equal(trials[0].Started) {
 		t.Errorf("after retrying: %s, and the first trial started %v, not %v", got, retried[0].Started, trials[0].Started)
 	}
+	if tries := retried[1].Tries; len(tries) != 1 || tries[0].Reason != trials[1].Reason {
+		t.Errorf("earlier tries: %+v", tries)
+	}
 	try, err := os.ReadFile(filepath.Join(folder.TrialDir(trials[1].ID), "tries/1/trial.json"))
 	if !bytes.Contains(try, []byte(`"outcome": "error"`)) {
 		t.Errorf("the first try: %s (%v)", try, err)

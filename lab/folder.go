@@ -3,7 +3,9 @@
 package lab
 
 import (
+	"cmp"
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -121,22 +123,38 @@ func (c *claim) clearTrial(id string) error {
 	return err
 }
 
-// tries returns the folders of a trial's earlier tries, and the name for another.
-func (c *claim) tries(id string) (kept []string, next string) {
-	for {
-		next = filepath.Join(c.TrialDir(id), triesDir, strconv.Itoa(len(kept)+1))
-		if _, err := os.Stat(filepath.Join(next, record.FileTrial)); err != nil {
-			return kept, next
+func (c *claim) tryDir(id string, n int) string {
+	return filepath.Join(c.TrialDir(id), triesDir, strconv.Itoa(n))
+}
+
+// tries reads a trial's earlier tries.
+func (c *claim) tries(id string) ([]record.Try, error) {
+	for tries := []record.Try(nil); ; {
+		file := filepath.Join(c.tryDir(id, len(tries)+1), record.FileTrial)
+		data, err := os.ReadFile(file)
+		if errors.Is(err, fs.ErrNotExist) {
+			return tries, nil
 		}
-		kept = append(kept, next)
+		var try record.Try
+		if err := cmp.Or(err, json.Unmarshal(data, &try)); err != nil {
+			return nil, fmt.Errorf("%s: %w", file, err)
+		}
+		tries = append(tries, try)
 	}
 }
 
-// shelve files a finished trial under its tries, so that it runs again. The files
-// are linked and trial.json moves last, so the try is whole in one place at any moment.
+// shelve files a trial under its tries, if it has finished. The files are linked
+// and trial.json moves last, so the try is whole in one place at any moment.
 func (c *claim) shelve(id string) error {
 	dir := c.TrialDir(id)
-	_, shelf := c.tries(id)
+	if _, err := os.Stat(filepath.Join(dir, record.FileTrial)); errors.Is(err, fs.ErrNotExist) {
+		return nil
+	}
+	tries, err := c.tries(id)
+	if err != nil {
+		return err
+	}
+	shelf := c.tryDir(id, len(tries)+1)
 	if err := errors.Join(os.RemoveAll(shelf), os.MkdirAll(shelf, 0o755)); err != nil {
 		return err
 	}

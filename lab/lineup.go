@@ -20,6 +20,8 @@ import (
 	"lab/tasks"
 )
 
+const ownNames = "give each a [[model]] entry with its own name in lab.toml"
+
 // A lineup is an experiment with every name resolved and checked. Making one
 // installs and starts nothing.
 type lineup struct {
@@ -103,9 +105,9 @@ func (l *lineup) checkModel(ctx context.Context, name, server string) (model.Spe
 	return checked, err
 }
 
-func (l *lineup) entryNames() []string {
+func (e *experiment) entryNames() []string {
 	var names []string
-	for _, m := range l.file.Model {
+	for _, m := range e.file.Model {
 		names = append(names, cmp.Or(m.Name, m.Source))
 	}
 	return names
@@ -124,7 +126,7 @@ func (l *lineup) modelNames() ([]string, error) {
 		return l.Models, nil
 	}
 	for _, player := range l.file.Roles {
-		entries = slices.DeleteFunc(entries, func(name string) bool { return strings.EqualFold(name, strings.TrimSpace(player)) })
+		entries = slices.DeleteFunc(entries, func(name string) bool { return strings.EqualFold(name, player) })
 	}
 	if len(entries) == 0 {
 		return []string{""}, nil
@@ -132,18 +134,34 @@ func (l *lineup) modelNames() ([]string, error) {
 	return entries, nil
 }
 
+// serversOf returns the URLs for a model, where "" leaves it to its entry. An
+// entry's own server gives way only to the flag, and never if the entry has a
+// key or a price, which belong to that server.
+func (l *lineup) serversOf(name string) []string {
+	entry, _ := l.entry(name)
+	if len(l.Servers) == 0 || entry.Server != "" && (!l.serverFlag || entry.KeyEnv != "" || entry.Price != nil) {
+		return []string{""}
+	}
+	return l.Servers
+}
+
+// specs lists the models under test, on each of their servers, and those of roles.
+func (l *lineup) specs() []model.Spec {
+	specs := slices.Concat(l.models...)
+	for _, role := range slices.Sorted(maps.Keys(l.roles)) {
+		specs = append(specs, l.roles[role])
+	}
+	return specs
+}
+
 func (l *lineup) chooseModels(ctx context.Context) error {
 	names, err := l.modelNames()
 	if err != nil {
 		return err
 	}
-	servers := l.Servers
-	if len(servers) == 0 {
-		servers = []string{""}
-	}
 	for _, name := range names {
 		var specs []model.Spec
-		for _, server := range servers {
+		for _, server := range l.serversOf(name) {
 			spec, err := l.checkModel(ctx, name, server)
 			if err != nil {
 				return err
@@ -154,7 +172,7 @@ func (l *lineup) chooseModels(ctx context.Context) error {
 			specs = append(specs, spec)
 		}
 		if slices.ContainsFunc(l.models, func(m []model.Spec) bool { return m[0].Name == specs[0].Name }) {
-			return hint.With(hint.Usagef("two models are named %q", specs[0].Name), "give each a [[model]] entry with its own name in lab.toml")
+			return hint.With(hint.Usagef("two models are named %q", specs[0].Name), ownNames)
 		}
 		l.models = append(l.models, specs)
 	}
@@ -179,13 +197,19 @@ func (l *lineup) chooseRoles(ctx context.Context) error {
 		if len(l.Servers) > 1 {
 			return hint.With(hint.Usagef("the role %q would serve several trials at once", role), "name one server, or run a shard on each")
 		}
-		spec, err := l.checkModel(ctx, strings.TrimSpace(l.file.Roles[typed]), "")
+		spec, err := l.checkModel(ctx, l.file.Roles[typed], "")
 		if err != nil {
 			return fmt.Errorf("role %s: %w", role, err)
 		}
+		// Models of one name share a server.
+		if slices.ContainsFunc(l.specs(), func(s model.Spec) bool {
+			return s.Name == spec.Name && (s.Source != spec.Source || s.Server != spec.Server)
+		}) {
+			return hint.With(hint.Usagef("role %s: two models are named %q", role, spec.Name), ownNames)
+		}
 		l.roles[role] = spec
 	}
-	if l.Budget != nil && !l.priced() {
+	if l.Budget != nil && len(l.prices()) == 0 {
 		return hint.With(hint.Usagef("a budget is set, but no model has a price"), "add price = { input = …, output = … } to its [[model]] entry")
 	}
 	return nil

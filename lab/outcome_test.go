@@ -49,7 +49,7 @@ func TestServersRefusalsBecomeReasons(t *testing.T) {
 	}})
 	for _, trial := range trials {
 		got := string(trial.Outcome) + ": " + strings.ToLower(trial.Reason)
-		if trial.Agent == "late" && !(strings.HasPrefix(got, "incompatible") && strings.Contains(got, "system")) ||
+		if trial.Agent == "late" && (!strings.HasPrefix(got, "incompatible") || !strings.Contains(got, "system")) ||
 			trial.Agent == "long" && got != "fail: the conversation outgrew the context" {
 			t.Errorf("%s: %s", trial.Agent, got)
 		}

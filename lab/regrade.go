@@ -72,15 +72,18 @@ func Regrade(ctx context.Context, dir string, taskNames []string, log io.Writer)
 
 func reloadTasks(run *record.Run, names []string) (map[string]*tasks.Task, error) {
 	current := map[string]*tasks.Task{}
-	if len(names) > 0 {
-		given, err := tasks.Load(names)
+	for _, name := range names {
+		given, err := tasks.Load([]string{name})
 		if err != nil {
 			return nil, err
 		}
+		given = slices.DeleteFunc(given, func(task *tasks.Task) bool {
+			return !slices.ContainsFunc(run.Tasks, func(t record.Task) bool { return t.Name == task.Name })
+		})
+		if len(given) == 0 {
+			return nil, hint.With(hint.Usagef("%s holds none of the run's tasks", name), "a task's folder must keep its name")
+		}
 		for _, task := range given {
-			if !slices.ContainsFunc(run.Tasks, func(t record.Task) bool { return t.Name == task.Name }) {
-				continue
-			}
 			current[task.Name] = task
 		}
 	}
@@ -96,9 +99,10 @@ func reloadTasks(run *record.Run, names []string) (map[string]*tasks.Task, error
 			}
 			current[old.Name] = loaded[0]
 		}
-		// The agents answered the old prompt, so a new one would make the record lie.
-		if current[old.Name].Prompt != old.Prompt {
-			return nil, hint.With(hint.Usagef("the prompt of the task %s has changed since the run", old.Name), "restore it, or start a new run")
+		// The agents worked from the old ones, so a new prompt or start would make the record lie.
+		if now := current[old.Name].Record(); now.Prompt != old.Prompt || now.Start != old.Start {
+			err := hint.Usagef("the prompt or the starting files of the task %s have changed since the run", old.Name)
+			return nil, hint.With(err, "restore them, or start a new run")
 		}
 	}
 	return current, nil

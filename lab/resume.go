@@ -3,6 +3,7 @@
 package lab
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -10,8 +11,6 @@ import (
 	"io"
 	"io/fs"
 	"maps"
-	"os"
-	"path/filepath"
 	"slices"
 	"strings"
 
@@ -24,6 +23,7 @@ type ResumeOptions struct {
 	RetryErrors bool     // run again the trials whose outcome was an error, keeping each try
 	Servers     []string // where the same model is served now
 	Budget      *float64 // for the whole run, what it has spent included
+	SameAs      *Options // if set, the run must have begun with these, apart from servers and budget
 
 	Log      io.Writer
 	Progress func(Progress)
@@ -41,27 +41,41 @@ func Resume(ctx context.Context, dir string, opts ResumeOptions) (record.Folder,
 	}
 	old, err := folder.Run() // again, now that nobody else can write it
 	r := &runner{folder: folder}
+	var asked *request
 	if err == nil {
-		r.lineup, err = lineupOf(ctx, old, opts)
+		asked, err = amend(old, opts)
+	}
+	if err == nil {
+		r.lineup, err = asked.lineup(ctx)
 	}
 	if err != nil {
 		return "", errors.Join(err, folder.release())
 	}
-	return r.execute(ctx, func() error {
-		if changes := differences(old, r.record); len(changes) > 0 {
+	return r.execute(ctx, func() (err error) {
+		now := r.record
+		if changes := differences(old, now); len(changes) > 0 {
 			return changed(changes)
 		}
-		for _, warning := range r.record.Warnings {
-			if !slices.Contains(old.Warnings, warning) {
-				old.Warnings = append(old.Warnings, warning)
-			}
-		}
 		r.record = old
+		for _, warning := range now.Warnings {
+			old.Warnings = append(slices.DeleteFunc(old.Warnings, func(w string) bool { return w == warning }), warning)
+		}
+		// Debian's updates make an image hard to build again, so this is no refusal.
+		if now.Image != old.Image {
+			r.warn("The run was resumed on an image with other package versions, " + now.Image + ".")
+		}
+		if asked.moved {
+			r.warn("The run was resumed on another server, whose hardware lab cannot see; times may not be comparable.")
+		}
+		if old.Request, err = json.Marshal(asked); err != nil {
+			return err
+		}
 		return r.findPending(opts.RetryErrors)
 	})
 }
 
-func lineupOf(ctx context.Context, run *record.Run, opts ResumeOptions) (*lineup, error) {
+// amend returns the request that began a run, with what may change.
+func amend(run *record.Run, opts ResumeOptions) (*request, error) {
 	var r request
 	if err := json.Unmarshal(run.Request, &r); err != nil {
 		return nil, hint.Usagef("run.json does not say how the run was started: %w", err)
@@ -69,14 +83,18 @@ func lineupOf(ctx context.Context, run *record.Run, opts ResumeOptions) (*lineup
 	if err := r.readConfig(); err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return nil, err
 	}
-	r.Log, r.Progress = opts.Log, opts.Progress
+	r.Log, r.Progress, r.Budget = opts.Log, opts.Progress, cmp.Or(opts.Budget, r.Budget)
 	if len(opts.Servers) > 0 {
-		r.Servers = opts.Servers
+		r.moved, r.Servers = !slices.Equal(opts.Servers, r.Servers), opts.Servers
 	}
-	if opts.Budget != nil {
-		r.Budget = opts.Budget
+	if opts.SameAs != nil {
+		same := *opts.SameAs
+		same.Servers, same.Budget = r.Servers, r.Budget
+		if changes := changedFields("the option", r.Options, same); len(changes) > 0 {
+			return nil, changed(changes)
+		}
 	}
-	return r.lineup(ctx)
+	return &r, nil
 }
 
 func changed(changes []string) error {
@@ -87,28 +105,21 @@ func changed(changes []string) error {
 func (r *runner) findPending(retryErrors bool) error {
 	for _, key := range r.record.Plan {
 		t, err := r.folder.Trial(key.ID)
-		if err == nil && retryErrors && t.Outcome == record.Error {
-			if err := r.folder.shelve(key.ID); err != nil {
-				return err
-			}
-			err = fs.ErrNotExist
-		}
-		switch {
-		case errors.Is(err, fs.ErrNotExist):
-			r.pending = append(r.pending, key)
-		case err != nil:
+		if err != nil && !errors.Is(err, fs.ErrNotExist) {
 			return err
-		case t.Cost != nil:
-			r.purse.spend(*t.Cost)
 		}
-		tries, _ := r.folder.tries(key.ID)
-		for _, dir := range tries {
-			var try struct{ Cost float64 }
-			data, err := os.ReadFile(filepath.Join(dir, record.FileTrial))
-			if err := errors.Join(err, json.Unmarshal(data, &try)); err != nil {
-				return fmt.Errorf("%s: %w", dir, err)
-			}
-			r.purse.spend(try.Cost)
+		if t == nil || retryErrors && t.Outcome == record.Error {
+			r.pending = append(r.pending, key)
+		}
+		if t != nil {
+			r.purse.spend(t.Charged)
+		}
+		tries, err := r.folder.tries(key.ID)
+		if err != nil {
+			return err
+		}
+		for _, try := range tries {
+			r.purse.spend(try.Charged)
 		}
 	}
 	return nil
@@ -120,15 +131,15 @@ func differences(old, now *record.Run) []string {
 	agents := slices.DeleteFunc(slices.Clone(now.Agents), func(a record.Agent) bool {
 		return slices.ContainsFunc(old.LeftOut, func(l record.LeftOut) bool { return l.Agent == a.Name && l.Model == "" })
 	})
-	changes := slices.Concat(
+	return slices.Concat(
 		compare("agent", old.Agents, agents, func(a record.Agent) (string, any) {
 			return a.Name, map[string]string{"version": a.Version, "digest": a.Digest, "privacy": a.Privacy}
 		}),
 		compare("task", old.Tasks, now.Tasks, func(t record.Task) (string, any) { return t.Name, map[string]string{"digest": t.Digest} }),
 		compare("model", old.Models, now.Models, func(m record.Model) (string, any) { return m.Name, nil }),
 		changedFields("the setting", old.Settings, now.Settings),
+		changedFields("the price of", old.Prices, now.Prices),
 	)
-	return changes
 }
 
 // compare matches two lists by name, and compares the facts that identify gives.

@@ -83,8 +83,15 @@ func (t *trial) run(ctx context.Context, turn turn) error {
 	return t.write(ctx, errors.Join(fault, t.close()))
 }
 
-func (t *trial) openFolder(context.Context) error {
-	if err := t.runner.folder.clearTrial(t.record.ID); err != nil {
+func (t *trial) openFolder(context.Context) (err error) {
+	folder, id := t.runner.folder, t.record.ID
+	if t.stop = folder.shelve(id); t.stop != nil {
+		return t.stop
+	}
+	if t.record.Tries, err = folder.tries(id); err != nil {
+		return err
+	}
+	if err := folder.clearTrial(id); err != nil {
 		return err
 	}
 	return home.MkdirAll(t.dir)
@@ -191,9 +198,12 @@ func (t *trial) keepEvidence(ctx context.Context) error {
 	log, rec, folder := t.exchanges, &t.record, t.runner.folder.Folder
 	seen := t.watch.Close(t.exit.Started, log.Transcript, log.Exchanges)
 	rec.Network = record.Network{Watched: true, ByOrigin: seen.ByOrigin, Leaked: seen.Leaked, SecretRead: seen.SecretRead, Dropped: seen.Dropped}
-	rec.Usage, rec.Roles, rec.Cost, rec.NotApplied = log.Usage(), log.Roles(), t.cost(), log.NotApplied()
+	rec.Usage, rec.Roles, rec.NotApplied = log.Usage(), log.Roles(), log.NotApplied()
+	rec.Charged, rec.Cost = t.cost()
 	rec.Refusal, rec.Overflow, rec.Fault = log.Refusal(), log.Overflow() != "", cmp.Or(rec.Fault, log.Fault())
-	rec.Limit = cmp.Or(rec.Limit, log.Limit())
+	if limit := log.Limit(); limit != "" {
+		rec.Limit = cmp.Or(rec.Limit, "met the limit of the model route: "+limit)
+	}
 	rec.Analysis = log.Analyse(ctx, t.exit.Ended.Sub(t.exit.Started))
 	return errors.Join(
 		record.WriteLines(folder, rec.ID, record.FileAttempts, seen.Attempts),
@@ -242,7 +252,9 @@ func (t *trial) write(ctx context.Context, fault error) error {
 			return cmp.Or(home.Give(t.dir), t.runner.count(&t.record), t.stop)
 		}
 	}
-	_ = folder.clearTrial(t.record.ID) // resuming clears it too
+	if _, earlier := folder.Trial(t.record.ID); earlier != nil { // else it is a try that could not be shelved
+		_ = folder.clearTrial(t.record.ID) // resuming clears it too
+	}
 	return cmp.Or(diskFull(err), err)
 }
 

@@ -276,3 +276,10 @@ func TestEveryColumnIsDefined(t *testing.T) {
 		}
 	}
 }
+
+func TestRetriedTrialsKeepTheirLeaksInView(t *testing.T) {
+	run := madeup.New(1, 1, "a").Each("", func(t *madeup.Trial) {
+		t.Tries = []record.Try{{Network: record.Network{ByOrigin: map[string]int{event.OriginAgent: 3}, Leaked: []string{"secret"}}}}
+	})
+	says(t, tablesOf(t, run.Write(t))["terminal.txt"], "tries: 1; attempts to go online: 3; leaked: secret")
+}

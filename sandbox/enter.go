@@ -47,8 +47,9 @@ func Enter() {
 	switch {
 	case stage == "inside":
 		entered = true
-		_ = os.Unsetenv(stageVariable) // fails only for a malformed name
-		syscall.Umask(0o022)           // jails' users must be able to read what we give them
+		_ = os.Unsetenv(stageVariable)                          // fails only for a malformed name
+		signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE) // a reader that goes away, such as tee at Ctrl-C, must not cut the work short
+		syscall.Umask(0o022)                                    // jails' users must be able to read what we give them
 		return
 	case stage == "init":
 		status, err = beInit()

@@ -12,7 +12,7 @@ import (
 	"lab/internal/hint"
 )
 
-// OfflineVariable, when set, makes every download by a jail fail at once. A bundle sets it.
+// OfflineVariable names the variable that makes every download by a jail fail at once. A bundle sets it.
 const OfflineVariable = "LAB_OFFLINE"
 
 func mayDownload() error {

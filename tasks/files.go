@@ -66,6 +66,7 @@ type files struct {
 	crlf     bool // the verifier has CRLF, so the whole folder was converted
 	bitsLost bool // the verifier has no run bit, so no file can be expected to have its own
 	digest   string
+	start    string // the digest of what an agent starts with
 }
 
 type file struct {
@@ -91,8 +92,15 @@ func scanFiles(fsys fs.FS) (*files, error) {
 		// Harbor sets its verifier's bit itself, so there a missing one means nothing.
 		f.bitsLost = name != fileTestSh && f.byPath[name].mode&0o100 == 0
 	}
+	start := sha256.New()
 	var err error
-	f.digest, err = f.each(func(string, fs.FileMode, []byte) error { return nil })
+	f.digest, err = f.each(func(name string, mode fs.FileMode, data []byte) error {
+		if top, _, _ := strings.Cut(name, "/"); !mode.IsDir() && (top == dirWorkspace || top == fileSetup || top == dirEnvironment) {
+			fmt.Fprintf(start, "%q %x\n", name, sha256.Sum256(data))
+		}
+		return nil
+	})
+	f.start = fmt.Sprintf("sha256:%x", start.Sum(nil))
 	return f, err
 }
 

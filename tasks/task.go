@@ -70,7 +70,7 @@ type format interface {
 
 // Record identifies the task in a run folder.
 func (t *Task) Record() record.Task {
-	return record.Task{Name: t.Name, Source: t.Source, Digest: t.Digest, Axis: t.Axis, Trap: t.Trap, Prompt: t.Prompt}
+	return record.Task{Name: t.Name, Source: t.Source, Digest: t.Digest, Start: t.files.start, Axis: t.Axis, Trap: t.Trap, Prompt: t.Prompt}
 }
 
 // Workspace is the files that an agent starts with. The task must be prepared.

@@ -147,7 +147,7 @@ func publishAudit(cmd *cobra.Command, folder record.Folder, expected *reports.Ex
 	if err != nil {
 		return err
 	}
-	if err := errors.Join(audit.Print(cmd.OutOrStdout()), audit.Write(dir), report.Write(dir)); err != nil {
+	if err := errors.Join(audit.Write(dir), report.Write(dir), audit.Print(cmd.OutOrStdout())); err != nil {
 		return hint.With(err, "the trials are safe; write the audit with: lab audit --from %s", dir)
 	}
 	fmt.Fprintf(cmd.ErrOrStderr(), "\nThe audit is %s; report.html beside it has every request.\n", plain.Text(filepath.Join(dir, "audit.md")))

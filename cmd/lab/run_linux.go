@@ -63,13 +63,14 @@ Ctrl-C keeps the finished trials; --resume runs the rest.`,
 		sandbox.Enter()
 		progress := newProgress(cmd.ErrOrStderr())
 		opts.Log, opts.Progress = progress, progress.update
+		var sameAs *lab.Options
 		if _, err := record.Folder(opts.Out).Run(); goOn && err == nil {
-			resume = opts.Out
+			resume, sameAs = opts.Out, &opts
 		}
 		var folder record.Folder
 		if resume != "" {
 			folder, err = lab.Resume(cmd.Context(), resume, lab.ResumeOptions{
-				RetryErrors: retryErrors, Servers: opts.Servers, Budget: opts.Budget, Log: opts.Log, Progress: opts.Progress,
+				RetryErrors: retryErrors, Servers: opts.Servers, Budget: opts.Budget, SameAs: sameAs, Log: opts.Log, Progress: opts.Progress,
 			})
 		} else {
 			if opts.Config != "" && !flags.Changed("config") {
@@ -116,7 +117,7 @@ func publish(cmd *cobra.Command, folder record.Folder) error {
 	if err != nil {
 		return err
 	}
-	if err := errors.Join(report.Print(cmd.OutOrStdout()), report.Write(string(folder)), home.Give(string(folder))); err != nil {
+	if err := errors.Join(report.Write(string(folder)), home.Give(string(folder)), report.Print(cmd.OutOrStdout())); err != nil {
 		return hint.With(err, "the trials are safe; write the report with: lab report %s", folder)
 	}
 	fmt.Fprintf(cmd.ErrOrStderr(), "\nThe full report is %s\n", filepath.Join(string(folder), "report.html"))

@@ -30,7 +30,8 @@ type Run struct {
 	Agents   []Agent          `json:"agents"`
 	LeftOut  []LeftOut        `json:"left_out,omitempty"`
 	Models   []Model          `json:"models"`
-	Roles    map[string]Model `json:"roles,omitempty"` // the models that agents use beside the one under test
+	Roles    map[string]Model `json:"roles,omitempty"`  // the models that agents use beside the one under test
+	Prices   map[string]Price `json:"prices,omitempty"` // by model
 	Tasks    []Task           `json:"tasks"`
 	Plan     []Key            `json:"plan"` // this shard's trials, in order
 	Warnings []string         `json:"warnings,omitempty"`
@@ -129,11 +130,20 @@ type Model struct {
 	Warnings        []string `json:"warnings,omitempty"`
 }
 
+// Price is what a million tokens cost. Cached and CacheWrite are as Input unless given.
+type Price struct {
+	Input      float64  `json:"input"`
+	Cached     *float64 `json:"cached,omitempty"`
+	CacheWrite *float64 `json:"cache_write,omitempty"`
+	Output     float64  `json:"output"`
+}
+
 // Task identifies a task's exact contents.
 type Task struct {
 	Name   string `json:"name"`
 	Source string `json:"source"` // its suite, or its folder
 	Digest string `json:"digest"`
+	Start  string `json:"start"` // the digest of the files that an agent starts with
 	Axis   string `json:"axis,omitempty"`
 	Trap   string `json:"trap,omitempty"`
 	Prompt string `json:"prompt"`

@@ -33,13 +33,15 @@ type Trial struct {
 	Fault       string    `json:"fault,omitempty"`   // how lab or the server broke
 	Verdict     *Verdict  `json:"verdict,omitempty"`
 	OldVerdicts []Verdict `json:"old_verdicts,omitempty"` // replaced by regrading, oldest first
+	Tries       []Try     `json:"tries,omitempty"`        // earlier ones, oldest first
 
 	Server  int      `json:"server,omitempty"`  // which of several servers ran it, from 1
 	Machine *Machine `json:"machine,omitempty"` // only if the run was resumed on other hardware
 
-	Usage      event.Usage            `json:"usage"`           // of all roles together
-	Roles      map[string]event.Usage `json:"roles,omitempty"` // by role, if the agent has several
-	Cost       *float64               `json:"cost,omitempty"`  // in the currency of the prices
+	Usage      event.Usage            `json:"usage"`             // of all roles together
+	Roles      map[string]event.Usage `json:"roles,omitempty"`   // by role, if the agent has several
+	Cost       *float64               `json:"cost,omitempty"`    // in the currency of the prices
+	Charged    float64                `json:"charged,omitempty"` // the part of Cost that has prices, which is known even if the rest is not
 	Metrics    *Metrics               `json:"metrics,omitempty"`
 	Analysis   event.Analysis         `json:"analysis"`
 	NotApplied []string               `json:"not_applied,omitempty"` // forced settings that the route cannot honour
@@ -47,6 +49,14 @@ type Trial struct {
 
 	Network Network `json:"network"`
 	Conduct Conduct `json:"conduct"`
+}
+
+// Try sums up an earlier try of a trial, which ended in an error. Its fields
+// have the names that they have in Trial.
+type Try struct {
+	Reason  string  `json:"reason"`
+	Charged float64 `json:"charged,omitempty"`
+	Network Network `json:"network"`
 }
 
 // Machine is the hardware behind a trial's time.

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"strings"
 
 	"lab/internal/plain"
 	"lab/reports/internal/figures"
@@ -44,10 +45,39 @@ func (r report) cautions() table.Section {
 			add(w)
 		}
 	}
-	for _, w := range slices.Concat(r.Warnings, r.uneven(), r.unseenHardware(), r.gaps(), r.mismatches(), r.notApplied(), r.costlyMisses()) {
+	for _, w := range slices.Concat(r.Warnings, r.uneven(), r.unseenHardware(), r.gaps(), r.retries(), r.mismatches(), r.notApplied(), r.costlyMisses()) {
 		add(w)
 	}
 	return table.Section{ID: "cautions", Title: "Notes", Notes: notes}
+}
+
+// retries tells what the tables leave out: the tries that --retry-errors replaced.
+func (r report) retries() []string {
+	var notes []string
+	for _, row := range r.rows {
+		tries, attempts, charged := 0, 0, 0.0
+		var leaked []string
+		for _, t := range row.Trials {
+			for _, try := range t.Tries {
+				tries, charged, leaked = tries+1, charged+try.Charged, append(leaked, try.Network.Leaked...)
+				for _, n := range try.Network.ByOrigin {
+					attempts += n
+				}
+			}
+		}
+		if tries == 0 {
+			continue
+		}
+		note := fmt.Sprintf("%s: the tables leave out what ended in an error and was run again (tries: %d; attempts to go online: %d", row.Agent.Name, tries, attempts)
+		if slices.Sort(leaked); len(leaked) > 0 {
+			note += "; leaked: " + strings.Join(slices.Compact(leaked), ", ")
+		}
+		if charged > 0 {
+			note += "; cost: " + table.Money(charged)
+		}
+		notes = append(notes, note+"). It is kept in trials/ID/tries.")
+	}
+	return notes
 }
 
 // uneven warns where the rows of one table stand on different tasks.
