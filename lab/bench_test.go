@@ -45,7 +45,7 @@ func ctrRun(b *testing.B, runs int) time.Duration {
 	sockets, _ := filepath.Glob("/run/containerd/lab-*/containerd.sock")
 	began := time.Now()
 	for i := range runs {
-		out, err := exec.Command("ctr", "--address", sockets[0], "run", "--rm", "--read-only", "--rootfs", image.Dir, fmt.Sprint("baseline", i), "true").CombinedOutput()
+		out, err := exec.Command("ctr", "--address", sockets[0], "run", "--rm", "--read-only", "--rootfs", image.Dir, fmt.Sprint("baseline", i), "/bin/true").CombinedOutput()
 		if err != nil {
 			b.Fatalf("ctr: %v\n%s", err, out)
 		}

@@ -153,11 +153,10 @@ func agree(stations []*station, recorded *record.Model) error {
 	return nil
 }
 
-// otherMachine describes this hardware if it is not that on which the run began.
+// otherMachine describes this machine if it differs at all from that on which the run began.
 func (r *runner) otherMachine(s *station) *record.Machine {
 	then := r.record.Models[slices.IndexFunc(r.record.Models, named(s.spec.Name))]
-	was := r.record.Host
-	if r.host.CPU == was.CPU && r.host.Cores == was.Cores && r.host.Arch == was.Arch && s.facts.Backend == then.Backend {
+	if r.host == r.record.Host && s.facts.Backend == then.Backend {
 		return nil
 	}
 	return &record.Machine{Host: r.host, Backend: s.facts.Backend}

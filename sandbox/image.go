@@ -84,7 +84,7 @@ func debianImage(image Image) (Image, error) {
 }
 
 func (s *Sandbox) bootstrapDebian(ctx context.Context, dir string) error {
-	if err := firstProblem(imageChecks()); err != nil {
+	if err := cmp.Or(mayDownload(), firstProblem(imageChecks())); err != nil {
 		return err
 	}
 	s.Logf("Building the jail's image from Debian's packages, once (about 200 MB to download)")

@@ -172,10 +172,28 @@ func (j *Jail) closeStdin(ctx context.Context) {
 
 func (j *Jail) deleteTask(ctx context.Context) error {
 	_, err := j.task.Delete(ctx)
-	if errdefs.IsFailedPrecondition(err) { // it was never started, or Run broke
-		_, err = j.task.Delete(ctx, containerd.WithProcessKill)
+	if !errdefs.IsFailedPrecondition(err) {
+		return err
 	}
+	// It was never started, or Run broke. containerd's own kill needs a control group.
+	exited, err := j.task.Wait(ctx)
+	if err != nil {
+		return err
+	}
+	if err := j.kill(ctx); err != nil {
+		return err
+	}
+	<-exited
+	_, err = j.task.Delete(ctx)
 	return err
+}
+
+// kill ends process 1, which takes the rest of its namespace with it.
+func (j *Jail) kill(ctx context.Context) error {
+	if err := j.task.Kill(ctx, syscall.SIGKILL); err != nil && !errdefs.IsNotFound(err) {
+		return fmt.Errorf("killing a jail: %w", err)
+	}
+	return nil
 }
 
 // Run starts the process, and returns when it and all its children are gone and
@@ -196,9 +214,8 @@ func (j *Jail) Run(ctx context.Context) (Exit, error) {
 	if !ended {
 		exit.Killed = ctx.Err() != nil
 		defer time.AfterFunc(daemonTimeout, cancel).Stop()
-		// Process 1 takes the rest of its namespace with it.
-		if err := j.task.Kill(calls, syscall.SIGKILL); err != nil && !errdefs.IsNotFound(err) {
-			return exit, fmt.Errorf("killing a jail: %w", err)
+		if err := j.kill(calls); err != nil {
+			return exit, err
 		}
 		status = <-exited
 	}

@@ -48,6 +48,9 @@ func harborImage(ctx context.Context, sb *sandbox.Sandbox, frozen, sub string, e
 	}
 	// Only this folder is in the key, so a corrected test is graded on the very same image.
 	dir, err := sb.Cached(ctx, buildKind, recipe.key(), func(dir string) error {
+		if os.Getenv(sandbox.OfflineVariable) != "" {
+			return hint.Usagef("a build may download, and %s is set", sandbox.OfflineVariable)
+		}
 		ctx, cancel := context.WithTimeout(ctx, cmp.Or(seconds(env.BuildTimeout), harborDefaultTimeout))
 		defer cancel()
 		sb.Logf("Building a task's image from its %s/%s, once", sub, fileDockerfile)

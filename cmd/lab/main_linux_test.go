@@ -14,6 +14,7 @@ import (
 )
 
 func TestMain(m *testing.M) {
+	_ = os.Setenv("GORACE", "atexit_sleep_ms=0") // or each lab process would idle for a second as it exits
 	testscript.Main(m, map[string]func(){"lab": main})
 }
 
@@ -27,6 +28,7 @@ func TestScripts(t *testing.T) {
 			probe, err := filepath.Abs(filepath.Join("testdata", "probe"))
 			env.Setenv("PROBE", probe)
 			env.Setenv("TESTDATA", filepath.Dir(probe))
+			env.Setenv("GORACE", os.Getenv("GORACE"))
 			env.Setenv("HOME", env.WorkDir)
 			env.Setenv("LAB_CACHE", home.Cache())
 			return err
