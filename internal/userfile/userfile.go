@@ -8,6 +8,7 @@ import (
 	"io"
 	"os"
 	"reflect"
+	"regexp"
 	"strconv"
 	"strings"
 	"time"
@@ -46,6 +47,9 @@ func Text(data []byte) []byte {
 	return bytes.ReplaceAll(data, []byte("\r\n"), []byte("\n"))
 }
 
+// wrongType matches the library's message, which names Go's types.
+var wrongType = regexp.MustCompile(`cannot decode TOML (.+?) into .*`)
+
 // DecodeTOML decodes data, the text of the file name, into v. Keys match in any
 // letter case, and an unknown key is an error that offers the nearest known one.
 func DecodeTOML(name string, data []byte, v any) error {
@@ -57,7 +61,8 @@ func DecodeTOML(name string, data []byte, v any) error {
 	}
 	if syntax, ok := errors.AsType[*toml.DecodeError](err); ok {
 		line, _ := syntax.Position()
-		return hint.Usagef("%s:%d: %s", name, line, strings.TrimPrefix(syntax.Error(), "toml: "))
+		message := wrongType.ReplaceAllString(strings.TrimPrefix(syntax.Error(), "toml: "), "this key takes no $1; check the value's quotes and brackets")
+		return hint.Usagef("%s:%d: %s", name, line, message)
 	}
 	if err != nil {
 		return hint.Usagef("%s: %w", name, err)

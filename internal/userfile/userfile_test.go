@@ -31,6 +31,7 @@ func TestMistakesAreNamed(t *testing.T) {
 	for text, want := range map[string]string{
 		"timeuot = 1":               `f:1: unknown key "timeuot"; did you mean "timeout"?`,
 		"[models.a]\nsorce = \"x\"": `f:2: unknown key "sorce"; did you mean "source"?`,
+		"models.a.source = 1":       "f:1: this key takes no integer",
 		"[modles.a]":                `f:1: unknown key "modles"; did you mean "models"?`,
 		"\ntimeout = \"soon\"":      `f:2: "soon" is not a length of time`,
 	} {
