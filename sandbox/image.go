@@ -67,7 +67,7 @@ func (s *Sandbox) DefaultImage(ctx context.Context) (Image, error) {
 		if err != nil {
 			return Image{}, err
 		}
-		return s.addPackages(ctx, base, debianPackages, finishImage)
+		return s.addPackages(ctx, base, append([]string{"passwd"}, debianPackages...), finishImage)
 	}
 	dir, err := s.Cached(ctx, "images", defaultRecipe, func(dir string) error { return s.bootstrapDebian(ctx, dir) })
 	if err != nil {
@@ -104,8 +104,13 @@ func (s *Sandbox) bootstrapDebian(ctx context.Context, dir string) error {
 	if out, err := cmd.CombinedOutput(); err != nil {
 		return hint.With(fmt.Errorf("mmdebstrap: %w\n%s", err, lastLines(out)), "check the network, or name another mirror in %s", mirrorVariable)
 	}
-	// mmdebstrap copied these from the host.
+	return nameLocalhost(dir)
+}
+
+// nameLocalhost replaces the files that an image has from the host that built it, or lacks.
+func nameLocalhost(dir string) error {
 	return errors.Join(
+		os.MkdirAll(filepath.Join(dir, "etc"), 0o755),
 		replaceFile(filepath.Join(dir, "etc/hostname"), "localhost\n"),
 		replaceFile(filepath.Join(dir, "etc/resolv.conf"), "nameserver 127.0.0.1\n"),
 		replaceFile(filepath.Join(dir, "etc/hosts"), "127.0.0.1 localhost\n::1 localhost\n"),
@@ -132,8 +137,9 @@ if [ -n "$MIRROR" ]; then
   rm -f /etc/apt/sources.list.d/*
   echo "deb $MIRROR $VERSION_CODENAME main" > /etc/apt/sources.list
 fi
-apt-get update
-apt-get install --yes --no-install-recommends -o Dpkg::Options::=--force-unsafe-io -- "$@"
+trust="-o Acquire::https::CAInfo=$SSL_CERT_FILE"
+apt-get $trust update
+apt-get $trust install --yes --no-install-recommends -o Dpkg::Options::=--force-unsafe-io -- "$@"
 apt-get clean
 [ -z "$MIRROR" ] || rm /etc/apt/sources.list
 rm -rf /var/lib/apt/lists/*
@@ -142,11 +148,15 @@ rm -rf /var/lib/apt/lists/*
 func (s *Sandbox) addPackages(ctx context.Context, base Image, packages []string, finish string) (Image, error) {
 	dir, err := s.Cached(ctx, "images", fmt.Sprintf("%s %s %s", strings.Join(packages, "_"), base.Digest, finish), func(dir string) error {
 		s.Logf("Adding Debian's %s to an image, once", strings.Join(packages, ", "))
-		return s.build(ctx, "apt-get", Spec{
+		err := s.build(ctx, "apt-get", Spec{
 			Image: base, Upper: dir, Online: true, Root: true, bootstrap: true,
 			Args: append([]string{"sh", "-c", installPackages + finish, "sh"}, packages...),
 			Env:  []string{"DEBIAN_FRONTEND=noninteractive", "MIRROR=" + os.Getenv(mirrorVariable)},
 		})
+		if err != nil {
+			return err
+		}
+		return nameLocalhost(dir)
 	})
 	if err != nil {
 		return Image{}, err

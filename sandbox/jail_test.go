@@ -201,6 +201,11 @@ func TestOnlineGetsRegistrySettingsAndNothingElse(t *testing.T) {
 	if err := addUserSettings(&spec, newDisk(t, 8<<20)); err != nil {
 		t.Fatal(err)
 	}
+	for _, m := range spec.Mounts {
+		if strings.HasPrefix(m.Target, "/etc/ssl/") {
+			t.Errorf("%s is mounted, so Debian's ca-certificates could not be installed", m.Target)
+		}
+	}
 	spec.Online = false // the settings are under test, not the network
 	_, out := shell(t, spec, `echo "$PIP_INDEX_URL $OPENAI_API_KEY"; npm config get registry; grep -c 'COMPANY CA' "$(npm config get cafile)"`)
 	if want := "https://index.test/simple \nhttps://npm.test/\n1\n"; !strings.HasPrefix(out, want) {

@@ -12,7 +12,8 @@ import (
 	"lab/internal/home"
 )
 
-const caBundle = "/etc/ssl/certs/ca-certificates.crt"
+// caBundle is not the image's own bundle, which a package may need to replace.
+const caBundle = "/run/authorities.pem"
 
 var (
 	// registryVariable matches the variables that say where packages come from.
@@ -35,7 +36,7 @@ var (
 // mounted from the scratch folder dir, so that no layer keeps them.
 func addUserSettings(spec *Spec, dir string) error {
 	var errs []error
-	authorities := []string{caBundle, "/etc/pki/tls/certs/ca-bundle.crt"}
+	authorities := []string{"/etc/ssl/certs/ca-certificates.crt", "/etc/pki/tls/certs/ca-bundle.crt"}
 	lend := func(target string, data []byte) {
 		source := filepath.Join(dir, "settings", target)
 		errs = append(errs, os.MkdirAll(filepath.Dir(source), 0o755), os.WriteFile(source, data, 0o644))
