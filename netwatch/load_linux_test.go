@@ -109,7 +109,7 @@ func BenchmarkFlood(b *testing.B) {
 		{"dns", "probe flood dns 100000", 100_000},
 		{"tcp", "probe flood tcp 100000", 100_000},
 		{"http", "probe flood http 100000", 100_000},
-		{"https", "probe flood https 5000", 5000},
+		{"https", "probe flood https 100000", 100_000},
 		{"hog", "probe hog 900", 904},
 	} {
 		b.Run(c.name, func(b *testing.B) {

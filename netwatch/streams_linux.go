@@ -106,9 +106,9 @@ func (s *streams) accept(stream netns.Stream) {
 	}
 	s.handling.Go(func() {
 		if own { // the stub resolver, which would pass on nothing but look-ups
-			s.lookups(c, stream.Conn)
+			s.lookups(c, stream.Eager())
 		} else {
-			s.read(c, stream.Conn)
+			s.read(c, stream.Eager())
 		}
 		stream.Conn.Close()
 		s.mu.Lock()

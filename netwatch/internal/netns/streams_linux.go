@@ -56,6 +56,22 @@ func (s *Streams) Serve(handle func(Stream)) bool {
 	return drained && (!s.crowded || s.Lost() == 0)
 }
 
+// Eager is Conn, with all that is read from it acknowledged at once. Otherwise a
+// client that writes twice in a row, as at the end of a TLS handshake, may hold
+// its second write back for 40 ms, which would count as the agent's time.
+func (s Stream) Eager() net.Conn { return eager{s.Conn, s} }
+
+type eager struct {
+	net.Conn
+	stream Stream
+}
+
+func (e eager) Read(p []byte) (int, error) {
+	n, err := e.Conn.Read(p)
+	e.stream.control(func(fd int) { _ = unix.SetsockoptInt(fd, unix.SOL_TCP, unix.TCP_QUICKACK, 1) })
+	return n, err
+}
+
 // WasReset reports whether the client has reset the connection, which frees its port for others.
 func (s Stream) WasReset() bool {
 	reset := true
