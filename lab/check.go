@@ -136,7 +136,7 @@ func (o CheckOptions) read(folder record.Folder) ([]AgentCheck, error) {
 		checks = append(checks, c)
 	}
 	for _, out := range run.LeftOut {
-		profiles, err := agents.Select([]string{out.Agent}, agents.Variants{})
+		profiles, err := Profiles(o.Config, []string{out.Agent})
 		checks = append(checks, AgentCheck{Agent: out.Agent, Model: out.Model, LeftOut: true, Problem: out.Reason, Untried: err == nil && profiles[0].Untried != ""})
 	}
 	slices.SortStableFunc(checks, func(a, b AgentCheck) int { return cmp.Or(cmp.Compare(a.Agent, b.Agent), cmp.Compare(a.Model, b.Model)) })

@@ -54,8 +54,25 @@ func (r *request) lineup(ctx context.Context) (*lineup, error) {
 	return l, l.chooseRoles(ctx)
 }
 
+// Profiles returns the profiles that a run would take names for, given the path of its lab.toml or "".
+func Profiles(config string, names []string) ([]*agents.Profile, error) {
+	r, err := newRequest(Options{Config: config, Agents: names, Rehearse: true})
+	if err != nil {
+		return nil, err
+	}
+	e, err := r.experiment()
+	if err != nil {
+		return nil, err
+	}
+	return agents.Select(e.Agents, e.variants())
+}
+
+func (e *experiment) variants() agents.Variants {
+	return agents.Variants{File: e.Config, Definitions: e.file.Agent}
+}
+
 func (l *lineup) chooseAgents() (err error) {
-	variants := agents.Variants{File: l.Config, Definitions: l.file.Agent}
+	variants := l.variants()
 	if l.profiles, err = agents.Select(l.Agents, variants); err != nil {
 		return err
 	}

@@ -13,6 +13,7 @@ import (
 
 	"lab/agents"
 	"lab/internal/plain"
+	"lab/lab"
 	"lab/sandbox"
 )
 
@@ -23,8 +24,8 @@ func agentsCommand() *cobra.Command {
 		Use:   "agents",
 		Short: "List, install and check the agents",
 		Long: `An agent is described by a profile, one TOML file. lab has profiles built in,
-and also reads those in ~/.config/lab/agents. Wherever an agent is named, it can
-be NAME, NAME@VERSION, FILE.toml or all.`,
+and also reads those in ~/.config/lab/agents and in lab.toml. Wherever an agent is
+named, it can be NAME, NAME@VERSION, FILE.toml or all.`,
 		Example: `  lab agents list
   lab agents install pi codex
   lab agents check ./my-agent.toml`,
@@ -34,6 +35,8 @@ be NAME, NAME@VERSION, FILE.toml or all.`,
 	cmd.AddCommand(agentsListCommand(), agentsInstallCommand(), agentsCheckCommand())
 	return cmd
 }
+
+const variantsUsage = "a `file` with agent variants (default: ./lab.toml, if it exists)"
 
 // agentArguments splits arguments as --agents does.
 func agentArguments(args []string) []string {
@@ -70,7 +73,7 @@ func agentsListCommand() *cobra.Command {
 		Example:           "  lab agents list\n  lab agents list codex --json",
 		ValidArgsFunction: completeAgentArguments,
 		RunE: func(cmd *cobra.Command, args []string) error {
-			profiles, err := agents.Select(agentArguments(args), agents.Variants{})
+			profiles, err := lab.Profiles(configOf(cmd), agentArguments(args))
 			if err != nil {
 				return err
 			}
@@ -87,6 +90,7 @@ func agentsListCommand() *cobra.Command {
 		},
 	}
 	cmd.Flags().BoolVar(&asJSON, "json", false, "print JSON")
+	cmd.Flags().String("config", "", variantsUsage)
 	return cmd
 }
 
@@ -113,7 +117,7 @@ func printAgents(w io.Writer, rows []agentListing) error {
 }
 
 func agentsInstallCommand() *cobra.Command {
-	return &cobra.Command{
+	cmd := &cobra.Command{
 		Use:   "install AGENT...",
 		Short: "Download agents into lab's cache",
 		Long: `Install agents ahead of a run, which otherwise installs what it needs.
@@ -125,7 +129,7 @@ the host. If one agent fails the others are still installed.`,
 		Args:              cobra.MinimumNArgs(1),
 		ValidArgsFunction: completeAgentArguments,
 		RunE: func(cmd *cobra.Command, args []string) (err error) {
-			profiles, err := agents.Select(agentArguments(args), agents.Variants{})
+			profiles, err := lab.Profiles(configOf(cmd), agentArguments(args))
 			if err != nil {
 				return err
 			}
@@ -144,4 +148,6 @@ the host. If one agent fails the others are still installed.`,
 			return errors.Join(errs...)
 		},
 	}
+	cmd.Flags().String("config", "", variantsUsage)
+	return cmd
 }

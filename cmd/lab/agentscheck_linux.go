@@ -55,7 +55,7 @@ and cannot be installed is no failure.`,
 	f.StringSliceVar(&opts.Servers, "server", nil, "attach to the server at this `URL`")
 	f.StringSliceVar(&opts.Privacy, "privacy", nil, "the `level` stock, telemetry-off or offline (default: telemetry-off)")
 	f.TextVar(&timeout, "timeout", userfile.Duration{}, "each agent's `time`, besides the wait (default: 5m)")
-	f.StringVar(&opts.Config, "config", "", "take variants and model entries from this lab.toml `file`")
+	f.StringVar(&opts.Config, "config", "", "a `file` with agent variants and model entries (default: ./lab.toml, if it exists)")
 	f.StringVar(&opts.Out, "out", "", "keep the run in this new `folder` (default: kept only if an agent fails)")
 	f.BoolVar(&asJSON, "json", false, "print JSON")
 	f.Lookup("wait").DefValue, f.Lookup("timeout").DefValue = "", ""
@@ -64,6 +64,7 @@ and cannot be installed is no failure.`,
 
 	cmd.RunE = func(cmd *cobra.Command, args []string) (err error) {
 		opts.Agents, opts.Wait, opts.Timeout, opts.Command = agentArguments(args), wait.Duration, timeout.Duration, append([]string{"lab"}, os.Args[1:]...)
+		opts.Config = configOf(cmd)
 		if opts.Full && !f.Changed("wait") {
 			opts.Wait = fullCheckWait
 		}

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
-	"os"
 	"path/filepath"
 	"strings"
 	"time"
@@ -88,9 +87,7 @@ example.com/v1/flags, perhaps followed by the strictest level at which it is all
 		if from != "" {
 			return publishAudit(cmd, record.Folder(from), expected)
 		}
-		if _, err := os.Stat(defaultConfig); err == nil && !f.Changed("config") {
-			opts.Config = defaultConfig
-		}
+		opts.Config = configOf(cmd)
 		progress := newProgress(cmd.ErrOrStderr())
 		opts.Agents, opts.Tasks = strings.Split(strings.Join(args, ","), ","), []string{task}
 		opts.Hold, opts.Timeout = hold.Duration, timeout.Duration

@@ -15,7 +15,15 @@ import (
 	"lab/tasks"
 )
 
-const defaultConfig = "lab.toml"
+// configOf is the file that --config names, or else ./lab.toml if it exists.
+func configOf(cmd *cobra.Command) string {
+	const usual = "lab.toml"
+	flag := cmd.Flags().Lookup("config")
+	if _, err := os.Stat(usual); err == nil && !flag.Changed {
+		return usual
+	}
+	return flag.Value.String()
+}
 
 // experimentFlags are the flags that describe an experiment.
 type experimentFlags struct {
@@ -85,10 +93,7 @@ func (e *experimentFlags) options(cmd *cobra.Command) (lab.Options, error) {
 	opts.Thinking, opts.Temperature = given(set("thinking"), e.thinking), given(set("temperature"), e.temperature)
 	opts.Seed, opts.OrderSeed = given(set("seed"), e.seed), given(set("order-seed"), e.orderSeed)
 	opts.Budget = given(set("budget"), e.budget)
-	if _, err := os.Stat(defaultConfig); err == nil && !set("config") {
-		opts.Config = defaultConfig
-	}
-	opts.Command, opts.Log = repeatCommand(cmd.Flags()), cmd.ErrOrStderr()
+	opts.Config, opts.Command, opts.Log = configOf(cmd), repeatCommand(cmd.Flags()), cmd.ErrOrStderr()
 	return opts, nil
 }
 
