@@ -160,7 +160,8 @@ func scriptText(api *wire.API, request wire.Request, text string, body *wire.Obj
 
 // makeRoom lifts the agent's own limits on the reply, which were not meant for a token a byte.
 func makeRoom(api *wire.API, bytes int, body *wire.Object) {
-	for _, path := range slices.Concat(api.Formats, api.MaxTokens) {
+	// llama-server aborts if a grammar has ended and ignore_eos forbids it to stop.
+	for _, path := range slices.Concat(api.Formats, api.MaxTokens, []string{"ignore_eos"}) {
 		body.Delete(path)
 	}
 	body.Set(api.MaxTokens[0], strconv.Itoa(2*bytes+256))

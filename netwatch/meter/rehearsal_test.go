@@ -175,7 +175,7 @@ func TestScriptedText(t *testing.T) {
 			if said != "" {
 				messages = append(messages, say("assistant", said), say("user", "applied"))
 			}
-			return obj{"messages": messages, "stop": list{"```"}, "max_tokens": 3}
+			return obj{"messages": messages, "stop": list{"```"}, "max_tokens": 3, "ignore_eos": true}
 		}},
 		// A stand-in for Atomic Agent: its own prompt, its own grammar.
 		{wire.Native, "/completion", func(said string) obj {
