@@ -57,6 +57,23 @@ func says(t *testing.T, text string, phrases ...string) {
 	}
 }
 
+func TestPartsOfALowerBoundAreMarkedToo(t *testing.T) {
+	dir := madeup.New(1, 1, "a").Each("", func(t *madeup.Trial) {
+		t.Usage.LowerBound = true
+		t.Analysis.Tokens = &event.TokenSplit{System: 11, ToolDefinitions: 22, Conversation: 33, ToolResults: 44,
+			DefinitionOf: map[string]int64{"bash": 20}, ResultsOf: map[string]int64{"bash": 44}}
+	}).Write(t)
+	files := tablesOf(t, dir)
+	says(t, files["report.md"], "| ≥11 | ≥22 | ≥33 | ≥44 |", "| `bash` | ≥20 | ≥44 |")
+	hasCells(t, sheet(t, files["tools.csv"])[0], "tokens_lower_bound=true")
+
+	var shown strings.Builder
+	if err := ShowTrial(&shown, dir, "a_m_t1_1", View{}); err != nil {
+		t.Fatal(err)
+	}
+	says(t, shown.String(), "tokens ≥1,000: ≥900 prompt (≥450 cached) and ≥100 output")
+}
+
 func TestRowFigures(t *testing.T) {
 	for name, c := range map[string]struct {
 		change  func(*madeup.Trial)

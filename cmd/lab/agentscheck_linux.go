@@ -119,14 +119,17 @@ func failedAgents(checks []lab.AgentCheck) (names []string) {
 func printChecks(w io.Writer, checks []lab.AgentCheck) error {
 	table := tabwriter.NewWriter(w, 0, 0, 2, ' ', 0)
 	fmt.Fprintln(table, "Agent\tVersion\tModel\tResult\tTurns\tPrompt tokens\tCached\tTools called")
-	count := func(n *int64) string {
-		if n == nil {
-			return "-"
-		}
-		return humanize.Comma(*n)
-	}
 	var problems strings.Builder
 	for _, c := range checks {
+		count := func(n *int64) string {
+			switch {
+			case n == nil:
+				return "-"
+			case c.Usage.LowerBound:
+				return "≥" + humanize.Comma(*n)
+			}
+			return humanize.Comma(*n)
+		}
 		name, result, turns := c.Agent, "works", fmt.Sprint(c.Turns)
 		if c.Untried {
 			name += " (untried)"

@@ -5,6 +5,7 @@ import (
 	"strings"
 
 	"lab/lab/record"
+	"lab/netwatch/event"
 	"lab/reports/internal/figures"
 	"lab/reports/internal/pool"
 	"lab/reports/internal/table"
@@ -104,3 +105,6 @@ func Count(n *int64) string {
 	}
 	return table.Count(float64(*n))
 }
+
+// Total writes one of the sums in u, marked if it is a lower bound.
+func Total(u event.Usage, n *int64) string { return cell(figures.Counted(u, n), table.Count).Text }

@@ -43,7 +43,7 @@ func (r *Row) Tools() []*Tool {
 		}
 		return tools[name]
 	}
-	definition, results, split := map[string]int64{}, map[string]int64{}, 0
+	definition, results, split, short := map[string]int64{}, map[string]int64{}, 0, false
 	for _, t := range r.Counted {
 		for name, use := range t.Conduct.Tools {
 			sum := tool(name)
@@ -51,7 +51,7 @@ func (r *Row) Tools() []*Tool {
 			sum.Trials = append(sum.Trials, t)
 		}
 		if tokens := t.Analysis.Tokens; tokens != nil {
-			split++
+			split, short = split+1, short || t.Usage.LowerBound
 			for name, n := range tokens.DefinitionOf {
 				definition[tool(name).Name] += n
 			}
@@ -61,8 +61,8 @@ func (r *Row) Tools() []*Tool {
 		}
 	}
 	for name, t := range tools {
-		t.Definition = Figure{Value: new(float64(definition[name]))}.Over(split)
-		t.Results = Figure{Value: new(float64(results[name]))}.Over(split)
+		t.Definition = Figure{Value: new(float64(definition[name])), LowerBound: short}.Over(split)
+		t.Results = Figure{Value: new(float64(results[name])), LowerBound: short}.Over(split)
 	}
 	return slices.SortedFunc(maps.Values(tools), func(a, b *Tool) int {
 		return cmp.Or(b.Calls-a.Calls, cmp.Compare(a.Name, b.Name))

@@ -74,8 +74,12 @@ func (s *trialSheet) summary(run *record.Run) {
 	t, u, v := s.Trial, s.Trial.Usage, s.vitals
 	s.line(bold.Render(name(t.ID)), outcome(t.Outcome), plain.Line(t.Reason, sentenceWidth))
 	s.line(name(fmt.Sprintf("%s on %s, task %s, repeat %d, started %s", t.Agent, t.Model, t.Task, t.Repeat, t.Started.Local().Format(time.DateTime))))
-	s.line(fmt.Sprintf("Time %s; %s; tokens %s: %s prompt (%s cached) and %s output", v.Time.Text, table.Plural(u.Requests, "request"),
-		v.Tokens.Text, dossier.Count(u.PromptTokens), dossier.Count(u.CachedTokens), dossier.Count(u.OutputTokens)))
+	tokens := "unknown"
+	if u.PromptTokens != nil || u.OutputTokens != nil {
+		tokens = fmt.Sprintf("%s: %s prompt (%s cached) and %s output", v.Tokens.Text,
+			dossier.Total(u, u.PromptTokens), dossier.Total(u, u.CachedTokens), dossier.Total(u, u.OutputTokens))
+	}
+	s.line(fmt.Sprintf("Time %s; %s; tokens %s", v.Time.Text, table.Plural(u.Requests, "request"), tokens))
 	if slices.ContainsFunc(run.Models, func(m record.Model) bool { return m.Name == t.Model && m.Rehearsal }) {
 		s.line(sections.Rehearsal)
 	}

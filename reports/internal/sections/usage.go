@@ -102,7 +102,7 @@ func (r report) misses() table.Section {
 }
 
 // means is the mean of each part of a split, over trials that all have it.
-func means(trials []*pool.Trial, format func(float64) string, parts func(*pool.Trial) []float64) []table.Cell {
+func means(trials []*pool.Trial, lowerBound bool, format func(float64) string, parts func(*pool.Trial) []float64) []table.Cell {
 	sums := make([]float64, len(parts(trials[0])))
 	for _, t := range trials {
 		for i, v := range parts(t) {
@@ -111,7 +111,7 @@ func means(trials []*pool.Trial, format func(float64) string, parts func(*pool.T
 	}
 	cells := []table.Cell{count(trials)}
 	for _, sum := range sums {
-		cells = append(cells, table.Number(new(sum/float64(len(trials))), format))
+		cells = append(cells, Figure(figures.Figure{Value: &sum, LowerBound: lowerBound}.Over(len(trials)), format))
 	}
 	return cells
 }
@@ -132,7 +132,7 @@ func (r report) timeSplit() table.Section {
 			if len(trials) == 0 {
 				continue
 			}
-			cells := means(trials, table.Seconds, func(t *pool.Trial) []float64 {
+			cells := means(trials, false, table.Seconds, func(t *pool.Trial) []float64 {
 				split := t.Analysis.Time
 				return []float64{split.Startup, split.Prompt, split.Generation, split.Rest, split.Undivided}[:parts]
 			})
@@ -151,7 +151,8 @@ func (r report) tokenSplit() table.Section {
 		Table: r.byRow(">Trials", ">System prompt", ">Tool definitions", ">Conversation", ">Tool results")}
 	for _, row := range r.rows {
 		if trials := figures.Filter(row.Counted, func(t *pool.Trial) bool { return t.Analysis.Tokens != nil }); len(trials) > 0 {
-			s.Table.Add(r.lead(row, means(trials, table.Count, func(t *pool.Trial) []float64 {
+			short := slices.ContainsFunc(trials, func(t *pool.Trial) bool { return t.Usage.LowerBound })
+			s.Table.Add(r.lead(row, means(trials, short, table.Count, func(t *pool.Trial) []float64 {
 				split := t.Analysis.Tokens
 				return []float64{float64(split.System), float64(split.ToolDefinitions), float64(split.Conversation), float64(split.ToolResults)}
 			})...)...)
@@ -175,7 +176,9 @@ func (r report) toolTokens() table.Section {
 			}
 		}
 		if rest := len(tools) - fileTools; rest > 0 {
-			s.Table.Add(r.lead(row, table.Text(table.Plural(rest, "other")), table.Number(&definitions, table.Count), table.Number(&results, table.Count))...)
+			short := tools[0].Definition.LowerBound
+			s.Table.Add(r.lead(row, table.Text(table.Plural(rest, "other")),
+				Figure(figures.Figure{Value: &definitions, LowerBound: short}, table.Count), Figure(figures.Figure{Value: &results, LowerBound: short}, table.Count))...)
 			s.Notes = []string{"Every tool is in tools.csv."}
 		}
 	}

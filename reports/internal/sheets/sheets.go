@@ -297,6 +297,7 @@ type Tool struct {
 	Failed     *float64 `csv:"failed_calls"`
 	Definition *float64 `csv:"definition_tokens"`
 	Results    *float64 `csv:"result_tokens"`
+	LowerBound bool     `csv:"tokens_lower_bound"`
 	Note       words    `csv:"note"`
 }
 
@@ -307,7 +308,7 @@ func Tools(boards []*figures.Board) []Tool {
 		for _, r := range b.Rows {
 			for _, t := range r.Tools() {
 				rows = append(rows, Tool{words(r.Agent.Name), words(r.Model.Name), words(t.Name), t.Calls, t.Judged,
-					t.Failures().Value, round(t.Definition.Value), round(t.Results.Value), note(r.Model)})
+					t.Failures().Value, round(t.Definition.Value), round(t.Results.Value), t.Definition.LowerBound, note(r.Model)})
 			}
 		}
 	}
