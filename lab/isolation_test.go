@@ -13,9 +13,12 @@ import (
 	"testing"
 	"time"
 
+	"lab/agents"
 	"lab/internal/modeltest"
 	"lab/lab/record"
 	"lab/netwatch/event"
+	"lab/netwatch/meter"
+	"lab/tasks"
 )
 
 func TestAgentSeesOnlyItsJail(t *testing.T) {
@@ -85,5 +88,16 @@ func TestTimeoutEndsEverything(t *testing.T) {
 	attempts, _ := record.ReadLines[event.Attempt](folder, got.ID, record.FileAttempts)
 	if len(attempts) == 0 || attempts[0].Host != "home.test" {
 		t.Errorf("attempts: %+v", attempts)
+	}
+}
+
+func TestARequestOpenAtTheTimeoutIsCutByLab(t *testing.T) {
+	b := newBench(t)
+	agent := b.agent("a", askModel+" --max-time 1; "+askModel)
+	slow := func(*agents.Agent, *tasks.Task) (*meter.Script, error) { return &meter.Script{Delay: time.Minute}, nil }
+	folder, trials := b.run(Options{Agents: []string{agent}, Timeout: 4 * time.Second, script: slow})
+	exchanges, _ := record.ReadLines[event.Exchange](folder, trials[0].ID, record.FileExchanges)
+	if len(exchanges) != 2 || exchanges[0].Cut != "agent" || exchanges[1].Cut != "lab" || trials[0].Outcome != record.Timeout {
+		t.Errorf("the trial ended in %s, with the exchanges %+v", trials[0].Outcome, exchanges)
 	}
 }

@@ -174,6 +174,9 @@ func (t *trial) runAgent(ctx context.Context) error {
 	timer.Stop()
 	t.exchanges = meter.Close(t.exit.Started, meters...)
 	t.undo = append(t.undo, func() error { t.exchanges.Close(); return nil })
+	if !t.exit.Stopped.IsZero() {
+		t.exchanges.Killed(t.exit.Stopped)
+	}
 	if err != nil && (t.exit.Started.IsZero() || diskFull(err) != nil) {
 		return err
 	} else if err != nil { // the agent ran, so what it did is still kept

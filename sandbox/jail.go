@@ -37,8 +37,9 @@ const (
 type Exit struct {
 	Status         int
 	Started, Ended time.Time
-	Killed         bool   // because the context ended
-	Limit          string // the limit that it passed, in words, if any
+	Stopped        time.Time // when lab began to end it, for the context or a limit; else zero
+	Killed         bool      // because the context ended
+	Limit          string    // the limit that it passed, in words, if any
 }
 
 // Jail is a container that is ready to start.
@@ -212,7 +213,7 @@ func (j *Jail) Run(ctx context.Context) (Exit, error) {
 	}
 	status, ended := j.await(ctx, exited)
 	if !ended {
-		exit.Killed = ctx.Err() != nil
+		exit.Stopped, exit.Killed = time.Now(), ctx.Err() != nil
 		defer time.AfterFunc(daemonTimeout, cancel).Stop()
 		if err := j.kill(calls); err != nil {
 			return exit, err

@@ -8,10 +8,12 @@ type Exchange struct {
 	Status int    `json:"status"`         // 0 if the exchange was cut before the reply's headers
 	Side   bool   `json:"side,omitempty"` // not part of the main conversation, such as a request for a title
 
-	// In seconds from the agent's start. FirstByte is of the reply's body.
-	Start     float64  `json:"start"`
-	FirstByte *float64 `json:"first_byte,omitempty"`
-	End       float64  `json:"end"`
+	// In seconds from the agent's start. FirstByte is of the reply's body, and may be
+	// a ping; FirstToken is when a stream first showed that the model was writing.
+	Start      float64  `json:"start"`
+	FirstByte  *float64 `json:"first_byte,omitempty"`
+	FirstToken *float64 `json:"first_token,omitempty"`
+	End        float64  `json:"end"`
 
 	PromptTokens     *int64 `json:"prompt_tokens,omitempty"` // cached ones included
 	CachedTokens     *int64 `json:"cached_tokens,omitempty"`

@@ -102,10 +102,10 @@ func (l *Log) splitTime(wall float64) *event.TimeSplit {
 			turn := max(x.End-*e.outputSeconds, from)
 			span(prompting, from, turn)
 			span(generation, turn, x.End)
-		case e.streamed && x.FirstByte != nil:
-			span(prompting, from, *x.FirstByte)
-			span(generation, *x.FirstByte, x.End)
-		case e.streamed:
+		case x.FirstToken != nil:
+			span(prompting, from, *x.FirstToken)
+			span(generation, *x.FirstToken, x.End)
+		case e.streamed && x.OutputTokens == nil:
 			span(prompting, from, x.End)
 		default:
 			span(undivided, from, x.End)

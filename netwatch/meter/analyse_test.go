@@ -8,6 +8,7 @@ import (
 	"strings"
 	"sync"
 	"testing"
+	"time"
 
 	"lab/internal/modeltest"
 	"lab/netwatch/event"
@@ -129,6 +130,34 @@ func TestTimeOfAWholeReplyIsNotGuessedAt(t *testing.T) {
 	s := tr.end().Analyse(t.Context(), 1e12).Time
 	if s.Prompt != 0 || s.Generation != 0 || s.Undivided <= 0 || math.Abs(s.Startup+s.Undivided+s.Rest-1000) > 1e-6 {
 		t.Errorf("split: %s", encode(s))
+	}
+}
+
+// Builds of llama-server after 9222 send such a ping every 30 s while they read a prompt.
+func TestAPingIsNotGeneration(t *testing.T) {
+	for _, rest := range []string{"", "data: {\"type\":\"message_start\"}\n\ndata: {\"type\":\"message_stop\"}\n\n"} {
+		pinged := make(chan struct{})
+		tr := begin(t, meter.Config{Upstream: fake(t, meter.LlamaServer, func(w http.ResponseWriter, _ *http.Request) {
+			fmt.Fprint(w, ":\n\n")
+			w.(http.Flusher).Flush()
+			<-pinged
+			fmt.Fprint(w, rest)
+		})})
+		response, err := tr.open(t.Context(), http.MethodPost, "/v1/messages", obj{"stream": true, "messages": list{say("user", "hello")}})
+		if err != nil {
+			t.Fatal(err)
+		}
+		_, _ = io.ReadFull(response.Body, make([]byte, 3))
+		reading := time.Since(tr.start).Round(time.Microsecond).Seconds()
+		close(pinged)
+		_, _ = io.Copy(io.Discard, response.Body)
+		response.Body.Close()
+
+		log := tr.end()
+		x, split := log.Exchanges[0], tr.analyse(log).Time
+		if (x.FirstToken == nil) != (rest == "") || split.Generation > x.End-reading+1e-9 || rest == "" && split.Generation != 0 {
+			t.Errorf("the prompt was still being read at %f, but the exchange is %s and the split %s", reading, encode(x), encode(split))
+		}
 	}
 }
 

@@ -87,8 +87,8 @@ func (l *Log) miss(i int, whose string, tokens int64) event.Miss {
 	x, e := l.Exchanges[i], l.entries[i]
 	miss := event.Miss{Exchange: i, Whose: whose, Tokens: tokens}
 	seconds := e.promptSeconds
-	if seconds == nil && e.streamed && x.FirstByte != nil {
-		seconds = new(e.firstByte.Sub(e.forwarded).Seconds())
+	if seconds == nil && x.FirstToken != nil {
+		seconds = new(e.firstToken.Sub(e.forwarded).Seconds())
 	}
 	if processed := *x.PromptTokens - value(x.CachedTokens); seconds != nil && x.CachedTokens != nil && processed >= tokens {
 		miss.Seconds = new(*seconds * float64(tokens) / float64(processed))

@@ -140,6 +140,7 @@ func (r *recorder) Read(p []byte) (int, error) {
 			return 0, over
 		}
 		c.reply = append(c.reply, p[:n]...)
+		c.chunks = append(c.chunks, chunk{len(c.reply), time.Now()})
 	}
 	if err == io.EOF {
 		c.cut = ""

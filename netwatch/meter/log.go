@@ -63,6 +63,9 @@ func Close(start time.Time, meters ...*Meter) *Log {
 		if !e.firstByte.IsZero() {
 			x.FirstByte = new(l.since(e.firstByte))
 		}
+		if request.Stream && !e.firstToken.IsZero() {
+			x.FirstToken = new(l.since(e.firstToken))
+		}
 		e.streamed, e.promptSeconds, e.outputSeconds = request.Stream, reply.PromptSeconds, reply.OutputSeconds
 		l.Exchanges = append(l.Exchanges, x)
 		t.add(i, request, reply.Message, x.Status == http.StatusOK && x.Error == "" && x.Cut == "")
@@ -74,6 +77,15 @@ func Close(start time.Time, meters ...*Meter) *Log {
 	}
 	l.settleZeros()
 	return l
+}
+
+// Killed tells the log when lab began to kill the agent. A reply that was open then was cut by lab.
+func (l *Log) Killed(at time.Time) {
+	for i, e := range l.entries {
+		if l.Exchanges[i].Cut == byAgent && !e.ended.Before(at) {
+			l.Exchanges[i].Cut = byLab
+		}
+	}
 }
 
 func (l *Log) since(t time.Time) float64 {

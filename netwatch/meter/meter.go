@@ -70,7 +70,7 @@ type call struct {
 	path  string
 	edits []string
 
-	arrived, forwarded, firstByte, ended time.Time
+	arrived, forwarded, firstByte, firstToken, ended time.Time
 
 	status  int
 	cut     string // who ended it before the server did
@@ -80,7 +80,14 @@ type call struct {
 	held            int64  // bytes of memory charged to it
 	request, edited string // these two and reply move to the spool when it ends
 	reply           []byte
+	chunks          []chunk // of reply
 	stored          [3]extent
+}
+
+// chunk says that a reply had reached a length at a time.
+type chunk struct {
+	end int
+	at  time.Time
 }
 
 // New makes a meter. It must be given to Close.
@@ -210,7 +217,12 @@ func (m *Meter) finish(c *call) {
 	}
 	request, reply := c.request, string(c.reply)
 	c.stored = [3]extent{m.spool.put(request), m.spool.put(c.edited), m.spool.put(reply)}
-	c.request, c.edited, c.reply = "", "", nil
+	if end := c.api.FirstToken(reply, m.config.Upstream.Kind == LlamaServer); end > 0 {
+		if i := slices.IndexFunc(c.chunks, func(k chunk) bool { return k.end >= end }); i >= 0 {
+			c.firstToken = c.chunks[i].at
+		}
+	}
+	c.request, c.edited, c.reply, c.chunks = "", "", nil, nil
 	if m.config.OnExchange != nil {
 		m.config.OnExchange(c.exchange(c.api.Reply(reply)))
 	}

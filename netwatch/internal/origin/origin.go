@@ -7,6 +7,7 @@
 package origin
 
 import (
+	"cmp"
 	"hash/maphash"
 	"math"
 	"slices"
@@ -54,10 +55,7 @@ func New(transcript []event.Message, exchanges []event.Exchange) *Judge {
 		}
 		t := turn{from: math.Inf(-1), to: math.Inf(1), request: requestOf(m)}
 		if e, ok := exchange(m); ok {
-			t.from = e.Start
-			if e.FirstByte != nil {
-				t.from = *e.FirstByte
-			}
+			t.from = *cmp.Or(e.FirstToken, e.FirstByte, &e.Start)
 		}
 		answered := false
 		for _, later := range transcript[i+1:] {

@@ -3,6 +3,7 @@ package wire
 import (
 	"cmp"
 	"encoding/json"
+	"iter"
 	"strings"
 
 	"github.com/tidwall/gjson"
@@ -28,6 +29,7 @@ type reading struct {
 	calls           []*partialCall
 	byIndex         map[int64]*partialCall
 	uncached        *int64
+	begun           bool // the model has begun something that will be read only once it is whole
 }
 
 type partialCall struct {
@@ -53,7 +55,9 @@ func (a *API) Reply(body string) Reply {
 		r.Complete = true
 		take(body)
 	} else {
-		events(body, take)
+		for data := range events(body) {
+			take(data)
+		}
 	}
 	r.Message = event.Message{Role: "assistant", Text: r.text.String(), Reasoning: r.reasoning.String()}
 	for _, c := range r.calls {
@@ -65,29 +69,56 @@ func (a *API) Reply(body string) Reply {
 	return r.Reply
 }
 
-// events calls take with the data of each event of a stream.
-func events(body string, take func(data string)) {
-	var data []string
-	flush := func() {
-		if len(data) > 0 {
-			take(strings.Join(data, "\n"))
-			data = data[:0]
+// FirstToken gives the length of a stream up to the end of the event that shows
+// the model writing, or 0 if none does. Pings and reports of progress come earlier.
+// That event is the first with the model's words or, from a server that opens its
+// stream only with the first token, the first of any other kind.
+func (a *API) FirstToken(stream string, opensWithToken bool) int {
+	r := reading{byIndex: map[int64]*partialCall{}}
+	for data, end := range events(stream) {
+		if !json.Valid([]byte(data)) {
+			continue
+		}
+		v := gjson.Parse(data)
+		if v.Get("prompt_progress").Exists() || v.Get("type").Str == "ping" || errorText(v) != "" {
+			continue
+		}
+		if a.event(&r, v); opensWithToken || r.begun || r.text.Len()+r.reasoning.Len()+len(r.calls) > 0 {
+			return end
 		}
 	}
-	for line := range strings.Lines(strings.TrimPrefix(body, "\ufeff")) {
-		line = strings.TrimSpace(line)
-		switch field, value, _ := strings.Cut(line, ":"); {
-		case line == "":
-			flush()
-		case line[0] == '{':
-			take(line)
-		case field == "data":
-			data = append(data, strings.TrimSpace(value))
-		case field == "error": // older llama-server builds
-			take(`{"error":` + value + "}")
+	return 0
+}
+
+// events yields the data of each event of a stream, and the offset at which that data ends.
+func events(body string) iter.Seq2[string, int] {
+	return func(yield func(string, int) bool) {
+		var data []string
+		at, end, more := 0, 0, true
+		flush := func() {
+			if len(data) > 0 {
+				more, data = yield(strings.Join(data, "\n"), end), data[:0]
+			}
 		}
+		for line := range strings.Lines(body) {
+			at += len(line)
+			line = strings.TrimSpace(strings.TrimPrefix(line, "\ufeff"))
+			switch field, value, _ := strings.Cut(line, ":"); {
+			case line == "":
+				flush()
+			case line[0] == '{':
+				more = yield(line, at)
+			case field == "data":
+				data, end = append(data, strings.TrimSpace(value)), at
+			case field == "error": // older llama-server builds
+				more = yield(`{"error":`+value+"}", at)
+			}
+			if !more {
+				return
+			}
+		}
+		flush()
 	}
-	flush()
 }
 
 func errorText(v gjson.Result) string {

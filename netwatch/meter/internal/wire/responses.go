@@ -72,6 +72,8 @@ func responsesEvent(r *reading, v gjson.Result) {
 		r.text.WriteString(v.Get("delta").Str)
 	case "response.reasoning_text.delta", "response.reasoning_summary_text.delta":
 		r.reasoning.WriteString(v.Get("delta").Str)
+	case "response.output_item.added":
+		r.begun = true
 	case "response.output_item.done":
 		r.add(event.Message{Calls: responsesItem(v.Get("item")).Calls})
 	case "response.completed", "response.incomplete", "response.failed":

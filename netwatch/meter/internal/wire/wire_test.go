@@ -105,12 +105,38 @@ func TestMessagesResultsTellFailure(t *testing.T) {
 
 var apis = []*API{Chat, Completions, Responses, Messages, Native, Ollama}
 
+func TestFirstToken(t *testing.T) {
+	const waiting = ":\n\n: still working\r\n\r\n" + `data: {"type":"ping"}` + "\n\n" + `data: {"prompt_progress":{"total":9}}` + "\n\n"
+	for _, c := range []struct {
+		api            *API
+		opening, token string
+	}{
+		{Chat, `{"choices":[{"delta":{"role":"assistant","content":null}}]}`, `{"choices":[{"delta":{"content":"a"}}]}`},
+		{Chat, `{"choices":[]}`, `{"choices":[{"delta":{"reasoning_content":"a"}}]}`},
+		{Chat, `{"choices":[]}`, `{"choices":[{"delta":{"tool_calls":[{"id":"a"}]}}]}`},
+		{Responses, `{"type":"response.created"}`, `{"type":"response.output_item.added","item":{"type":"function_call"}}`},
+		{Messages, `{"type":"message_start"}`, `{"type":"content_block_start","content_block":{"type":"tool_use"}}`},
+		{Native, `{"content":""}`, `{"content":"a"}`},
+	} {
+		opened := waiting + "data: " + c.opening + "\n"
+		writing := opened + "\ndata: " + c.token + "\n"
+		stream := writing + "\ndata: " + c.token + "\n\n"
+		got := []int{c.api.FirstToken(waiting, true), c.api.FirstToken(stream, true), c.api.FirstToken(stream, false)}
+		if want := []int{0, len(opened), len(writing)}; !slices.Equal(got, want) {
+			t.Errorf("%s: got %v, want %v, in %q", c.api.Name, got, want, stream)
+		}
+	}
+}
+
 func FuzzReply(f *testing.F) {
 	for _, c := range replies {
 		f.Add(c.body)
 	}
 	f.Fuzz(func(t *testing.T, body string) {
 		for _, api := range apis {
+			if end := api.FirstToken(body, false); end > len(body) || end > 0 && api.FirstToken(body, true) > end {
+				t.Errorf("%s: the first token ends at %d", api.Name, end)
+			}
 			r := api.Reply(body)
 			if slices.ContainsFunc([]*int64{r.Prompt, r.Cached, r.CacheWrite, r.Output}, func(n *int64) bool { return n != nil && *n < 0 }) {
 				t.Errorf("%s: a negative count: %s", api.Name, JSON(r))
