@@ -20,6 +20,7 @@ var updateGolden = flag.Bool("golden", false, "rewrite testdata/golden")
 func eventful() *madeup.Run {
 	run := madeup.New(5, 1, "slow-and-costly", "lean", "refused")
 	run.Warnings = []string{"Memory limits are not enforced without root on this system."}
+	run.Models[0].Warnings = []string{"the server has no /metrics"}
 	run.LeftOut = []record.LeftOut{{Agent: "big", Reason: "it needs a context of 131072 tokens"}}
 	run.Agents[0].Notes = []string{"web_search is off"}
 	run.Agents[2].Untried = true

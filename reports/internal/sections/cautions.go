@@ -39,10 +39,7 @@ func (r report) cautions() table.Section {
 	}
 	for _, m := range r.Models {
 		for _, w := range m.Warnings {
-			if r.sweep() {
-				w = m.Name + ": " + w
-			}
-			add(w)
+			add(m.Name + ": " + w)
 		}
 	}
 	for _, w := range slices.Concat(r.Warnings, r.uneven(), r.unseenHardware(), r.gaps(), r.retries(), r.mismatches(), r.notApplied(), r.costlyMisses()) {
