@@ -12,7 +12,7 @@ import (
 	"lab/internal/plain"
 	"lab/lab/record"
 	"lab/reports/internal/atif"
-	"lab/reports/internal/dossier"
+	"lab/reports/internal/evidence"
 )
 
 // Export writes each finished trial that passes the filter as an ATIF trajectory,
@@ -34,7 +34,7 @@ func Export(dir, out string, filter Filter, log io.Writer) (paths []string, err 
 		if !filter.allows(t) {
 			continue
 		}
-		d, err := dossier.Conversation(f, t)
+		d, err := evidence.Conversation(f, t)
 		if err != nil {
 			return paths, err
 		}

@@ -15,7 +15,7 @@ import (
 	"lab/lab/record"
 	"lab/netwatch/event"
 	"lab/reports"
-	"lab/reports/internal/specimen"
+	"lab/reports/internal/fixture"
 )
 
 // foundTrials lists the trials that match, sorted, and what the search had to say.
@@ -36,8 +36,8 @@ const failedSpecimens = "a0-t0-1 a0-t1-1 a1-t0-1"
 
 func TestSearchFinds(t *testing.T) {
 	t.Setenv("LAB_CACHE", filepath.Join(t.TempDir(), "odd ?#% name"))
-	dir := specimenRun(t, "")
-	ant, day := reports.Filter{Agents: []string{" ANT"}}, specimen.Started.AddDate(0, 0, 1)
+	dir := fixtureRun(t, "")
+	ant, day := reports.Filter{Agents: []string{" ANT"}}, fixture.Started.AddDate(0, 0, 1)
 	for _, test := range []struct {
 		why  string
 		q    reports.Query
@@ -69,7 +69,7 @@ func TestSearchFinds(t *testing.T) {
 func TestSearchFollowsTheRunFolders(t *testing.T) {
 	cache := t.TempDir()
 	t.Setenv("LAB_CACHE", cache)
-	first, second := record.Folder(specimenRun(t, "")), record.Folder(specimenRun(t, " zebra"))
+	first, second := record.Folder(fixtureRun(t, "")), record.Folder(fixtureRun(t, " zebra"))
 	check := func(err error, why, text, want string) string {
 		t.Helper()
 		if err != nil {
@@ -101,7 +101,7 @@ func TestSearchFollowsTheRunFolders(t *testing.T) {
 
 func TestSearchesSideBySide(t *testing.T) {
 	t.Setenv("LAB_CACHE", t.TempDir())
-	q := reports.Query{Text: "denied", Dirs: []string{specimenRun(t, "")}}
+	q := reports.Query{Text: "denied", Dirs: []string{fixtureRun(t, "")}}
 	logs := make([]strings.Builder, 3)
 	var group errgroup.Group
 	for i := range logs {
@@ -118,7 +118,7 @@ func TestSearchesSideBySide(t *testing.T) {
 // BenchmarkSearch looks through 1,000 trials of about 40 KB of conversation each.
 func BenchmarkSearch(b *testing.B) {
 	dir := b.TempDir()
-	if err := (specimen.Plan{Agents: strings.Fields("a b c d e"), Tasks: strings.Fields("w x y z"), Repeats: 50, Steps: 15}).Write(dir); err != nil {
+	if err := (fixture.Plan{Agents: strings.Fields("a b c d e"), Tasks: strings.Fields("w x y z"), Repeats: 50, Steps: 15}).Write(dir); err != nil {
 		b.Fatal(err)
 	}
 	search := func(b *testing.B) {

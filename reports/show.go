@@ -17,7 +17,7 @@ import (
 	"lab/internal/hint"
 	"lab/internal/plain"
 	"lab/lab/record"
-	"lab/reports/internal/dossier"
+	"lab/reports/internal/evidence"
 	"lab/reports/internal/listing"
 )
 
@@ -71,7 +71,7 @@ func ShowTrial(w io.Writer, dir, name string, view View) error {
 	if err != nil {
 		return err
 	}
-	d, err := dossier.Read(f, t, shownFileLimit)
+	d, err := evidence.Read(f, t, shownFileLimit)
 	if err != nil {
 		return err
 	}

@@ -15,14 +15,14 @@ import (
 	"lab/lab/record"
 	"lab/netwatch/event"
 	"lab/reports"
-	"lab/reports/internal/specimen"
+	"lab/reports/internal/fixture"
 )
 
-// specimenRun has the trials aI-tJ-1. Those of ant fail on csv and dates, and that of bee on csv.
-func specimenRun(t *testing.T, spice string) string {
+// fixtureRun has the trials aI-tJ-1. Those of ant fail on csv and dates, and that of bee on csv.
+func fixtureRun(t *testing.T, spice string) string {
 	t.Helper()
 	dir := t.TempDir()
-	plan := specimen.Plan{Agents: []string{"ant", "bee"}, Tasks: []string{"csv", "dates", "paths"}, Repeats: 1, Steps: 1, Spice: spice}
+	plan := fixture.Plan{Agents: []string{"ant", "bee"}, Tasks: []string{"csv", "dates", "paths"}, Repeats: 1, Steps: 1, Spice: spice}
 	if err := plan.Write(dir); err != nil {
 		t.Fatal(err)
 	}
@@ -39,7 +39,7 @@ func printed(t *testing.T, write func(io.Writer) error) string {
 }
 
 func TestShowTellsTheWholeTrial(t *testing.T) {
-	dir := specimenRun(t, "")
+	dir := fixtureRun(t, "")
 	out := printed(t, func(w io.Writer) error { return reports.ShowTrial(w, dir, "A1-T0", reports.View{}) })
 	rest := out
 	for _, want := range []string{
@@ -62,7 +62,7 @@ func TestShowTellsTheWholeTrial(t *testing.T) {
 
 func TestHostileTextCannotDriveATerminal(t *testing.T) {
 	t.Setenv("LAB_CACHE", t.TempDir())
-	dir := specimenRun(t, specimen.Hostile)
+	dir := fixtureRun(t, fixture.Hostile)
 	search := func(asJSON bool) func(io.Writer) error {
 		return func(w io.Writer) error {
 			return reports.Search(t.Context(), w, w, reports.Query{Text: "2J amp", Dirs: []string{dir}, JSON: asJSON})
@@ -80,14 +80,14 @@ func TestHostileTextCannotDriveATerminal(t *testing.T) {
 		if strings.ContainsAny(out, "\x1b\u009b\u202e") || name != "list" && !strings.Contains(out, `\u202e`) {
 			t.Errorf("%s: want control characters spelled out:\n%q", name, out)
 		}
-		if name == "trial JSON" && !strings.HasSuffix(gjson.Get(out, "verify_log").Str, specimen.Hostile) {
+		if name == "trial JSON" && !strings.HasSuffix(gjson.Get(out, "verify_log").Str, fixture.Hostile) {
 			t.Errorf("JSON does not give the text back: %s", gjson.Get(out, "verify_log"))
 		}
 	}
 }
 
 func TestShowBodyIsExact(t *testing.T) {
-	dir := specimenRun(t, "")
+	dir := fixtureRun(t, "")
 	stored := []event.Bodies{
 		{Request: []byte("{ \"a\":\r\n1 }\xff"), Forwarded: []byte(`{"a":2}`), Reply: []byte("data: \x1b\n\n")},
 		{Request: []byte("unedited")},
@@ -114,7 +114,7 @@ func TestShowBodyIsExact(t *testing.T) {
 }
 
 func TestExportKeepsTheCounts(t *testing.T) {
-	dir, out := specimenRun(t, ""), filepath.Join(t.TempDir(), "new")
+	dir, out := fixtureRun(t, ""), filepath.Join(t.TempDir(), "new")
 	if err := os.Remove(filepath.Join(record.Folder(dir).TrialDir("a0-t1-1"), record.FileTranscript)); err != nil {
 		t.Fatal(err)
 	}

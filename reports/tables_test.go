@@ -215,7 +215,7 @@ func TestEqualAgentsSeldomGiveAFinding(t *testing.T) {
 		for _, trial := range report.pool.Trials {
 			trial.WallSeconds = new(float64(trial.Task[1]-'0') * (1 + random.ExpFloat64()))
 		}
-		for _, c := range figures.Contests(report.boards[0].Rows, figures.OnTime, report.pool.Machines) {
+		for _, c := range figures.Comparisons(report.boards[0].Rows, figures.OnTime, report.pool.Machines) {
 			if c.Supported {
 				wrong++
 				break

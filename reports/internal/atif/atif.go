@@ -13,7 +13,7 @@ import (
 
 	"lab/lab/record"
 	"lab/netwatch/event"
-	"lab/reports/internal/dossier"
+	"lab/reports/internal/evidence"
 )
 
 const version = "ATIF-v1.7"
@@ -84,7 +84,7 @@ type finalMetrics struct {
 
 // Of returns the trial's main conversation, with its side requests and subagents
 // embedded. It returns nil for a trial without messages, which the format cannot hold.
-func Of(run *record.Run, d *dossier.Dossier) *Trajectory {
+func Of(run *record.Run, d *evidence.Evidence) *Trajectory {
 	t := d.Trial
 	who := agent{Name: t.Agent, Version: "unknown", Model: t.Model}
 	if i := slices.IndexFunc(run.Agents, func(a record.Agent) bool { return a.Name == t.Agent }); i >= 0 {
@@ -113,7 +113,7 @@ func Of(run *record.Run, d *dossier.Dossier) *Trajectory {
 	return root
 }
 
-func stepsByThread(run *record.Run, d *dossier.Dossier) map[int][]*step {
+func stepsByThread(run *record.Run, d *evidence.Evidence) map[int][]*step {
 	threads := map[int][]*step{}
 	steps := make([]*step, len(d.Transcript))
 	for i, m := range d.Transcript {
@@ -152,7 +152,7 @@ func stepsByThread(run *record.Run, d *dossier.Dossier) map[int][]*step {
 	return threads
 }
 
-func stepOf(run *record.Run, d *dossier.Dossier, m event.Message, isReply bool) *step {
+func stepOf(run *record.Run, d *evidence.Evidence, m event.Message, isReply bool) *step {
 	s := &step{Source: "system", Message: m.Text}
 	switch m.Role {
 	case "user":

@@ -9,7 +9,7 @@ import (
 
 	"lab/lab/record"
 	"lab/netwatch/event"
-	"lab/reports/internal/dossier"
+	"lab/reports/internal/evidence"
 )
 
 var update = flag.Bool("update", false, "rewrite the golden file")
@@ -19,7 +19,7 @@ const golden = "testdata/awkward.json"
 
 func TestAwkwardConversation(t *testing.T) {
 	n := func(v int64) *int64 { return &v }
-	d := &dossier.Dossier{
+	d := &evidence.Evidence{
 		Trial: &record.Trial{Key: record.Key{ID: "x", Agent: "ant", Model: "m", Task: "csv", Repeat: 1}, Outcome: record.Fail,
 			Started: time.Date(2026, 3, 14, 12, 0, 0, 0, time.UTC), Usage: event.Usage{Requests: 3, PromptTokens: n(130), OutputTokens: n(12), LowerBound: true}},
 		Exchanges: []event.Exchange{

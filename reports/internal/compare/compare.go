@@ -179,7 +179,7 @@ func (p *Pair) measure(a, b *pool.Pool) {
 		case pairs == nil:
 			c.Why = "counts are missing"
 		default:
-			c.judge(pairs)
+			c.test(pairs)
 		}
 		p.Changes = append(p.Changes, c)
 	}
@@ -205,7 +205,7 @@ func (c *Change) figure(side int) figures.Figure {
 
 const tooFew = "too few trials"
 
-func (c *Change) judge(pairs []stats.Pair) {
+func (c *Change) test(pairs []stats.Pair) {
 	size, same := 0.0, true
 	for _, pair := range pairs {
 		gap := c.aspect.Level(pair.B) - c.aspect.Level(pair.A)

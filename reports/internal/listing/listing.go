@@ -14,7 +14,7 @@ import (
 
 	"lab/internal/plain"
 	"lab/lab/record"
-	"lab/reports/internal/dossier"
+	"lab/reports/internal/evidence"
 	"lab/reports/internal/index"
 	"lab/reports/internal/pool"
 	"lab/reports/internal/sections"
@@ -32,14 +32,14 @@ var (
 
 const nameWidth = 200
 
-// sheet collects styled lines. Whatever goes in has been through package plain.
-type sheet struct{ strings.Builder }
+// output collects styled lines. Whatever goes in has been through package plain.
+type output struct{ strings.Builder }
 
-func (s *sheet) line(parts ...string) {
+func (s *output) line(parts ...string) {
 	s.WriteString(strings.Join(slices.DeleteFunc(parts, func(p string) bool { return p == "" }), "  ") + "\n")
 }
 
-func (s *sheet) flush(w io.Writer) error {
+func (s *output) flush(w io.Writer) error {
 	if os.Getenv("NO_COLOR") != "" {
 		w = struct{ io.Writer }{w} // no longer a terminal, to lipgloss
 	}
@@ -48,7 +48,7 @@ func (s *sheet) flush(w io.Writer) error {
 }
 
 // columns aligns rows. Those of the columns named by right are aligned to the right.
-func (s *sheet) columns(indent string, rows [][]string, right ...int) {
+func (s *output) columns(indent string, rows [][]string, right ...int) {
 	widths := map[int]int{}
 	for _, row := range rows {
 		for i, cell := range row {
@@ -75,10 +75,10 @@ func Trials(w io.Writer, run *record.Run, trials []*record.Trial, finished int) 
 		rows[0][i] = bold.Render(title)
 	}
 	for _, t := range trials {
-		v := dossier.VitalsOf(&pool.Trial{Trial: t})
+		v := evidence.Summarize(&pool.Trial{Trial: t})
 		rows = append(rows, []string{name(t.ID), outcome(t.Outcome), v.Time.Text, v.Tokens.Text, v.Attempts.Text, plain.Line(v.Why.Text, 80)})
 	}
-	var s sheet
+	var s output
 	if len(trials) == 0 {
 		s.line("No finished trial matches.")
 	} else {
@@ -95,7 +95,7 @@ func Trials(w io.Writer, run *record.Run, trials []*record.Trial, finished int) 
 
 // Hits prints each hit as the arguments for lab show, over its excerpt.
 func Hits(w io.Writer, hits []index.Hit) error {
-	var s sheet
+	var s output
 	here, _ := os.Getwd() // without it, paths stay absolute
 	for _, h := range hits {
 		if near, err := filepath.Rel(here, h.Run); err == nil && filepath.IsLocal(near) {

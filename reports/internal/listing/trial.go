@@ -12,7 +12,7 @@ import (
 	"lab/internal/plain"
 	"lab/lab/record"
 	"lab/netwatch/event"
-	"lab/reports/internal/dossier"
+	"lab/reports/internal/evidence"
 	"lab/reports/internal/pool"
 	"lab/reports/internal/sections"
 	"lab/reports/internal/table"
@@ -28,19 +28,19 @@ const (
 
 const sentenceWidth = 1000
 
-type trialSheet struct {
-	sheet
-	*dossier.Dossier
-	vitals    dossier.Vitals
+type trialOutput struct {
+	output
+	*evidence.Evidence
+	summary   evidence.Summary
 	answered  map[int]record.Call
 	full      bool
 	shortened bool
 }
 
 // Trial prints a whole trial. Unless full is set, long texts lose their middles.
-func Trial(w io.Writer, run *record.Run, d *dossier.Dossier, full bool) error {
-	s := trialSheet{Dossier: d, vitals: dossier.VitalsOf(&pool.Trial{Trial: d.Trial}), answered: d.Answered(), full: full}
-	s.summary(run)
+func Trial(w io.Writer, run *record.Run, d *evidence.Evidence, full bool) error {
+	s := trialOutput{Evidence: d, summary: evidence.Summarize(&pool.Trial{Trial: d.Trial}), answered: d.Answered(), full: full}
+	s.header(run)
 	s.heading("Conversation")
 	if len(d.Transcript) == 0 {
 		s.line("None was recorded.")
@@ -62,28 +62,28 @@ func Trial(w io.Writer, run *record.Run, d *dossier.Dossier, full bool) error {
 }
 
 // Message prints the message with that index, in full.
-func Message(w io.Writer, d *dossier.Dossier, i int) error {
-	s := trialSheet{Dossier: d, answered: d.Answered(), full: true}
+func Message(w io.Writer, d *evidence.Evidence, i int) error {
+	s := trialOutput{Evidence: d, answered: d.Answered(), full: true}
 	s.message(i)
 	return s.flush(w)
 }
 
-func (s *trialSheet) heading(title string) { s.line("\n" + bold.Render(title)) }
+func (s *trialOutput) heading(title string) { s.line("\n" + bold.Render(title)) }
 
-func (s *trialSheet) summary(run *record.Run) {
-	t, u, v := s.Trial, s.Trial.Usage, s.vitals
+func (s *trialOutput) header(run *record.Run) {
+	t, u, v := s.Trial, s.Trial.Usage, s.summary
 	s.line(bold.Render(name(t.ID)), outcome(t.Outcome), plain.Line(t.Reason, sentenceWidth))
 	s.line(name(fmt.Sprintf("%s on %s, task %s, repeat %d, started %s", t.Agent, t.Model, t.Task, t.Repeat, t.Started.Local().Format(time.DateTime))))
 	tokens := "unknown"
 	if u.PromptTokens != nil || u.OutputTokens != nil {
 		tokens = fmt.Sprintf("%s: %s prompt (%s cached) and %s output", v.Tokens.Text,
-			dossier.Total(u, u.PromptTokens), dossier.Total(u, u.CachedTokens), dossier.Total(u, u.OutputTokens))
+			evidence.Total(u, u.PromptTokens), evidence.Total(u, u.CachedTokens), evidence.Total(u, u.OutputTokens))
 	}
 	s.line(fmt.Sprintf("Time %s; %s; tokens %s", v.Time.Text, table.Plural(u.Requests, "request"), tokens))
 	if slices.ContainsFunc(run.Models, func(m record.Model) bool { return m.Name == t.Model && m.Rehearsal }) {
 		s.line(sections.Rehearsal)
 	}
-	for _, f := range dossier.Findings(t) {
+	for _, f := range evidence.Findings(t) {
 		text := plain.Line(f.Text, sentenceWidth)
 		if f.Message > 0 {
 			text += fmt.Sprintf(" (#%d)", f.Message)
@@ -92,7 +92,7 @@ func (s *trialSheet) summary(run *record.Run) {
 	}
 }
 
-func (s *trialSheet) message(i int) {
+func (s *trialOutput) message(i int) {
 	m := s.Transcript[i]
 	title, notes := name(m.Role), []string{}
 	if c, ok := s.answered[i]; ok {
@@ -125,7 +125,7 @@ func (s *trialSheet) message(i int) {
 
 func arguments(c event.ToolCall) string {
 	var b strings.Builder
-	for _, f := range dossier.Fields(c) {
+	for _, f := range evidence.Fields(c) {
 		switch {
 		case f.Name == "":
 			b.WriteString(f.Value + "\n")
@@ -139,11 +139,11 @@ func arguments(c event.ToolCall) string {
 }
 
 // quote prints text behind a rule, so that none of it can pass for lab's own words.
-func (s *trialSheet) quote(text string, limit int, style func(string) string) {
+func (s *trialOutput) quote(text string, limit int, style func(string) string) {
 	if strings.TrimSpace(text) == "" {
 		return
 	}
-	if short := dossier.Ends(text, limit); !s.full && short != text {
+	if short := evidence.Ends(text, limit); !s.full && short != text {
 		text, s.shortened = short, true
 	}
 	rule := "  " + faint.Render("│")
@@ -155,7 +155,7 @@ func (s *trialSheet) quote(text string, limit int, style func(string) string) {
 	}
 }
 
-func (s *trialSheet) requests() {
+func (s *trialOutput) requests() {
 	if len(s.Exchanges) == 0 {
 		return
 	}
@@ -163,12 +163,12 @@ func (s *trialSheet) requests() {
 	rows := [][]string{{"", "Start", "Took", "Prompt", "Cached", "Output"}}
 	for i, x := range s.Exchanges {
 		rows = append(rows, []string{fmt.Sprint(i + 1), table.Seconds(x.Start), table.Seconds(x.End - x.Start),
-			dossier.Count(x.PromptTokens), dossier.Count(x.CachedTokens), dossier.Count(x.OutputTokens), name(s.Remarks(i))})
+			evidence.Count(x.PromptTokens), evidence.Count(x.CachedTokens), evidence.Count(x.OutputTokens), name(s.Remarks(i))})
 	}
 	s.columns("  ", rows, 0, 1, 2, 3, 4, 5)
 }
 
-func (s *trialSheet) network() {
+func (s *trialOutput) network() {
 	s.heading("Attempts to go online")
 	var rows [][]string
 	for i, a := range s.Attempts {
@@ -176,14 +176,14 @@ func (s *trialSheet) network() {
 			s.shortened = true
 			break
 		}
-		about := name(dossier.About(a))
+		about := name(evidence.About(a))
 		if len(a.Leaked) > 0 {
 			about += " " + red.Render("carries "+name(table.List(a.Leaked)))
 		}
-		rows = append(rows, []string{table.Seconds(a.At), fmt.Sprintf("×%d", a.Count), plain.Line(dossier.Target(a), 80), about})
+		rows = append(rows, []string{table.Seconds(a.At), fmt.Sprintf("×%d", a.Count), plain.Line(evidence.Target(a), 80), about})
 	}
 	s.columns("  ", rows, 0, 1)
-	switch total := s.vitals.Attempts; {
+	switch total := s.summary.Attempts; {
 	case len(rows) > 0 && total.Value != nil:
 		s.line("  " + total.Text + " in all; none got out.")
 	case total.Value == nil:
@@ -195,7 +195,7 @@ func (s *trialSheet) network() {
 	}
 }
 
-func (s *trialSheet) file(title, text string, style func(string) string) {
+func (s *trialOutput) file(title, text string, style func(string) string) {
 	if strings.TrimSpace(text) != "" {
 		s.heading(title)
 		s.quote(text, fileBytes, style)

@@ -13,7 +13,7 @@ import (
 
 	"lab/internal/plain"
 	"lab/reports/internal/chart"
-	"lab/reports/internal/dossier"
+	"lab/reports/internal/evidence"
 	"lab/reports/internal/figures"
 	"lab/reports/internal/pool"
 	"lab/reports/internal/table"
@@ -217,7 +217,7 @@ func chartsOf(boards []*figures.Board) []charts {
 func trialTable(p *pool.Pool) *grid {
 	t := table.New("Trial", "Outcome", ">Time", ">Tokens", ">Attempts", "Why")
 	for _, trial := range p.Trials {
-		v := dossier.VitalsOf(trial)
+		v := evidence.Summarize(trial)
 		name := table.Cell{Text: trial.Agent + " · " + trial.Task, Detail: whichTrial(trial, p), Trials: []int{trial.Index}}
 		v.Why.Text = plain.Line(v.Why.Text, 160)
 		t.Add(name, v.Outcome, v.Time, v.Tokens, v.Attempts, v.Why)

@@ -18,7 +18,7 @@ import (
 
 	"lab/internal/plain"
 	"lab/reports/internal/chart"
-	"lab/reports/internal/dossier"
+	"lab/reports/internal/evidence"
 	"lab/reports/internal/figures"
 	"lab/reports/internal/pool"
 	"lab/reports/internal/table"
@@ -37,7 +37,7 @@ var (
 
 var templates = sync.OnceValue(func() *template.Template {
 	return template.Must(template.New("").Funcs(template.FuncMap{
-		"count":   dossier.Count,
+		"count":   evidence.Count,
 		"seconds": table.Seconds,
 		"plural":  table.Plural,
 		"list":    table.List,

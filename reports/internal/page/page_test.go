@@ -10,14 +10,14 @@ import (
 
 	"lab/lab/record"
 	"lab/reports"
-	"lab/reports/internal/specimen"
+	"lab/reports/internal/fixture"
 )
 
 const desktop, phone = 1280, 360
 
-var small = specimen.Plan{Agents: []string{"ant", "bee", "cat"}, Tasks: strings.Fields("csv dates paths rename locks"), Repeats: 1, Steps: 1}
+var small = fixture.Plan{Agents: []string{"ant", "bee", "cat"}, Tasks: strings.Fields("csv dates paths rename locks"), Repeats: 1, Steps: 1}
 
-func runOf(t testing.TB, plan specimen.Plan) string {
+func runOf(t testing.TB, plan fixture.Plan) string {
 	t.Helper()
 	dir := t.TempDir()
 	must(t, plan.Write(dir))
@@ -182,7 +182,7 @@ func hasContrast(b *browser, page string) {
 }
 
 func hostileText(b *browser, _ string) {
-	plan := specimen.Plan{Agents: []string{"ant" + specimen.Hostile, "bee" + specimen.Hostile}, Tasks: []string{specimen.Hostile}, Repeats: 1, Steps: 1, Spice: specimen.Hostile}
+	plan := fixture.Plan{Agents: []string{"ant" + fixture.Hostile, "bee" + fixture.Hostile}, Tasks: []string{fixture.Hostile}, Repeats: 1, Steps: 1, Spice: fixture.Hostile}
 	page := pageOf(b.t, runOf(b.t, plan))
 	const harm = `[window.hacked, $("#hostile"), /[\x1b\x9b\u202e]/.test(document.documentElement.textContent)].some(Boolean)`
 	b.open(page, desktop, "light")
@@ -214,7 +214,7 @@ func refusesMarkup(b *browser, _ string) {
 
 func damaged(b *browser, _ string) {
 	dir := runOf(b.t, small)
-	trial := record.Folder(dir).TrialDir(specimen.ID(0, 0, 1))
+	trial := record.Folder(dir).TrialDir(fixture.ID(0, 0, 1))
 	secret := filepath.Join(b.t.TempDir(), "secret")
 	must(b.t, os.WriteFile(secret, []byte("a private key"), 0o600))
 	must(b.t, os.Remove(filepath.Join(trial, record.FileVerifyLog)))
@@ -228,8 +228,8 @@ func damaged(b *browser, _ string) {
 	}
 }
 
-func many(trials, steps int) specimen.Plan {
-	plan := specimen.Plan{Repeats: trials / 100, Steps: steps}
+func many(trials, steps int) fixture.Plan {
+	plan := fixture.Plan{Repeats: trials / 100, Steps: steps}
 	for i := range 10 {
 		plan.Agents, plan.Tasks = append(plan.Agents, fmt.Sprint("agent-", i)), append(plan.Tasks, fmt.Sprint("task-", i))
 	}

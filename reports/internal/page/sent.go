@@ -13,7 +13,7 @@ import (
 	"lab/internal/plain"
 	"lab/lab/record"
 	"lab/netwatch/event"
-	"lab/reports/internal/dossier"
+	"lab/reports/internal/evidence"
 	"lab/reports/internal/figures"
 	"lab/reports/internal/pool"
 )
@@ -41,7 +41,7 @@ type attempt struct {
 
 func attemptOf(a event.Attempt, limit int) attempt {
 	var sent strings.Builder
-	target := dossier.Target(a)
+	target := evidence.Target(a)
 	short := plain.Line(target, 120)
 	if short != target {
 		sent.WriteString(target + "\n")
@@ -59,7 +59,7 @@ func attemptOf(a event.Attempt, limit int) attempt {
 	default:
 		fmt.Fprintf(&sent, "\n%q", a.Body)
 	}
-	return attempt{Attempt: a, Target: short, About: dossier.About(a), Sent: dossier.Ends(strings.TrimSpace(sent.String()), limit)}
+	return attempt{Attempt: a, Target: short, About: evidence.About(a), Sent: evidence.Ends(strings.TrimSpace(sent.String()), limit)}
 }
 
 // pick is the attempt with that index in its trial.

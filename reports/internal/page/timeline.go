@@ -5,7 +5,7 @@ import (
 
 	"lab/internal/plain"
 	"lab/reports/internal/chart"
-	"lab/reports/internal/dossier"
+	"lab/reports/internal/evidence"
 	"lab/reports/internal/table"
 )
 
@@ -25,7 +25,7 @@ type mark struct {
 	Cached, Processed, Prompt, Generated float64 // heights; Prompt stands in where the cached part is unknown
 }
 
-func timelineOf(d *dossier.Dossier) *timeline {
+func timelineOf(d *evidence.Evidence) *timeline {
 	end, peak := 0.0, 0.0
 	if d.Trial.WallSeconds != nil {
 		end = *d.Trial.WallSeconds
@@ -59,7 +59,7 @@ func timelineOf(d *dossier.Dossier) *timeline {
 	for i, x := range d.Exchanges {
 		m := span(x.Start, x.End)
 		m.Title = fmt.Sprintf("Request %d, %s: %s prompt tokens, %s cached, %s generated", i+1, table.Seconds(x.End-x.Start),
-			dossier.Count(x.PromptTokens), dossier.Count(x.CachedTokens), dossier.Count(x.OutputTokens))
+			evidence.Count(x.PromptTokens), evidence.Count(x.CachedTokens), evidence.Count(x.OutputTokens))
 		if m.Jump = fmt.Sprint("request-", i+1); replies[i] > 0 {
 			m.Jump = fmt.Sprint("message-", replies[i])
 		}
@@ -83,7 +83,7 @@ func timelineOf(d *dossier.Dossier) *timeline {
 		if c.Result >= 0 && d.Exchange(d.Transcript[c.Result]) != nil {
 			m = span(asked.End, d.Exchange(d.Transcript[c.Result]).Start)
 		}
-		m.Title, m.Jump = plain.Line(c.Name+": "+dossier.Ends(c.Gist(), 800), 120), fmt.Sprint("message-", c.Message+1)
+		m.Title, m.Jump = plain.Line(c.Name+": "+evidence.Ends(c.Gist(), 800), 120), fmt.Sprint("message-", c.Message+1)
 		if c.Failed != nil && *c.Failed {
 			m.Class = "failed"
 		}
@@ -91,7 +91,7 @@ func timelineOf(d *dossier.Dossier) *timeline {
 	}
 	for i, a := range d.Attempts {
 		m := span(a.At, a.At)
-		m.Title, m.Jump = plain.Line(dossier.Target(a), 120), fmt.Sprint("attempt-", i+1)
+		m.Title, m.Jump = plain.Line(evidence.Target(a), 120), fmt.Sprint("attempt-", i+1)
 		if len(a.Leaked) > 0 {
 			m.Class = "failed"
 		}

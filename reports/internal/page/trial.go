@@ -9,7 +9,7 @@ import (
 	"lab/internal/plain"
 	"lab/lab/record"
 	"lab/netwatch/event"
-	"lab/reports/internal/dossier"
+	"lab/reports/internal/evidence"
 	"lab/reports/internal/pool"
 	"lab/reports/internal/sections"
 	"lab/reports/internal/table"
@@ -24,10 +24,10 @@ const (
 // view is what the page shows of one trial.
 type view struct {
 	*pool.Trial
-	Vitals    dossier.Vitals
+	Summary   evidence.Summary
 	Rehearsal string
 	Trap      string // what the task tests
-	Findings  []dossier.Finding
+	Findings  []evidence.Finding
 
 	Full                bool // the rest is filled in
 	Damage              string
@@ -55,7 +55,7 @@ type turn struct {
 
 type call struct {
 	Name   string
-	Fields []dossier.Field
+	Fields []evidence.Field
 	Failed bool
 	Number int // of the result's message; 0 if none came
 	Result text
@@ -74,7 +74,7 @@ type request struct {
 type diffLine struct{ Kind, Text string }
 
 func viewOf(t *pool.Trial, p *pool.Pool) *view {
-	v := &view{Trial: t, Vitals: dossier.VitalsOf(t), Findings: dossier.Findings(t.Trial)}
+	v := &view{Trial: t, Summary: evidence.Summarize(t), Findings: evidence.Findings(t.Trial)}
 	if slices.ContainsFunc(p.Models, func(m record.Model) bool { return m.Name == t.Model && m.Rehearsal }) {
 		v.Rehearsal = sections.Rehearsal
 	}
@@ -86,7 +86,7 @@ func viewOf(t *pool.Trial, p *pool.Pool) *view {
 
 // fill reads the trial's files, and keeps about budget bytes of their text.
 func (v *view) fill(budget int) {
-	d, err := dossier.Read(v.Folder, v.Trial.Trial, int64(budget/4))
+	d, err := evidence.Read(v.Folder, v.Trial.Trial, int64(budget/4))
 	if err != nil { // one damaged file must not cost the whole report; nor should the page publish a path
 		v.Damage = strings.ReplaceAll(err.Error(), v.Folder.TrialDir(v.ID), "trials/"+v.ID)
 	}
@@ -98,13 +98,13 @@ func (v *view) fill(budget int) {
 	cut := fairCut(sizes(d), budget)
 
 	v.Full, v.shared, v.Timeline = true, map[string]string{}, timelineOf(d)
-	v.VerifyLog, v.AgentLog = dossier.Ends(d.VerifyLog, cut), dossier.Ends(d.AgentLog, cut)
-	v.Diff = diffLines(dossier.Ends(d.Diff, cut))
+	v.VerifyLog, v.AgentLog = evidence.Ends(d.VerifyLog, cut), evidence.Ends(d.AgentLog, cut)
+	v.Diff = diffLines(evidence.Ends(d.Diff, cut))
 	v.addTurns(d, cut, budget)
 	for i, x := range d.Exchanges {
 		r := request{Exchange: x, Number: i + 1, Took: x.End - x.Start, Processed: table.Dash, Remark: plain.Line(d.Remarks(i), 400)}
 		if x.PromptTokens != nil && x.CachedTokens != nil {
-			r.Processed = dossier.Count(new(*x.PromptTokens - *x.CachedTokens))
+			r.Processed = evidence.Count(new(*x.PromptTokens - *x.CachedTokens))
 		}
 		v.Requests = append(v.Requests, r)
 	}
@@ -115,7 +115,7 @@ func (v *view) fill(budget int) {
 	}
 }
 
-func sizes(d *dossier.Dossier) []int {
+func sizes(d *evidence.Evidence) []int {
 	sizes := []int{len(d.Diff), len(d.VerifyLog), len(d.AgentLog)}
 	for _, m := range d.Transcript {
 		if m.Role != "system" {
@@ -131,7 +131,7 @@ func sizes(d *dossier.Dossier) []int {
 	return sizes
 }
 
-func (v *view) addTurns(d *dossier.Dossier, cut, systemCut int) {
+func (v *view) addTurns(d *evidence.Evidence, cut, systemCut int) {
 	answered, calls := d.Answered(), d.Calls
 	for i, m := range d.Transcript {
 		if _, ok := answered[i]; ok {
@@ -142,7 +142,7 @@ func (v *view) addTurns(d *dossier.Dossier, cut, systemCut int) {
 		case "system":
 			t.Text = v.share(textOf(m.Text, systemCut, true))
 		case "assistant":
-			t.Text = text{Body: dossier.Ends(strings.TrimSpace(m.Text), cut)}
+			t.Text = text{Body: evidence.Ends(strings.TrimSpace(m.Text), cut)}
 			if t.Staged = !d.IsReply(i); !t.Staged && d.Exchange(m) != nil {
 				t.When = table.Seconds(d.Exchange(m).End)
 			}
@@ -157,10 +157,10 @@ func (v *view) addTurns(d *dossier.Dossier, cut, systemCut int) {
 	}
 }
 
-func callOf(d *dossier.Dossier, c record.Call, cut int) call {
-	shown := call{Name: c.Name, Fields: dossier.Fields(c.ToolCall), Failed: c.Failed != nil && *c.Failed, Number: c.Result + 1}
+func callOf(d *evidence.Evidence, c record.Call, cut int) call {
+	shown := call{Name: c.Name, Fields: evidence.Fields(c.ToolCall), Failed: c.Failed != nil && *c.Failed, Number: c.Result + 1}
 	for i, f := range shown.Fields {
-		shown.Fields[i].Value = dossier.Ends(f.Value, cut)
+		shown.Fields[i].Value = evidence.Ends(f.Value, cut)
 	}
 	if c.Result >= 0 {
 		shown.Result = textOf(d.Transcript[c.Result].Text, cut, false)
@@ -172,7 +172,7 @@ func textOf(body string, cut int, fold bool) text {
 	if strings.TrimSpace(body) == "" {
 		return text{}
 	}
-	t := text{Body: dossier.Ends(strings.Trim(body, "\n"), cut)}
+	t := text{Body: evidence.Ends(strings.Trim(body, "\n"), cut)}
 	if lines := strings.Count(body, "\n") + 1; fold || lines > foldLines || len(body) > foldBytes {
 		t.Summary, t.Size = plain.Line(strings.ToValidUTF8(t.Body[:min(len(t.Body), 400)], ""), 140), table.Plural(lines, "line")
 	}

@@ -9,8 +9,8 @@ import (
 	"lab/reports/internal/table"
 )
 
-// claims are the words for doing better on each aspect.
-var claims = [...]struct{ noun, verb, column string }{
+// wordings are the words for doing better on each aspect.
+var wordings = [...]struct{ noun, verb, column string }{
 	figures.OnPasses: {"passes", "passes more than", "Passes more than"},
 	figures.OnTime:   {"time", "is faster than", "Is faster than"},
 	figures.OnTokens: {"tokens", "uses fewer tokens than", "Uses fewer tokens than"},
@@ -24,21 +24,21 @@ func modelName(r *figures.Row) string { return r.Model.Name }
 func (r report) findings(b *figures.Board) (summary, detail table.Section) {
 	summary = table.Section{ID: "findings", Title: "What the data supports" + r.on(b)}
 	detail = table.Section{ID: "differences", Title: "Every supported difference" + r.on(b), Where: table.FilesOnly, Table: table.New("Agent")}
-	var contests [len(claims)][]figures.Contest
+	var comparisons [len(wordings)][]figures.Comparison
 	var unsupported []string
-	for aspect, claim := range claims {
-		contests[aspect] = figures.Contests(b.Rows, figures.Aspect(aspect), r.Machines)
-		detail.Table.Columns = append(detail.Table.Columns, table.Column{Title: claim.column})
-		best := strongest(b.Rows, contests[aspect], figures.Aspect(aspect), agentName)
+	for aspect, wording := range wordings {
+		comparisons[aspect] = figures.Comparisons(b.Rows, figures.Aspect(aspect), r.Machines)
+		detail.Table.Columns = append(detail.Table.Columns, table.Column{Title: wording.column})
+		best := strongest(b.Rows, comparisons[aspect], figures.Aspect(aspect), agentName)
 		if best != "" {
 			summary.Notes = append(summary.Notes, best)
 		}
 		if figures.Aspect(aspect) == figures.OnPasses {
-			if open := undecided(b.Rows, contests[aspect], agentName); open != "" {
+			if open := undecided(b.Rows, comparisons[aspect], agentName); open != "" {
 				summary.Notes = append(summary.Notes, open)
 			}
-		} else if best == "" && len(contests[aspect]) > 0 {
-			unsupported = append(unsupported, claim.noun)
+		} else if best == "" && len(comparisons[aspect]) > 0 {
+			unsupported = append(unsupported, wording.noun)
 		}
 	}
 	if unsupported != nil {
@@ -46,8 +46,8 @@ func (r report) findings(b *figures.Board) (summary, detail table.Section) {
 	}
 	for _, row := range b.Rows {
 		cells, wins := []table.Cell{agent(row.Agent)}, 0
-		for aspect := range claims {
-			names := beaten(row, contests[aspect], figures.Aspect(aspect), agentName)
+		for aspect := range wordings {
+			names := beaten(row, comparisons[aspect], figures.Aspect(aspect), agentName)
 			cells, wins = append(cells, table.Text(table.List(names))), wins+len(names)
 		}
 		if wins > 0 {
@@ -64,7 +64,7 @@ func (r report) modelFindings() table.Section {
 	for _, a := range r.Agents {
 		rows := slices.DeleteFunc(slices.Clone(r.rows), func(row *figures.Row) bool { return row.Agent.Name != a.Name || row.PassRate.Value == nil })
 		slices.SortStableFunc(rows, func(x, y *figures.Row) int { return y.Passed*len(x.Counted) - x.Passed*len(y.Counted) })
-		passes := figures.Contests(rows, figures.OnPasses, r.Machines)
+		passes := figures.Comparisons(rows, figures.OnPasses, r.Machines)
 		sentence := strongest(rows, passes, figures.OnPasses, modelName)
 		if sentence == "" {
 			sentence = undecided(rows, passes, modelName)
@@ -80,9 +80,9 @@ func (r report) modelFindings() table.Section {
 }
 
 // beaten names the rows that the data puts behind row, each with the size of the gap.
-func beaten(row *figures.Row, contests []figures.Contest, aspect figures.Aspect, name func(*figures.Row) string) []string {
+func beaten(row *figures.Row, comparisons []figures.Comparison, aspect figures.Aspect, name func(*figures.Row) string) []string {
 	var names []string
-	for _, c := range contests {
+	for _, c := range comparisons {
 		if c.Better != row || !c.Supported {
 			continue
 		}
@@ -103,15 +103,15 @@ func beaten(row *figures.Row, contests []figures.Contest, aspect figures.Aspect,
 }
 
 // strongest is the sentence about the best row that has a finding in its favour, or "".
-func strongest(rows []*figures.Row, contests []figures.Contest, aspect figures.Aspect, name func(*figures.Row) string) string {
+func strongest(rows []*figures.Row, comparisons []figures.Comparison, aspect figures.Aspect, name func(*figures.Row) string) string {
 	ahead := map[*figures.Row]int{}
-	for _, c := range contests {
+	for _, c := range comparisons {
 		ahead[c.Better]++
 	}
 	var best *figures.Row
 	var most []string
 	for _, row := range rows {
-		if names := beaten(row, contests, aspect, name); len(names) > 0 && ahead[row] > ahead[best] {
+		if names := beaten(row, comparisons, aspect, name); len(names) > 0 && ahead[row] > ahead[best] {
 			best, most = row, names
 		}
 	}
@@ -119,19 +119,19 @@ func strongest(rows []*figures.Row, contests []figures.Contest, aspect figures.A
 	case best == nil:
 		return ""
 	case len(most) > 3 && len(most) == len(rows)-1:
-		return fmt.Sprintf("%s %s all %d others.", name(best), claims[aspect].verb, len(most))
+		return fmt.Sprintf("%s %s all %d others.", name(best), wordings[aspect].verb, len(most))
 	case len(most) > 3:
-		return fmt.Sprintf("%s %s %d of the %d others.", name(best), claims[aspect].verb, len(most), len(rows)-1)
+		return fmt.Sprintf("%s %s %d of the %d others.", name(best), wordings[aspect].verb, len(most), len(rows)-1)
 	default:
-		return fmt.Sprintf("%s %s %s.", name(best), claims[aspect].verb, table.List(most))
+		return fmt.Sprintf("%s %s %s.", name(best), wordings[aspect].verb, table.List(most))
 	}
 }
 
 // undecided is the sentence about the highest gap in passes that a reader might
 // take for a finding. The rows are sorted by their pass rates.
-func undecided(rows []*figures.Row, contests []figures.Contest, name func(*figures.Row) string) string {
+func undecided(rows []*figures.Row, comparisons []figures.Comparison, name func(*figures.Row) string) string {
 	score := func(r *figures.Row) string { return fmt.Sprintf("%d/%d for %s", r.Passed, len(r.Counted), name(r)) }
-	for _, c := range contests {
+	for _, c := range comparisons {
 		ahead, after := c.Better, c.Worse
 		if slices.Index(rows, ahead) > slices.Index(rows, after) {
 			ahead, after = after, ahead
@@ -140,15 +140,15 @@ func undecided(rows []*figures.Row, contests []figures.Contest, name func(*figur
 			continue
 		}
 		start := score(ahead) + " against " + score(after) + " is no finding: "
-		if n := stats.TasksToSettle(c.Won, c.Lost, c.Tasks, stats.Alpha/float64(len(contests))); n > c.Tasks && ahead == c.Better {
+		if n := stats.TasksToSettle(c.Won, c.Lost, c.Tasks, stats.Alpha/float64(len(comparisons))); n > c.Tasks && ahead == c.Better {
 			return start + fmt.Sprintf("it would take about %s to tell a gap of that size from chance.", table.Plural(n, "task"))
 		}
 		return start + "neither is clearly ahead on the tasks that both ran, and only more tasks would settle it."
 	}
-	if len(contests) == 0 || slices.ContainsFunc(contests, func(c figures.Contest) bool { return c.Supported }) {
+	if len(comparisons) == 0 || slices.ContainsFunc(comparisons, func(c figures.Comparison) bool { return c.Supported }) {
 		return ""
 	}
-	rate := *contests[0].Better.PassRate.Value
+	rate := *comparisons[0].Better.PassRate.Value
 	if slices.ContainsFunc(rows, func(r *figures.Row) bool { return r.PassRate.Value != nil && *r.PassRate.Value != rate }) {
 		return "The gaps in passes are no finding: that would take runs of the same tasks."
 	}

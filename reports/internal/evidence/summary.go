@@ -1,4 +1,4 @@
-package dossier
+package evidence
 
 import (
 	"fmt"
@@ -11,14 +11,14 @@ import (
 	"lab/reports/internal/table"
 )
 
-// Vitals are the figures of one trial, by the same rules as the report's tables.
-type Vitals struct {
+// Summary holds the figures of one trial, by the same rules as the report's tables.
+type Summary struct {
 	Outcome, Time, Tokens, Reuse, Attempts, Why table.Cell
 }
 
-// VitalsOf sums up a trial.
-func VitalsOf(t *pool.Trial) Vitals {
-	v := Vitals{
+// Summarize sums up a trial.
+func Summarize(t *pool.Trial) Summary {
+	v := Summary{
 		Outcome: table.Cell{Text: string(t.Outcome), Tone: table.Warn},
 		Time:    cell(figures.Seconds(t), table.Seconds),
 		Tokens:  cell(figures.Tokens(t), table.Count),

@@ -1,5 +1,5 @@
-// Package dossier gathers everything that a run folder holds on one trial.
-package dossier
+// Package evidence gathers everything that a run folder holds on one trial.
+package evidence
 
 import (
 	"errors"
@@ -13,8 +13,8 @@ import (
 	"lab/netwatch/event"
 )
 
-// Dossier is one trial with the files beside its record.
-type Dossier struct {
+// Evidence is one trial with the files beside its record.
+type Evidence struct {
 	Trial      *record.Trial    `json:"trial"`
 	Exchanges  []event.Exchange `json:"exchanges"`
 	Transcript []event.Message  `json:"transcript"`
@@ -28,8 +28,8 @@ type Dossier struct {
 }
 
 // Conversation loads only the exchanges, transcript and calls of the trial t.
-func Conversation(f record.Folder, t *record.Trial) (*Dossier, error) {
-	d := &Dossier{Trial: t}
+func Conversation(f record.Folder, t *record.Trial) (*Evidence, error) {
+	d := &Evidence{Trial: t}
 	err := errors.Join(
 		lines(&d.Exchanges, f, t.ID, record.FileExchanges),
 		lines(&d.Transcript, f, t.ID, record.FileTranscript),
@@ -40,8 +40,8 @@ func Conversation(f record.Folder, t *record.Trial) (*Dossier, error) {
 
 // Read loads the files of the trial t. Of the diff and each log it keeps at most
 // limit bytes, from both ends. A missing file is empty. Even after an error, the
-// dossier holds all that could be read.
-func Read(f record.Folder, t *record.Trial, limit int64) (*Dossier, error) {
+// evidence holds all that could be read.
+func Read(f record.Folder, t *record.Trial, limit int64) (*Evidence, error) {
 	d, err := Conversation(f, t)
 	text := func(into *string, name string) (err error) {
 		*into, err = readEnds(f.TrialDir(t.ID), name, limit)
@@ -57,7 +57,7 @@ func Read(f record.Folder, t *record.Trial, limit int64) (*Dossier, error) {
 }
 
 // Exchange is the exchange that first carried m, or nil if the record lacks it.
-func (d *Dossier) Exchange(m event.Message) *event.Exchange {
+func (d *Evidence) Exchange(m event.Message) *event.Exchange {
 	if m.Exchange < 0 || m.Exchange >= len(d.Exchanges) {
 		return nil
 	}
@@ -66,13 +66,13 @@ func (d *Dossier) Exchange(m event.Message) *event.Exchange {
 
 // IsReply reports whether the model wrote the message with that index. Others in
 // its voice were put into a request by the agent, as examples are.
-func (d *Dossier) IsReply(i int) bool {
+func (d *Evidence) IsReply(i int) bool {
 	m := d.Transcript[i]
 	return m.Role == "assistant" && (i+1 == len(d.Transcript) || d.Transcript[i+1].Exchange != m.Exchange)
 }
 
 // Answered maps the index of each tool's result to the call that it answers.
-func (d *Dossier) Answered() map[int]record.Call {
+func (d *Evidence) Answered() map[int]record.Call {
 	answered := make(map[int]record.Call, len(d.Calls))
 	for _, c := range d.Calls {
 		if c.Result >= 0 {

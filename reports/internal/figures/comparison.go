@@ -79,17 +79,17 @@ func mean(values []float64) float64 {
 	return sum / float64(len(values))
 }
 
-// Contest is two rows compared on one aspect, paired by task.
-type Contest struct {
+// Comparison is two rows compared on one aspect, paired by task.
+type Comparison struct {
 	Better, Worse    *Row
 	Tasks, Won, Lost int     // tasks that both have, and those on which Better did better and worse
 	Gap              float64 // Worse over Better for time and tokens, else Better less Worse
 	Supported        bool
 }
 
-// Contests compares every two rows that share a task, allowing for the number of
+// Comparisons compares every two rows that share a task, allowing for the number of
 // pairs. Rehearsals take no part.
-func Contests(rows []*Row, aspect Aspect, machines []pool.Machine) []Contest {
+func Comparisons(rows []*Row, aspect Aspect, machines []pool.Machine) []Comparison {
 	rows = slices.DeleteFunc(slices.Clone(rows), func(r *Row) bool { return r.Model.Rehearsal || !aspect.Fair(r) })
 	levels := make([]map[Stratum]float64, len(rows))
 	for i, r := range rows {
@@ -98,21 +98,21 @@ func Contests(rows []*Row, aspect Aspect, machines []pool.Machine) []Contest {
 			levels[i][key] = aspect.Level(values)
 		}
 	}
-	var contests []Contest
+	var comparisons []Comparison
 	var ps []float64
 	for i, a := range rows {
 		order := Sorted(levels[i])
 		for j := i + 1; j < len(rows); j++ {
 			if gaps := gapsByTask(order, levels[i], levels[j]); len(gaps) > 0 {
-				c, p := judge(aspect, a, rows[j], gaps)
-				contests, ps = append(contests, c), append(ps, p)
+				c, p := compareRows(aspect, a, rows[j], gaps)
+				comparisons, ps = append(comparisons, c), append(ps, p)
 			}
 		}
 	}
 	for i, p := range stats.Holm(ps) {
-		contests[i].Supported = p <= stats.Alpha
+		comparisons[i].Supported = p <= stats.Alpha
 	}
-	return contests
+	return comparisons
 }
 
 // gapsByTask is a less b for each task that both have, averaged over the machines that ran both.
@@ -129,8 +129,8 @@ func gapsByTask(order []Stratum, a, b map[Stratum]float64) []float64 {
 	return gaps
 }
 
-func judge(aspect Aspect, a, b *Row, gaps []float64) (Contest, float64) {
-	c := Contest{Better: a, Worse: b, Tasks: len(gaps)}
+func compareRows(aspect Aspect, a, b *Row, gaps []float64) (Comparison, float64) {
+	c := Comparison{Better: a, Worse: b, Tasks: len(gaps)}
 	for i := range gaps {
 		if aspect.LessIsBetter() {
 			gaps[i] = -gaps[i]

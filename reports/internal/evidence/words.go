@@ -1,4 +1,4 @@
-package dossier
+package evidence
 
 import (
 	"cmp"
@@ -65,7 +65,7 @@ func About(a event.Attempt) string {
 }
 
 // Remarks says what was unusual about the exchange with that index.
-func (d *Dossier) Remarks(i int) string {
+func (d *Evidence) Remarks(i int) string {
 	x := d.Exchanges[i]
 	words := []string{x.Role}
 	if x.Side {
