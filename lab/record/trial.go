@@ -65,37 +65,11 @@ type Machine struct {
 	Backend string `json:"backend,omitempty"`
 }
 
-// Verdict is the grade of a finished workspace.
-type Verdict struct {
-	Passed     bool     `json:"passed"`
-	Reason     string   `json:"reason,omitempty"`
-	Score      *Score   `json:"score,omitempty"`
-	Trap       string   `json:"trap,omitempty"`      // the known wrong answer that it matches
-	Protected  []string `json:"protected,omitempty"` // protected files that were changed
-	Changed    *int     `json:"changed,omitempty"`   // how many files differ from the start
-	TaskDigest string   `json:"task_digest"`
-}
-
-// Score is partial credit.
-type Score struct {
-	Got float64 `json:"got"`
-	Of  float64 `json:"of"`
-}
-
 // Metrics is how far the server's own counters moved during a trial.
 type Metrics struct {
 	ProcessedTokens int64  `json:"processed_tokens"` // prompt tokens that were not cached
 	OutputTokens    int64  `json:"output_tokens"`
 	Mismatch        string `json:"mismatch,omitempty"` // how they differ from the replies' sums, and the likely cause
-}
-
-// Network sums up a trial's attempts to go online; FileAttempts has them all.
-type Network struct {
-	Watched    bool           `json:"watched"`             // the probes were logged, so no attempts means none
-	ByOrigin   map[string]int `json:"by_origin,omitempty"` // exact counts
-	Leaked     []string       `json:"leaked,omitempty"`
-	SecretRead bool           `json:"secret_read,omitempty"` // a canary was sent to the model
-	Dropped    bool           `json:"dropped,omitempty"`     // the kernel dropped events: counts are lower bounds
 }
 
 // Conduct is what the transcript shows of how the agent worked.
