@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"strings"
 
+	"al.essio.dev/pkg/shellescape"
 	"github.com/agnivade/levenshtein"
 )
 
@@ -32,6 +33,9 @@ func With(err error, format string, args ...any) error {
 	}
 	return annotated{error: err, hint: fmt.Sprintf(format, args...)}
 }
+
+// Quote writes a path or a name as one word of a command that the user can paste into a shell.
+func Quote[Word ~string](word Word) string { return shellescape.Quote(string(word)) }
 
 // Usage marks err as caused by wrong usage or input. It returns nil if err is nil.
 func Usage(err error) error { return withStatus(err, StatusUsage) }
