@@ -10,7 +10,7 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
-	"lab/internal/bundle"
+	"lab/cmd/lab/internal/bundle"
 	"lab/internal/hint"
 	"lab/internal/plain"
 	"lab/lab"

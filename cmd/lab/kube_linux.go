@@ -11,9 +11,9 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
-	"lab/internal/bundle"
+	"lab/cmd/lab/internal/bundle"
+	"lab/cmd/lab/internal/kube"
 	"lab/internal/hint"
-	"lab/internal/kube"
 	"lab/lab"
 	"lab/lab/model"
 )

@@ -18,7 +18,7 @@ import (
 	meta "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/yaml"
 
-	"lab/internal/bundle"
+	"lab/cmd/lab/internal/bundle"
 	"lab/internal/hint"
 )
 

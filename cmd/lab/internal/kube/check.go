@@ -16,7 +16,7 @@ import (
 	"k8s.io/apimachinery/pkg/api/resource"
 	"k8s.io/apimachinery/pkg/util/validation"
 
-	"lab/internal/bundle"
+	"lab/cmd/lab/internal/bundle"
 	"lab/internal/hint"
 	"lab/lab"
 	"lab/lab/model"
