@@ -18,43 +18,43 @@ import (
 
 var errBudget = errors.New("stopped by the budget")
 
-// A purse is what a run has spent. Its zero value is empty.
-type purse struct {
-	mu     sync.Mutex
-	spent  float64
-	untold bool // a whole reply came without counts, so the true sum is unknown
+// spending is what a run has spent. Its zero value is empty.
+type spending struct {
+	mu        sync.Mutex
+	spent     float64
+	uncounted bool // a whole reply came without counts, so the true sum is unknown
 }
 
-func (p *purse) spend(amount float64) {
+func (p *spending) spend(amount float64) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	p.spent += amount
 }
 
-func (p *purse) pay(prices model.Price, e event.Exchange) {
+func (p *spending) pay(prices model.Price, e event.Exchange) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	p.spent += price(prices, e)
-	p.untold = p.untold || e.Status == http.StatusOK && e.Cut == "" && e.Error == "" && e.PromptTokens == nil
+	p.uncounted = p.uncounted || e.Status == http.StatusOK && e.Cut == "" && e.Error == "" && e.PromptTokens == nil
 }
 
 // checkBudget returns an error once the budget is spent, or can no longer be kept.
 func (r *runner) checkBudget() error {
-	r.purse.mu.Lock()
-	defer r.purse.mu.Unlock()
+	r.spending.mu.Lock()
+	defer r.spending.mu.Unlock()
 	switch {
 	case r.Budget == nil:
-	case r.purse.spent >= *r.Budget:
-		return hint.With(fmt.Errorf("%w: %.4g of %.4g is spent", errBudget, r.purse.spent, *r.Budget),
+	case r.spending.spent >= *r.Budget:
+		return hint.With(fmt.Errorf("%w: %.4g of %.4g is spent", errBudget, r.spending.spent, *r.Budget),
 			"to go on, raise it: lab run --resume %s --retry-errors --budget AMOUNT", r.folder.Folder)
-	case r.purse.untold:
+	case r.spending.uncounted:
 		return hint.With(fmt.Errorf("%w: a reply from a model with a price had no token counts", errBudget),
 			"have the agent ask for usage in its streams, or run it without a budget")
 	}
 	return nil
 }
 
-func (l *lineup) prices() map[string]record.Price {
+func (l *selection) prices() map[string]record.Price {
 	prices := map[string]record.Price{}
 	for _, spec := range l.specs() {
 		if spec.Price != nil {
@@ -66,7 +66,7 @@ func (l *lineup) prices() map[string]record.Price {
 
 // cost prices one exchange. Without a price, it is known only for a kind of
 // server that people run themselves, where it is nothing.
-func (s *station) cost(e event.Exchange) (amount float64, known bool) {
+func (s *modelServer) cost(e event.Exchange) (amount float64, known bool) {
 	if s.spec.Price == nil {
 		kind := s.facts.Server
 		return 0, kind == meter.LlamaServer || kind == meter.Ollama || kind == meter.VLLM

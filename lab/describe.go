@@ -13,7 +13,7 @@ import (
 )
 
 // describe starts a run's record, with all that is known before anything is installed.
-func (l *lineup) describe() *record.Run {
+func (l *selection) describe() *record.Run {
 	limits := l.file.Limits
 	run := &record.Run{
 		Format: record.Format, Lab: version.String(), Started: time.Now().UTC(), Command: l.Command,

@@ -36,7 +36,7 @@ func DryRun(ctx context.Context, opts Options) (*Preview, error) {
 	if err != nil {
 		return nil, err
 	}
-	l, err := request.lineup(ctx)
+	l, err := request.selection(ctx)
 	if err != nil {
 		return nil, err
 	}
@@ -54,7 +54,7 @@ func DryRun(ctx context.Context, opts Options) (*Preview, error) {
 	return p, p.findDownloads(ctx, l)
 }
 
-func (p *Preview) findDownloads(ctx context.Context, l *lineup) error {
+func (p *Preview) findDownloads(ctx context.Context, l *selection) error {
 	need := func(what string, bytes int64) {
 		if d := (Download{what, bytes}); !slices.Contains(p.Downloads, d) {
 			p.Downloads = append(p.Downloads, d)

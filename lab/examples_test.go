@@ -27,7 +27,7 @@ func TestExamplesAreSound(t *testing.T) {
 		if err != nil {
 			t.Fatal(err)
 		}
-		l := &lineup{experiment: e}
+		l := &selection{experiment: e}
 		if err := l.chooseAgents(); err != nil {
 			t.Fatal(err)
 		}

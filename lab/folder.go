@@ -27,14 +27,14 @@ const (
 	triesDir = "tries"
 )
 
-// A claim is the sole right to write a run folder.
-type claim struct {
+// A lockedFolder is a run folder that no other process may write.
+type lockedFolder struct {
 	record.Folder
 	lock *flock.Flock
 }
 
-func claimFolder(dir string) (*claim, error) {
-	c := &claim{Folder: record.Folder(dir), lock: flock.New(filepath.Join(dir, lockFile))}
+func lockFolder(dir string) (*lockedFolder, error) {
+	c := &lockedFolder{Folder: record.Folder(dir), lock: flock.New(filepath.Join(dir, lockFile))}
 	// A process that was just killed takes a moment to let go.
 	ctx, cancel := context.WithTimeout(context.Background(), time.Second)
 	defer cancel()
@@ -46,10 +46,10 @@ func claimFolder(dir string) (*claim, error) {
 	return c, home.Give(c.lock.Path())
 }
 
-// claimNewFolder takes dir, which must hold nothing yet, or else makes a folder under ./runs.
-func claimNewFolder(dir string) (*claim, error) {
+// lockNewFolder takes dir, which must hold nothing yet, or else makes a folder under ./runs.
+func lockNewFolder(dir string) (*lockedFolder, error) {
 	if dir == "" {
-		return claimDatedFolder()
+		return lockDatedFolder()
 	}
 	if err := home.MkdirAll(dir); err != nil {
 		return nil, hint.Usage(err)
@@ -62,7 +62,7 @@ func claimNewFolder(dir string) (*claim, error) {
 	if slices.ContainsFunc(entries, func(e fs.DirEntry) bool { return e.Name() != lockFile && e.Name() != "run.json.new" }) {
 		return nil, occupied(dir)
 	}
-	c, err := claimFolder(dir)
+	c, err := lockFolder(dir)
 	if err == nil && c.started() { // by another process, just now
 		return nil, errors.Join(occupied(dir), c.lock.Close())
 	}
@@ -76,14 +76,14 @@ func occupied(dir string) error {
 	return hint.With(hint.Usagef("%s is not empty", dir), "give --out a new folder")
 }
 
-func claimDatedFolder() (*claim, error) {
+func lockDatedFolder() (*lockedFolder, error) {
 	if err := home.MkdirAll("runs"); err != nil {
 		return nil, hint.With(hint.Usage(err), "name a folder for the results with --out")
 	}
 	stem := filepath.Join("runs", time.Now().Format("2006-01-02_150405"))
 	for n, dir := 2, stem; ; n++ {
 		if err := os.Mkdir(dir, 0o755); err == nil {
-			return claimFolder(dir)
+			return lockFolder(dir)
 		} else if !errors.Is(err, fs.ErrExist) {
 			return nil, hint.Usage(err)
 		}
@@ -91,13 +91,13 @@ func claimDatedFolder() (*claim, error) {
 	}
 }
 
-func (c *claim) started() bool {
+func (c *lockedFolder) started() bool {
 	_, err := os.Stat(filepath.Join(string(c.Folder), "run.json"))
 	return err == nil
 }
 
 // release gives the folder to the user, or removes it if no run began there.
-func (c *claim) release() error {
+func (c *lockedFolder) release() error {
 	defer c.lock.Close()
 	if !c.started() {
 		_ = os.Remove(c.lock.Path())
@@ -108,7 +108,7 @@ func (c *claim) release() error {
 }
 
 // clearTrial empties a trial's folder of all but its earlier tries.
-func (c *claim) clearTrial(id string) error {
+func (c *lockedFolder) clearTrial(id string) error {
 	dir := c.TrialDir(id)
 	entries, err := os.ReadDir(dir)
 	if errors.Is(err, fs.ErrNotExist) {
@@ -123,12 +123,12 @@ func (c *claim) clearTrial(id string) error {
 	return err
 }
 
-func (c *claim) tryDir(id string, n int) string {
+func (c *lockedFolder) tryDir(id string, n int) string {
 	return filepath.Join(c.TrialDir(id), triesDir, strconv.Itoa(n))
 }
 
 // tries reads a trial's earlier tries.
-func (c *claim) tries(id string) ([]record.Try, error) {
+func (c *lockedFolder) tries(id string) ([]record.Try, error) {
 	for tries := []record.Try(nil); ; {
 		file := filepath.Join(c.tryDir(id, len(tries)+1), record.FileTrial)
 		data, err := os.ReadFile(file)
@@ -143,9 +143,9 @@ func (c *claim) tries(id string) ([]record.Try, error) {
 	}
 }
 
-// shelve files a trial under its tries, if it has finished. The files are linked
+// keepTry files a trial under its tries, if it has finished. The files are linked
 // and trial.json moves last, so the try is whole in one place at any moment.
-func (c *claim) shelve(id string) error {
+func (c *lockedFolder) keepTry(id string) error {
 	dir := c.TrialDir(id)
 	if _, err := os.Stat(filepath.Join(dir, record.FileTrial)); errors.Is(err, fs.ErrNotExist) {
 		return nil
@@ -154,8 +154,8 @@ func (c *claim) shelve(id string) error {
 	if err != nil {
 		return err
 	}
-	shelf := c.tryDir(id, len(tries)+1)
-	if err := errors.Join(os.RemoveAll(shelf), os.MkdirAll(shelf, 0o755)); err != nil {
+	tryDir := c.tryDir(id, len(tries)+1)
+	if err := errors.Join(os.RemoveAll(tryDir), os.MkdirAll(tryDir, 0o755)); err != nil {
 		return err
 	}
 	entries, err := os.ReadDir(dir)
@@ -164,10 +164,10 @@ func (c *claim) shelve(id string) error {
 	}
 	for _, e := range entries {
 		if e.Name() != triesDir && e.Name() != record.FileTrial {
-			if err := os.Link(filepath.Join(dir, e.Name()), filepath.Join(shelf, e.Name())); err != nil {
+			if err := os.Link(filepath.Join(dir, e.Name()), filepath.Join(tryDir, e.Name())); err != nil {
 				return err
 			}
 		}
 	}
-	return os.Rename(filepath.Join(dir, record.FileTrial), filepath.Join(shelf, record.FileTrial))
+	return os.Rename(filepath.Join(dir, record.FileTrial), filepath.Join(tryDir, record.FileTrial))
 }

@@ -67,12 +67,12 @@ func TestPrice(t *testing.T) {
 }
 
 func TestBudgetStopsAtAnUncountedReply(t *testing.T) {
-	r := &runner{lineup: &lineup{experiment: &experiment{Options: Options{Budget: new(1.0)}}}}
-	r.purse.pay(model.Price{Input: 1}, event.Exchange{Status: 429, Error: "slow down"})
+	r := &runner{selection: &selection{experiment: &experiment{Options: Options{Budget: new(1.0)}}}}
+	r.spending.pay(model.Price{Input: 1}, event.Exchange{Status: 429, Error: "slow down"})
 	if err := r.checkBudget(); err != nil {
 		t.Errorf("after a refusal: %v", err)
 	}
-	r.purse.pay(model.Price{Input: 1}, event.Exchange{Status: 200})
+	r.spending.pay(model.Price{Input: 1}, event.Exchange{Status: 200})
 	if err := r.checkBudget(); !errors.Is(err, errBudget) {
 		t.Errorf("after a reply without counts: %v", err)
 	}

@@ -31,7 +31,7 @@ func Regrade(ctx context.Context, dir string, taskNames []string, log io.Writer)
 	if err != nil {
 		return err
 	}
-	folder, err := claimFolder(dir)
+	folder, err := lockFolder(dir)
 	if err != nil {
 		return err
 	}

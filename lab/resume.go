@@ -35,7 +35,7 @@ func Resume(ctx context.Context, dir string, opts ResumeOptions) (record.Folder,
 	if _, err := record.Folder(dir).Run(); err != nil {
 		return "", err
 	}
-	folder, err := claimFolder(dir)
+	folder, err := lockFolder(dir)
 	if err != nil {
 		return "", err
 	}
@@ -46,7 +46,7 @@ func Resume(ctx context.Context, dir string, opts ResumeOptions) (record.Folder,
 		asked, err = amend(old, opts)
 	}
 	if err == nil {
-		r.lineup, err = asked.lineup(ctx)
+		r.selection, err = asked.selection(ctx)
 	}
 	if err != nil {
 		return "", errors.Join(err, folder.release())
@@ -112,14 +112,14 @@ func (r *runner) findPending(retryErrors bool) error {
 			r.pending = append(r.pending, key)
 		}
 		if t != nil {
-			r.purse.spend(t.Charged)
+			r.spending.spend(t.Charged)
 		}
 		tries, err := r.folder.tries(key.ID)
 		if err != nil {
 			return err
 		}
 		for _, try := range tries {
-			r.purse.spend(try.Charged)
+			r.spending.spend(try.Charged)
 		}
 	}
 	return nil

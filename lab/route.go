@@ -20,7 +20,7 @@ import (
 // A route is a trial's way to one model server. The network is made before the
 // server's turn comes, and a restart can move the server, so the meter comes late.
 type route struct {
-	*station
+	*modelServer
 	meter   atomic.Pointer[meter.Meter]
 	before  meter.Counters
 	counted bool
@@ -54,7 +54,7 @@ func (t *trial) resetServers(ctx context.Context) error {
 	main := t.routes[""]
 	main.before, main.counted = main.Counters(ctx)
 	for role, r := range t.routes {
-		if role != "" && r.station == main.station {
+		if role != "" && r.modelServer == main.modelServer {
 			main.counted = false // the counters would mix two roles
 		}
 	}
@@ -103,7 +103,7 @@ func (t *trial) startMeters(ctx context.Context, end func(error)) (meters []*met
 		}
 		if r.spec.Price != nil {
 			config.OnExchange = func(e event.Exchange) {
-				t.runner.purse.pay(*r.spec.Price, e)
+				t.runner.spending.pay(*r.spec.Price, e)
 				if err := t.runner.checkBudget(); err != nil {
 					end(err)
 				}

@@ -34,28 +34,28 @@ func Run(ctx context.Context, opts Options) (record.Folder, error) {
 	if err != nil {
 		return "", err
 	}
-	l, err := request.lineup(ctx)
+	l, err := request.selection(ctx)
 	if err != nil {
 		return "", err
 	}
-	folder, err := claimNewFolder(opts.Out)
+	folder, err := lockNewFolder(opts.Out)
 	if err != nil {
 		return "", err
 	}
-	r := &runner{lineup: l, folder: folder}
+	r := &runner{selection: l, folder: folder}
 	return r.execute(ctx, func() error { return r.begin(request) })
 }
 
 // A runner is a run in progress.
 type runner struct {
-	*lineup
-	folder    *claim
-	sandbox   *sandbox.Sandbox
-	authority *netwatch.Authority
-	rows      map[string]row
-	players   map[string]*station // by role
-	purse     purse
-	host      record.Host
+	*selection
+	folder      *lockedFolder
+	sandbox     *sandbox.Sandbox
+	authority   *netwatch.Authority
+	rows        map[string]row
+	roleServers map[string]*modelServer // by role
+	spending    spending
+	host        record.Host
 
 	mu       sync.Mutex
 	record   *record.Run
@@ -178,4 +178,4 @@ func (r *runner) warn(warning string) {
 }
 
 // orderSeed is small enough to survive any JSON reader, and to be typed again.
-func (l *lineup) orderSeed() uint64 { return *cmp.Or(l.OrderSeed, new(rand.Uint64N(1e9))) }
+func (l *selection) orderSeed() uint64 { return *cmp.Or(l.OrderSeed, new(rand.Uint64N(1e9))) }

@@ -20,9 +20,9 @@ type Progress struct {
 	Finished    *record.Trial // nil when the trial starts
 }
 
-// runRounds deals rounds to the stations, each of which runs one trial at a time.
+// runRounds deals rounds to the servers, each of which runs one trial at a time.
 // Any error stops them all; a trial that is cut short leaves no record.
-func (r *runner) runRounds(ctx context.Context, stations []*station, all []round) error {
+func (r *runner) runRounds(ctx context.Context, servers []*modelServer, all []round) error {
 	ctx, stop := context.WithCancelCause(ctx)
 	defer stop(nil)
 	queue := make(chan round, len(all))
@@ -31,7 +31,7 @@ func (r *runner) runRounds(ctx context.Context, stations []*station, all []round
 	}
 	close(queue)
 	var running sync.WaitGroup
-	for i, s := range stations {
+	for i, s := range servers {
 		running.Go(func() {
 			previous := make(chan struct{})
 			close(previous)
@@ -42,11 +42,11 @@ func (r *runner) runRounds(ctx context.Context, stations []*station, all []round
 					}
 					t := r.newTrial(key, s)
 					t.record.Machine = r.otherMachine(s)
-					if len(stations) > 1 {
+					if len(servers) > 1 {
 						t.record.Server = i + 1
 					}
-					previous = overlap(&running, previous, func(turn turn) {
-						if err := t.run(ctx, turn); err != nil {
+					previous = overlap(&running, previous, func(order handover) {
+						if err := t.run(ctx, order); err != nil {
 							stop(err)
 						}
 					})
@@ -58,24 +58,24 @@ func (r *runner) runRounds(ctx context.Context, stations []*station, all []round
 	return context.Cause(ctx)
 }
 
-// A turn keeps a timed agent alone on the machine, while one trial's set-up may
+// A handover keeps a timed agent alone on the machine, while one trial's set-up may
 // overlap the grading of the trial before it.
-type turn struct {
+type handover struct {
 	previous <-chan struct{}
 	passOn   func()
 }
 
 // wait returns when the trial before has finished.
-func (t turn) wait(context.Context) error { <-t.previous; return nil }
+func (t handover) wait(context.Context) error { <-t.previous; return nil }
 
 // pass lets the next trial start its set-up.
-func (t turn) pass(context.Context) error { t.passOn(); return nil }
+func (t handover) pass(context.Context) error { t.passOn(); return nil }
 
 // overlap starts a trial, and returns once it has passed its turn on. The
 // channel is closed when it and all before it have finished.
-func overlap(running *sync.WaitGroup, previous <-chan struct{}, run func(turn)) chan struct{} {
+func overlap(running *sync.WaitGroup, previous <-chan struct{}, run func(handover)) chan struct{} {
 	passed, finished := make(chan struct{}), make(chan struct{})
-	t := turn{previous, sync.OnceFunc(func() { close(passed) })}
+	t := handover{previous, sync.OnceFunc(func() { close(passed) })}
 	running.Go(func() {
 		run(t)
 		<-previous

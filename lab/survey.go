@@ -38,7 +38,7 @@ func Survey(ctx context.Context, opts Options) (*Outline, error) {
 	if err != nil {
 		return nil, err
 	}
-	l, err := request.lineup(ctx)
+	l, err := request.selection(ctx)
 	if err != nil {
 		return nil, err
 	}

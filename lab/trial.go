@@ -47,14 +47,14 @@ type trial struct {
 	undo     []func() error
 }
 
-func (r *runner) newTrial(key record.Key, s *station) *trial {
+func (r *runner) newTrial(key record.Key, s *modelServer) *trial {
 	t := &trial{
-		runner: r, agent: r.rows[key.Agent], task: r.task(key.Task), routes: map[string]*route{"": {station: s}},
+		runner: r, agent: r.rows[key.Agent], task: r.task(key.Task), routes: map[string]*route{"": {modelServer: s}},
 		dir: r.folder.TrialDir(key.ID), record: record.Trial{Key: key, Started: time.Now().UTC()},
 	}
 	for _, role := range t.agent.Roles {
-		if player := r.players[role]; player != nil {
-			t.routes[role] = &route{station: player}
+		if server := r.roleServers[role]; server != nil {
+			t.routes[role] = &route{modelServer: server}
 		}
 	}
 	return t
@@ -62,17 +62,17 @@ func (r *runner) newTrial(key record.Key, s *station) *trial {
 
 // run takes the trial through its steps, and records how far it came. An error
 // means that the run must stop.
-func (t *trial) run(ctx context.Context, turn turn) error {
+func (t *trial) run(ctx context.Context, order handover) error {
 	var fault error
 	for _, step := range []func(context.Context) error{
 		t.openFolder,
 		t.openNetwork, // loopback only, and proved to log
 		t.makeJail,    // the task's image and workspace, and the agent
-		turn.wait,
+		order.wait,
 		t.resetServers, // idle, with an empty cache
 		t.runAgent,     // metered, until its exit or the timeout
 		t.checkServers,
-		turn.pass,
+		order.pass,
 		t.keepEvidence,
 		t.grade, // a copy of the workspace, in a new jail
 	} {
@@ -85,7 +85,7 @@ func (t *trial) run(ctx context.Context, turn turn) error {
 
 func (t *trial) openFolder(context.Context) (err error) {
 	folder, id := t.runner.folder, t.record.ID
-	if t.stop = folder.shelve(id); t.stop != nil {
+	if t.stop = folder.keepTry(id); t.stop != nil {
 		return t.stop
 	}
 	if t.record.Tries, err = folder.tries(id); err != nil {
@@ -255,7 +255,7 @@ func (t *trial) write(ctx context.Context, fault error) error {
 			return cmp.Or(home.Give(t.dir), t.runner.count(&t.record), t.stop)
 		}
 	}
-	if _, earlier := folder.Trial(t.record.ID); earlier != nil { // else it is a try that could not be shelved
+	if _, earlier := folder.Trial(t.record.ID); earlier != nil { // else it is a try that could not be kept
 		_ = folder.clearTrial(t.record.ID) // resuming clears it too
 	}
 	return cmp.Or(diskFull(err), err)

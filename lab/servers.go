@@ -15,15 +15,15 @@ import (
 	"lab/lab/record"
 )
 
-// A station is an open model server.
-type station struct {
+// A modelServer is an open model server.
+type modelServer struct {
 	*model.Server
 	spec  model.Spec
 	facts record.Model
 	name  string // for agents, which choose prompts and tools by it
 }
 
-func (r *runner) open(ctx context.Context, spec model.Spec) (*station, error) {
+func (r *runner) open(ctx context.Context, spec model.Spec) (*modelServer, error) {
 	server, err := model.Open(ctx, spec, model.Options{
 		Log: r.Log, Thinking: *r.Thinking, Timeout: r.timeout(r.tasks[0]), Patience: r.file.Patience.Duration,
 		Conda: func(ctx context.Context, dir, prefix string, specs ...string) error {
@@ -34,7 +34,7 @@ func (r *runner) open(ctx context.Context, spec model.Spec) (*station, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &station{server, spec, server.Facts(), cmp.Or(server.Upstream().Model, spec.Name)}, nil
+	return &modelServer{server, spec, server.Facts(), cmp.Or(server.Upstream().Model, spec.Name)}, nil
 }
 
 // runModels loads each model once, and runs its trials.
@@ -42,13 +42,13 @@ func (r *runner) runModels(ctx context.Context) error {
 	if len(r.pending) == 0 {
 		return r.save()
 	}
-	r.players = map[string]*station{}
+	r.roleServers = map[string]*modelServer{}
 	defer func() {
-		for _, s := range r.players {
+		for _, s := range r.roleServers {
 			s.Close()
 		}
 	}()
-	if err := r.openPlayers(ctx); err != nil {
+	if err := r.openRoleServers(ctx); err != nil {
 		return err
 	}
 	for _, specs := range r.models {
@@ -66,9 +66,9 @@ func named(name string) func(record.Model) bool {
 	return func(m record.Model) bool { return m.Name == name }
 }
 
-// player returns the open server of a role that has that model, or nil.
-func (r *runner) player(name string) *station {
-	for _, s := range r.players {
+// roleServer returns the open server of a role that has that model, or nil.
+func (r *runner) roleServer(name string) *modelServer {
+	for _, s := range r.roleServers {
 		if s.spec.Name == name {
 			return s
 		}
@@ -76,22 +76,22 @@ func (r *runner) player(name string) *station {
 	return nil
 }
 
-func (r *runner) openPlayers(ctx context.Context) (err error) {
+func (r *runner) openRoleServers(ctx context.Context) (err error) {
 	known := map[string]record.Model{}
 	for _, role := range slices.Sorted(maps.Keys(r.roles)) {
-		s := r.player(r.roles[role].Name)
+		s := r.roleServer(r.roles[role].Name)
 		if s == nil {
 			if s, err = r.open(ctx, r.roles[role]); err != nil {
 				return fmt.Errorf("role %s: %w", role, err)
 			}
 		}
-		r.players[role], known[role] = s, s.facts
+		r.roleServers[role], known[role] = s, s.facts
 		if changes := modelChanges("the model for "+role+" has changed: its", r.record.Roles[role], s.facts); r.folder.started() && len(changes) > 0 {
 			return changed(changes)
 		}
 	}
 	for role := range r.record.Roles {
-		if r.players[role] == nil {
+		if r.roleServers[role] == nil {
 			return changed([]string{"the role " + role + " has lost its model"})
 		}
 	}
@@ -100,9 +100,9 @@ func (r *runner) openPlayers(ctx context.Context) (err error) {
 }
 
 func (r *runner) runModel(ctx context.Context, specs []model.Spec, facts *record.Model) error {
-	var stations []*station
+	var servers []*modelServer
 	for _, spec := range specs {
-		s := r.player(spec.Name)
+		s := r.roleServer(spec.Name)
 		if s == nil {
 			var err error
 			if s, err = r.open(ctx, spec); err != nil {
@@ -110,9 +110,9 @@ func (r *runner) runModel(ctx context.Context, specs []model.Spec, facts *record
 			}
 			defer s.Close()
 		}
-		stations = append(stations, s)
+		servers = append(servers, s)
 	}
-	if err := agree(stations, facts); err != nil {
+	if err := agree(servers, facts); err != nil {
 		return err
 	}
 	for _, p := range r.profiles {
@@ -131,17 +131,17 @@ func (r *runner) runModel(ctx context.Context, specs []model.Spec, facts *record
 	if err := r.save(); err != nil {
 		return err
 	}
-	return r.runRounds(ctx, stations, rounds(r.pending, facts.Name))
+	return r.runRounds(ctx, servers, rounds(r.pending, facts.Name))
 }
 
 // agree checks that all servers have one model, and the one that the record has
 // if it has any, and else records it.
-func agree(stations []*station, recorded *record.Model) error {
-	facts := stations[0].facts
+func agree(servers []*modelServer, recorded *record.Model) error {
+	facts := servers[0].facts
 	facts.Name = recorded.Name
-	for _, s := range stations[1:] {
+	for _, s := range servers[1:] {
 		if changes := modelChanges("its", facts, s.facts); len(changes) > 0 {
-			err := hint.Usagef("the server %s is unlike %s: %s", s.spec.Server, stations[0].spec.Server, strings.Join(changes, "; "))
+			err := hint.Usagef("the server %s is unlike %s: %s", s.spec.Server, servers[0].spec.Server, strings.Join(changes, "; "))
 			return hint.With(err, "start every server with the same model and flags")
 		}
 	}
@@ -154,7 +154,7 @@ func agree(stations []*station, recorded *record.Model) error {
 }
 
 // otherMachine describes this machine if it differs at all from that on which the run began.
-func (r *runner) otherMachine(s *station) *record.Machine {
+func (r *runner) otherMachine(s *modelServer) *record.Machine {
 	then := r.record.Models[slices.IndexFunc(r.record.Models, named(s.spec.Name))]
 	if r.host == r.record.Host && s.facts.Backend == then.Backend {
 		return nil

@@ -22,9 +22,9 @@ import (
 
 const ownNames = "give each a [[model]] entry with its own name in lab.toml"
 
-// A lineup is an experiment with every name resolved and checked. Making one
+// A selection is an experiment with every name resolved and checked. Making one
 // installs and starts nothing.
-type lineup struct {
+type selection struct {
 	*experiment
 	profiles []*agents.Profile
 	optional map[string]bool // profiles that came with "all", and so may be left out
@@ -33,12 +33,12 @@ type lineup struct {
 	roles    map[string]model.Spec // those that some profile uses
 }
 
-func (r *request) lineup(ctx context.Context) (*lineup, error) {
+func (r *request) selection(ctx context.Context) (*selection, error) {
 	e, err := r.experiment()
 	if err != nil {
 		return nil, err
 	}
-	l := &lineup{experiment: e}
+	l := &selection{experiment: e}
 	if err := l.chooseAgents(); err != nil {
 		return nil, err
 	}
@@ -71,7 +71,7 @@ func (e *experiment) variants() agents.Variants {
 	return agents.Variants{File: e.Config, Definitions: e.file.Agent}
 }
 
-func (l *lineup) chooseAgents() (err error) {
+func (l *selection) chooseAgents() (err error) {
 	variants := l.variants()
 	if l.profiles, err = agents.Select(l.Agents, variants); err != nil {
 		return err
@@ -92,7 +92,7 @@ func (l *lineup) chooseAgents() (err error) {
 }
 
 // entry returns lab.toml's entry of that name, or else a model with that source.
-func (l *lineup) entry(name string) (spec model.Spec, found bool) {
+func (l *selection) entry(name string) (spec model.Spec, found bool) {
 	for _, m := range l.file.Model {
 		if strings.EqualFold(cmp.Or(m.Name, m.Source), name) {
 			return m, true
@@ -101,7 +101,7 @@ func (l *lineup) entry(name string) (spec model.Spec, found bool) {
 	return model.Spec{Source: name}, false
 }
 
-func (l *lineup) checkModel(ctx context.Context, name, server string) (model.Spec, error) {
+func (l *selection) checkModel(ctx context.Context, name, server string) (model.Spec, error) {
 	spec, found := l.entry(name)
 	spec.Server = cmp.Or(server, spec.Server)
 	spec.Context = cmp.Or(l.contextFlag, spec.Context, l.Context)
@@ -132,7 +132,7 @@ func (e *experiment) entryNames() []string {
 
 // modelNames defaults to the entries of lab.toml that play no role, and then to
 // whatever an attached server has loaded, or rehearsal.
-func (l *lineup) modelNames() ([]string, error) {
+func (l *selection) modelNames() ([]string, error) {
 	entries := l.entryNames()
 	for i, name := range entries {
 		if name == "" || slices.ContainsFunc(entries[:i], func(other string) bool { return strings.EqualFold(other, name) }) {
@@ -142,8 +142,8 @@ func (l *lineup) modelNames() ([]string, error) {
 	if len(l.Models) > 0 {
 		return l.Models, nil
 	}
-	for _, player := range l.file.Roles {
-		entries = slices.DeleteFunc(entries, func(name string) bool { return strings.EqualFold(name, player) })
+	for _, roleModel := range l.file.Roles {
+		entries = slices.DeleteFunc(entries, func(name string) bool { return strings.EqualFold(name, roleModel) })
 	}
 	if len(entries) == 0 {
 		return []string{""}, nil
@@ -154,7 +154,7 @@ func (l *lineup) modelNames() ([]string, error) {
 // serversOf returns the URLs for a model, where "" leaves it to its entry. An
 // entry's own server gives way only to the flag, and never if the entry has a
 // key or a price, which belong to that server.
-func (l *lineup) serversOf(name string) []string {
+func (l *selection) serversOf(name string) []string {
 	entry, _ := l.entry(name)
 	if len(l.Servers) == 0 || entry.Server != "" && (!l.serverFlag || entry.KeyEnv != "" || entry.Price != nil) {
 		return []string{""}
@@ -163,7 +163,7 @@ func (l *lineup) serversOf(name string) []string {
 }
 
 // specs lists the models under test, on each of their servers, and those of roles.
-func (l *lineup) specs() []model.Spec {
+func (l *selection) specs() []model.Spec {
 	specs := slices.Concat(l.models...)
 	for _, role := range slices.Sorted(maps.Keys(l.roles)) {
 		specs = append(specs, l.roles[role])
@@ -171,7 +171,7 @@ func (l *lineup) specs() []model.Spec {
 	return specs
 }
 
-func (l *lineup) chooseModels(ctx context.Context) error {
+func (l *selection) chooseModels(ctx context.Context) error {
 	names, err := l.modelNames()
 	if err != nil {
 		return err
@@ -196,7 +196,7 @@ func (l *lineup) chooseModels(ctx context.Context) error {
 	return nil
 }
 
-func (l *lineup) chooseRoles(ctx context.Context) error {
+func (l *selection) chooseRoles(ctx context.Context) error {
 	var used []string
 	for _, p := range l.profiles {
 		used = append(used, p.Roles...)
@@ -233,23 +233,23 @@ func (l *lineup) chooseRoles(ctx context.Context) error {
 }
 
 // label names an agent's row.
-func (l *lineup) label(profile, level string) string {
+func (l *selection) label(profile, level string) string {
 	if len(l.Privacy) == 1 {
 		return profile
 	}
 	return fmt.Sprintf("%s (%s)", profile, level)
 }
 
-func (l *lineup) timeout(task *tasks.Task) time.Duration {
+func (l *selection) timeout(task *tasks.Task) time.Duration {
 	return cmp.Or(l.Timeout, task.Timeout, defaultTimeout) + l.Hold
 }
 
-func (l *lineup) task(name string) *tasks.Task {
+func (l *selection) task(name string) *tasks.Task {
 	return l.tasks[slices.IndexFunc(l.tasks, func(t *tasks.Task) bool { return t.Name == name })]
 }
 
 // plan is the trials of every agent, including those that may yet be left out.
-func (l *lineup) plan(seed uint64) []record.Key {
+func (l *selection) plan(seed uint64) []record.Key {
 	var rows, models, names []string
 	for _, p := range l.profiles {
 		for _, level := range l.Privacy {
@@ -268,7 +268,7 @@ func (l *lineup) plan(seed uint64) []record.Key {
 }
 
 // leaveOut returns why a profile's rows cannot run, or an error if it was asked for by name.
-func (l *lineup) leaveOut(p *agents.Profile, model string, why error) ([]record.LeftOut, error) {
+func (l *selection) leaveOut(p *agents.Profile, model string, why error) ([]record.LeftOut, error) {
 	if !l.optional[p.Name] {
 		return nil, why
 	}
