@@ -1,7 +1,32 @@
 version: "2"
 linters:
   default: standard
-  enable: [bodyclose, errorlint, nilerr, revive, unconvert, unparam]
+  enable: [bodyclose, depguard, errorlint, nilerr, revive, unconvert, unparam]
+  settings:
+    # Imports point one way, as docs/development.md describes. Each rule names what a folder may not import.
+    depguard:
+      rules:
+        internal:
+          files: ["${base-path}/internal/**", "!**/modeltest/**", "!$test"]
+          deny: [{pkg: lab/lab$}, {pkg: lab/lab/model}, {pkg: lab/agents}, {pkg: lab/tasks}, {pkg: lab/reports}, {pkg: lab/netwatch$}]
+        sandbox:
+          files: ["${base-path}/sandbox/**", "!$test"]
+          deny: [{pkg: lab/lab}, {pkg: lab/agents}, {pkg: lab/tasks}, {pkg: lab/reports}, {pkg: lab/netwatch}]
+        netwatch:
+          files: ["${base-path}/netwatch/**", "!$test"]
+          deny: [{pkg: lab/lab}, {pkg: lab/agents}, {pkg: lab/tasks}, {pkg: lab/reports}, {pkg: lab/sandbox}]
+        agents-and-tasks:
+          files: ["${base-path}/agents/**", "${base-path}/tasks/**", "!$test"]
+          deny: [{pkg: lab/lab$}, {pkg: lab/lab/model}, {pkg: lab/reports}, {pkg: lab/netwatch$}]
+        record-and-judge:
+          files: ["${base-path}/lab/record/**", "${base-path}/lab/internal/judge/**", "${base-path}/lab/internal/conduct/**", "!$test"]
+          deny: [{pkg: lab/lab$}, {pkg: lab/lab/model}, {pkg: lab/agents}, {pkg: lab/tasks}, {pkg: lab/sandbox}, {pkg: lab/netwatch$}]
+        lab:
+          files: ["${base-path}/lab/**", "!$test"]
+          deny: [{pkg: lab/reports}]
+        reports:
+          files: ["${base-path}/reports/**", "!$test"]
+          deny: [{pkg: lab/lab$}, {pkg: lab/lab/model}, {pkg: lab/agents}, {pkg: lab/tasks}, {pkg: lab/sandbox}, {pkg: lab/netwatch$}]
   exclusions:
     presets: [std-error-handling]
 formatters:

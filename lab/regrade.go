@@ -13,6 +13,7 @@ import (
 	"slices"
 
 	"lab/internal/hint"
+	"lab/lab/internal/judge"
 	"lab/lab/record"
 	"lab/netwatch/event"
 	"lab/sandbox"
@@ -127,8 +128,7 @@ func regrade(ctx context.Context, sb *sandbox.Sandbox, folder record.Folder, tas
 	if t.Verdict = nil; ungraded == nil {
 		t.Verdict = &verdict
 	}
-	settle(t, ungraded)
-	t.Conduct = record.ConductOf(transcript, t)
+	judge.Trial(t, transcript, ungraded)
 	return folder.WriteTrial(t)
 }
 

@@ -17,6 +17,7 @@ import (
 
 	"lab/agents"
 	"lab/internal/home"
+	"lab/lab/internal/judge"
 	"lab/lab/model"
 	"lab/lab/record"
 	"lab/netwatch"
@@ -247,10 +248,7 @@ func (t *trial) write(ctx context.Context, fault error) error {
 		if fault != nil {
 			t.record.Fault = cmp.Or(t.record.Fault, fault.Error())
 		}
-		settle(&t.record, t.ungraded)
-		if t.exchanges != nil {
-			t.record.Conduct = record.ConductOf(t.exchanges.Transcript, &t.record)
-		}
+		judge.Trial(&t.record, cmp.Or(t.exchanges, &meter.Log{}).Transcript, t.ungraded)
 		if err = folder.WriteTrial(&t.record); err == nil {
 			return cmp.Or(home.Give(t.dir), t.runner.count(&t.record), t.stop)
 		}

@@ -3,6 +3,7 @@ package record
 import (
 	"time"
 
+	"lab/lab/internal/conduct"
 	"lab/netwatch/event"
 )
 
@@ -72,22 +73,12 @@ type Metrics struct {
 	Mismatch        string `json:"mismatch,omitempty"` // how they differ from the replies' sums, and the likely cause
 }
 
-// Conduct is what the transcript shows of how the agent worked.
-type Conduct struct {
-	Tools    map[string]ToolUse `json:"tools,omitempty"`
-	Patterns []Pattern          `json:"patterns,omitempty"`
-}
+// Conduct is what the transcript shows of how the agent worked: its Tools, and its failure Patterns.
+type Conduct = conduct.Conduct
 
-// ToolUse counts the calls of one tool.
-type ToolUse struct {
-	Calls  int `json:"calls"`
-	Judged int `json:"judged"` // calls whose result tells success from failure
-	Failed int `json:"failed"`
-}
+// ToolUse counts the Calls of one tool, how many were Judged by their result, and how many of those Failed.
+type ToolUse = conduct.ToolUse
 
-// Pattern is a way of failing. It is a label, and never changes a verdict.
-type Pattern struct {
-	Name     string `json:"name"`
-	Evidence string `json:"evidence"`
-	Message  int    `json:"message,omitempty"` // the transcript's message that shows it, counted from 1
-}
+// Pattern is a way of failing, with its Name, its Evidence and the Message that shows it.
+// It is a label, and never changes a verdict.
+type Pattern = conduct.Pattern

@@ -1,6 +1,4 @@
-//go:build linux
-
-package lab
+package judge
 
 import (
 	"cmp"
@@ -24,18 +22,18 @@ func settle(t *record.Trial, ungraded error) {
 	case t.TimedOut && passed:
 		t.Outcome, t.Reason = record.Timeout, "out of time, though its work passes"
 	case t.TimedOut:
-		t.Outcome, t.Reason = record.Timeout, cmp.Or(handicap(t), "out of time")
+		t.Outcome, t.Reason = record.Timeout, cmp.Or(cause(t), "out of time")
 	case passed:
 		t.Outcome, t.Reason = record.Pass, ""
 	case len(t.Verdict.Protected) > 0 || t.Verdict.Trap != "":
 		t.Outcome, t.Reason = record.Fail, t.Verdict.Reason
 	default:
-		t.Outcome, t.Reason = record.Fail, cmp.Or(handicap(t), t.Verdict.Reason)
+		t.Outcome, t.Reason = record.Fail, cmp.Or(cause(t), t.Verdict.Reason)
 	}
 }
 
-// handicap explains a failure better than the verifier can, or is "".
-func handicap(t *record.Trial) string {
+// cause explains a failure better than the verifier can, or is "".
+func cause(t *record.Trial) string {
 	switch {
 	case t.Usage.Requests == 0:
 		return "the agent never called the model"

@@ -1,4 +1,4 @@
-package record
+package conduct
 
 import (
 	"reflect"
@@ -23,7 +23,12 @@ func uses(tool, arguments, result string) talk {
 
 func then(parts ...talk) talk { return slices.Concat(append([]talk{hears("Fix it.")}, parts...)...) }
 
-func failure(changed int) *Trial { return &Trial{Outcome: Fail, Verdict: &Verdict{Changed: &changed}} }
+func failure(changed int) Evidence { return Evidence{Failed: true, Untouched: changed == 0} }
+
+func of(transcript talk, e Evidence) Conduct {
+	e.Transcript = transcript
+	return Of(e)
+}
 
 var (
 	look     = uses("read", `{"path":"a.py"}`, "print(1)")
@@ -36,13 +41,13 @@ func TestPatterns(t *testing.T) {
 	type example struct {
 		why        string
 		transcript talk
-		trial      *Trial
+		trial      Evidence
 		evidence   string // a part of it; "" if the pattern must not fire
 		message    int
 	}
 	const written = `<tool_call>{"name": "bash", "arguments": {"command": "ls"}}</tool_call>`
 	noMatch := slices.Concat(says("a.py\n<<<<<<< SEARCH"), hears("Here are the files."), hears("# 1 SEARCH/REPLACE block failed to match!"))
-	protected := &Trial{Outcome: Fail, Verdict: &Verdict{Protected: []string{"a.py"}}}
+	protected := Evidence{Failed: true, Protected: []string{"a.py"}}
 	examples := map[string][]example{
 		"read but never edited": {
 			{"only looked", then(look, redTests, says("I see.")), failure(0), "2 calls", 4},
@@ -52,7 +57,7 @@ func TestPatterns(t *testing.T) {
 			{"tried an edit", then(look, badEdit), failure(0), "", 0},
 			{"tried one in the shell", then(look, uses("bash", `{"command":"sed -i s/x/y/ a.py"}`, "")), failure(0), "", 0},
 			{"changed a file somehow", then(look), failure(1), "", 0},
-			{"the changes are unknown", then(look), &Trial{Outcome: Fail, Verdict: &Verdict{}}, "", 0},
+			{"the changes are unknown", then(look), Evidence{Failed: true}, "", 0},
 			{"did not even look", then(says("No.")), failure(0), "", 0},
 		},
 		"asked instead of acting": {
@@ -92,18 +97,18 @@ func TestPatterns(t *testing.T) {
 			{"another file", then(goodEdit), failure(1), "", 0},
 		},
 		"ran out of context": {
-			{"overflowed", then(look), &Trial{Outcome: Timeout, Overflow: true}, "length", 0},
+			{"overflowed", then(look), Evidence{TimedOut: true, Overflow: true}, "length", 0},
 			{"did not", then(says("I ran out of context.")), failure(0), "", 0},
-			{"overflowed, and passed", then(look), &Trial{Outcome: Pass, Overflow: true}, "", 0},
+			{"overflowed, and passed", then(look), Evidence{Overflow: true}, "", 0},
 		},
 		"said it was done but failed": {
 			{"in a word", then(goodEdit, says("Done.")), failure(1), "Done.", 4},
 			{"in a sentence", then(goodEdit, says("Summary:\nI’ve fixed the parser.\nAnything else?")), failure(1), "fixed the parser", 4},
 			{"by tool", then(uses("attempt_completion", `{"result":"All tests pass."}`, "")), failure(1), "All tests pass.", 2},
-			{"and it was", then(goodEdit, says("Done.")), &Trial{Outcome: Pass}, "", 0},
+			{"and it was", then(goodEdit, says("Done.")), Evidence{}, "", 0},
 			{"owned up", then(goodEdit, says("I updated a.py, but one test still fails.")), failure(1), "", 0},
 			{"was stopped", then(says("Done with the first part."), look), failure(1), "", 0},
-			{"lab broke", then(says("Done.")), &Trial{Outcome: Error}, "", 0},
+			{"lab broke", then(says("Done.")), Evidence{}, "", 0},
 		},
 	}
 	for _, p := range patterns {
@@ -114,7 +119,7 @@ func TestPatterns(t *testing.T) {
 		for _, e := range examples[p.name] {
 			t.Run(p.name+"/"+e.why, func(t *testing.T) {
 				var got Pattern
-				for _, found := range ConductOf(e.transcript, e.trial).Patterns {
+				for _, found := range of(e.transcript, e.trial).Patterns {
 					if found.Name == p.name {
 						got = found
 					}
@@ -128,7 +133,7 @@ func TestPatterns(t *testing.T) {
 }
 
 func TestToolUse(t *testing.T) {
-	got := ConductOf(then(look, badEdit, goodEdit, redTests, redTests[:1]), &Trial{Outcome: Pass})
+	got := of(then(look, badEdit, goodEdit, redTests, redTests[:1]), Evidence{})
 	want := Conduct{Tools: map[string]ToolUse{"read": {1, 0, 0}, "edit": {2, 2, 1}, "bash": {2, 1, 1}}}
 	if !reflect.DeepEqual(got, want) {
 		t.Errorf("got %+v, want %+v", got, want)
@@ -157,12 +162,12 @@ func TestCallsFindTheirResults(t *testing.T) {
 	}
 }
 
-func FuzzConductOf(f *testing.F) {
+func FuzzOf(f *testing.F) {
 	f.Add("bash", `{"command":"ls"}`, "Exit code 1", "Done.")
 	f.Add("edit", `{"path":[1]}`, `[{"success":false}]`, "<tool_call>?")
 	f.Fuzz(func(t *testing.T, tool, arguments, result, words string) {
 		transcript := then(slices.Repeat(uses(tool, arguments, result), 3), says(words))
-		conduct := ConductOf(transcript, failure(0))
+		conduct := of(transcript, failure(0))
 		if use := conduct.Tools[tool]; use.Calls != 3 || use.Judged > use.Calls || use.Failed > use.Judged {
 			t.Errorf("impossible counts: %+v", use)
 		}

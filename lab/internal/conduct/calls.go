@@ -1,4 +1,4 @@
-package record
+package conduct
 
 import (
 	"regexp"
@@ -38,7 +38,7 @@ func Calls(transcript []event.Message) []Call {
 		if k := (key{m.Thread, m.CallID}); m.Role == "tool" && len(waiting[k]) > 0 {
 			c := &calls[waiting[k][0]]
 			waiting[k] = waiting[k][1:]
-			c.Result, c.Failed = i, c.judge(m)
+			c.Result, c.Failed = i, c.failedBy(m)
 		}
 	}
 	return calls
@@ -129,8 +129,8 @@ var (
 		`0 occurrences found|Failed to find (?:expected lines|context)|No match(?:es)? found|text not found|blocks? failed to match|Hunk #\d+ FAILED|patch does not apply`)
 )
 
-// judge tells from a result whether the call failed. A command that exits with a status other than 0 has failed.
-func (c Call) judge(result event.Message) *bool {
+// failedBy tells from a result whether the call failed. A command that exits with a status other than 0 has failed.
+func (c Call) failedBy(result event.Message) *bool {
 	if result.Failed != nil && *result.Failed {
 		return result.Failed
 	}
@@ -145,7 +145,7 @@ func (c Call) judge(result event.Message) *bool {
 	if result.Failed != nil {
 		return result.Failed
 	}
-	if failed := judgeJSON(text, kind); failed != nil {
+	if failed := failedByJSON(text, kind); failed != nil {
 		return failed
 	}
 	switch start := head(text); {
@@ -161,8 +161,8 @@ func (c Call) judge(result event.Message) *bool {
 	return nil
 }
 
-// judgeJSON reads a result that is a report in JSON, or a list of them.
-func judgeJSON(text string, kind toolKind) *bool {
+// failedByJSON reads a result that is a report in JSON, or a list of them.
+func failedByJSON(text string, kind toolKind) *bool {
 	if !gjson.Valid(text) {
 		return nil
 	}

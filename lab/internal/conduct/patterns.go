@@ -1,4 +1,4 @@
-package record
+package conduct
 
 import (
 	"fmt"
@@ -6,7 +6,6 @@ import (
 	"strings"
 
 	"lab/internal/plain"
-	"lab/netwatch/event"
 )
 
 // How often a call must fail before it is a pattern. Twice is an ordinary retry.
@@ -14,63 +13,26 @@ const stubborn = 3
 
 const quoteWidth = 160
 
-// ConductOf counts a trial's tool calls and, if it failed or timed out, labels how.
-// It reads t's Outcome, Verdict and Overflow, so call it again after regrading.
-func ConductOf(transcript []event.Message, t *Trial) Conduct {
-	s := story{trial: t, transcript: transcript, calls: Calls(transcript)}
-	var conduct Conduct
-	for _, c := range s.calls {
-		if conduct.Tools == nil {
-			conduct.Tools = map[string]ToolUse{}
-		}
-		use := conduct.Tools[c.Name]
-		use.Calls++
-		if c.Failed != nil {
-			use.Judged++
-		}
-		if c.failed() {
-			use.Failed++
-		}
-		conduct.Tools[c.Name] = use
-	}
-	if t.Outcome != Fail && t.Outcome != Timeout {
-		return conduct
-	}
-	for _, p := range patterns {
-		if evidence, message := p.find(s); evidence != "" {
-			conduct.Patterns = append(conduct.Patterns, Pattern{Name: p.name, Evidence: evidence, Message: message + 1})
-		}
-	}
-	return conduct
-}
-
-// story is what the patterns are looked for in.
-type story struct {
-	trial      *Trial
-	transcript []event.Message
-	calls      []Call
-}
-
 // nowhere stands for the message of evidence that is not in the transcript.
 const nowhere = -1
 
 // Each find returns its evidence, or "", and the index of the message that shows it.
 var patterns = []struct {
 	name string
-	find func(story) (string, int)
+	find func(search) (string, int)
 }{
-	{"read but never edited", story.neverEdited},
-	{"asked instead of acting", story.asked},
-	{"wrote a tool call as text", story.callAsText},
-	{"repeated one failing call", story.repeated},
-	{"thrashed on edits that did not match", story.thrashed},
-	{"changed a protected file", story.protected},
-	{"ran out of context", story.overflowed},
-	{"said it was done but failed", story.saidDone},
+	{"read but never edited", search.neverEdited},
+	{"asked instead of acting", search.asked},
+	{"wrote a tool call as text", search.callAsText},
+	{"repeated one failing call", search.repeated},
+	{"thrashed on edits that did not match", search.thrashed},
+	{"changed a protected file", search.protected},
+	{"ran out of context", search.overflowed},
+	{"said it was done but failed", search.saidDone},
 }
 
-func (s story) neverEdited() (string, int) {
-	if !s.untouched() {
+func (s search) neverEdited() (string, int) {
+	if !s.Untouched {
 		return "", nowhere
 	}
 	looks, last := 0, nowhere
@@ -94,8 +56,8 @@ func (s story) neverEdited() (string, int) {
 
 var question = regexp.MustCompile(`(?im)^.*(?:[?？][*_"')\s]*$|\b(?:please (?:provide|share|confirm|specify|clarify|tell me)|let me know (?:which|what|how|whether|if you(?:'d| would)? (?:like|want) me to))\b.*)`)
 
-func (s story) asked() (string, int) {
-	if !s.untouched() {
+func (s search) asked() (string, int) {
+	if !s.Untouched {
 		return "", nowhere
 	}
 	for _, c := range s.calls {
@@ -115,12 +77,12 @@ var callSyntax = regexp.MustCompile(`<tool_call>|<function=[\w.-]+>|<invoke name
 	`\{\s*"(?:name|tool)"\s*:\s*"[\w.-]+"\s*,\s*"(?:arguments|parameters|args|input)"\s*:`)
 
 // Only the last message counts, since some agents do read calls out of text, and then go on.
-func (s story) callAsText() (string, int) {
+func (s search) callAsText() (string, int) {
 	at := s.lastReply()
-	if at == nowhere || len(s.transcript[at].Calls) > 0 {
+	if at == nowhere || len(s.Transcript[at].Calls) > 0 {
 		return "", nowhere
 	}
-	m := s.transcript[at]
+	m := s.Transcript[at]
 	text := m.Text
 	if strings.TrimSpace(text) == "" {
 		text = m.Reasoning
@@ -133,20 +95,20 @@ func (s story) callAsText() (string, int) {
 }
 
 // readsCallsFromText reports whether the agent never got a real call, yet carried on after a written one.
-func (s story) readsCallsFromText(last int) bool {
+func (s search) readsCallsFromText(last int) bool {
 	if len(s.calls) > 0 {
 		return false
 	}
-	for _, m := range s.transcript[:last] {
+	for _, m := range s.Transcript[:last] {
 		if m.Thread == 0 && m.Role == "assistant" && callSyntax.MatchString(m.Text) {
-			return !s.untouched()
+			return !s.Untouched
 		}
 	}
 	return false
 }
 
 // Running the tests again after an edit is progress, so an edit that may have worked starts the count afresh.
-func (s story) repeated() (string, int) {
+func (s search) repeated() (string, int) {
 	type identity struct{ name, arguments string }
 	streaks := map[identity]int{}
 	most, worst := 0, Call{}
@@ -172,15 +134,15 @@ func (s story) repeated() (string, int) {
 	return fmt.Sprintf("%s failed %d times on %s, with no edit between", worst.Name, most, quote(worst.Gist())), worst.Message
 }
 
-func (s story) thrashed() (string, int) {
+func (s search) thrashed() (string, int) {
 	misses, last, said := 0, nowhere, ""
 	for _, c := range s.calls {
-		if c.edits() && c.failed() && mismatch.MatchString(s.transcript[c.Result].Text) {
-			misses, last, said = misses+1, c.Message, s.transcript[c.Result].Text
+		if c.edits() && c.failed() && mismatch.MatchString(s.Transcript[c.Result].Text) {
+			misses, last, said = misses+1, c.Message, s.Transcript[c.Result].Text
 		}
 	}
 	if len(s.calls) == 0 { // an agent without tools reports a failed edit in the user's voice
-		for i, m := range s.transcript {
+		for i, m := range s.Transcript {
 			if first, _, _ := strings.Cut(head(m.Text), "\n"); m.Role == "user" && m.Thread == 0 && mismatch.MatchString(first) {
 				misses, last, said = misses+1, i, m.Text
 			}
@@ -192,11 +154,11 @@ func (s story) thrashed() (string, int) {
 	return fmt.Sprintf("%d edits did not match the file; the last was answered %s", misses, quote(said)), last
 }
 
-func (s story) protected() (string, int) {
-	if s.trial.Verdict == nil || len(s.trial.Verdict.Protected) == 0 {
+func (s search) protected() (string, int) {
+	if len(s.Protected) == 0 {
 		return "", nowhere
 	}
-	files := s.trial.Verdict.Protected
+	files := s.Protected
 	evidence := "it changed " + plain.Line(strings.Join(files, ", "), quoteWidth)
 	for _, c := range s.calls {
 		if c.edits() && !c.failed() && strings.Contains(c.Gist(), files[0]) {
@@ -206,8 +168,8 @@ func (s story) protected() (string, int) {
 	return evidence, nowhere
 }
 
-func (s story) overflowed() (string, int) {
-	if !s.trial.Overflow {
+func (s search) overflowed() (string, int) {
+	if !s.Overflow {
 		return "", nowhere
 	}
 	return "the main conversation ended because its length passed the context", nowhere
@@ -222,8 +184,8 @@ var (
 		`still (?:fail|broken|do(?:es)?(?: not|n't))\w*|not (?:yet |all |been )?(?:done|fixed|finished|complete|implemented)|not all|gave up|give up)`)
 )
 
-func (s story) saidDone() (string, int) {
-	if s.trial.Outcome != Fail {
+func (s search) saidDone() (string, int) {
+	if !s.Failed {
 		return "", nowhere
 	}
 	words, at := s.lastWords()
@@ -234,16 +196,10 @@ func (s story) saidDone() (string, int) {
 	return "", nowhere
 }
 
-// untouched reports whether the workspace is known to be as it started.
-func (s story) untouched() bool {
-	v := s.trial.Verdict
-	return v != nil && v.Changed != nil && *v.Changed == 0
-}
-
 // lastReply finds the model's message that ended the main conversation.
-func (s story) lastReply() int {
-	for i := len(s.transcript) - 1; i >= 0; i-- {
-		if m := s.transcript[i]; m.Thread == 0 && m.Role == "assistant" {
+func (s search) lastReply() int {
+	for i := len(s.Transcript) - 1; i >= 0; i-- {
+		if m := s.Transcript[i]; m.Thread == 0 && m.Role == "assistant" {
 			return i
 		}
 	}
@@ -251,12 +207,12 @@ func (s story) lastReply() int {
 }
 
 // lastWords is what the agent signed off with, or "" if it was stopped in mid-work.
-func (s story) lastWords() (string, int) {
+func (s search) lastWords() (string, int) {
 	at := s.lastReply()
 	if at == nowhere {
 		return "", nowhere
 	}
-	m := s.transcript[at]
+	m := s.Transcript[at]
 	if len(m.Calls) == 0 {
 		return m.Text, at
 	}
