@@ -30,6 +30,16 @@ func (e *editor) remove(paths ...string) {
 	}
 }
 
+func (e *editor) apply(edits []wire.Edit) {
+	for _, edit := range edits {
+		if edit.Value == "" {
+			e.remove(edit.Path)
+		} else {
+			e.set(edit.Path, edit.Value)
+		}
+	}
+}
+
 // force makes the edits that give every agent the same conditions.
 func (m *Meter) force(api *wire.API, e *editor) {
 	config := m.config
@@ -57,8 +67,8 @@ func (m *Meter) force(api *wire.API, e *editor) {
 		switch seed := strconv.FormatInt(*config.Seed, 10); {
 		case api.Seed != "":
 			e.set(api.Seed, seed)
-		case api == wire.Responses && kind == LlamaServer:
-			e.set("seed", seed)
+		case api.LlamaServerSeed != "" && kind == LlamaServer:
+			e.set(api.LlamaServerSeed, seed)
 		default:
 			m.cannotApply("seed", api)
 		}
@@ -69,24 +79,20 @@ func (m *Meter) force(api *wire.API, e *editor) {
 // each server's own, and a cloud API refuses a request with a field that it does not know.
 func forceThinking(kind string, api *wire.API, on bool, e *editor) bool {
 	switch {
-	case api == wire.Native || api == wire.Completions:
-		return false // the agent renders the prompt itself
-	case kind == LlamaServer, kind == VLLM && api == wire.Chat:
+	case !api.Thinking.Templated:
+		return false
+	case kind == LlamaServer, kind == VLLM && api.Thinking.VLLM:
 		e.set("chat_template_kwargs.enable_thinking", strconv.FormatBool(on))
 	case kind != Ollama:
 		return false
 	case on:
 		// Left to itself Ollama lets a model think if it can; told to, it refuses one that cannot.
-		e.remove("think", "thinking", "reasoning", "reasoning_effort")
-	case api == wire.Chat:
-		e.remove("reasoning")
-		e.set("reasoning_effort", `"none"`)
-	case api == wire.Responses:
-		e.set("reasoning.effort", `"none"`)
-	case api == wire.Messages:
-		e.set("thinking", `{"type":"disabled"}`)
+		for _, edit := range api.Thinking.OllamaOff {
+			field, _, _ := strings.Cut(edit.Path, ".")
+			e.remove(field)
+		}
 	default:
-		e.set("think", "false")
+		e.apply(api.Thinking.OllamaOff)
 	}
 	return true
 }

@@ -10,6 +10,8 @@ import (
 	"strings"
 	"sync"
 	"time"
+
+	"lab/netwatch/meter/internal/wire"
 )
 
 // Who can cut an exchange short.
@@ -58,8 +60,12 @@ func (m *Meter) whoCut(ctx context.Context) string {
 func (u Upstream) rewrite(p *httputil.ProxyRequest, body string) {
 	// Other parameters could name a model for a router to load.
 	query := url.Values{}
-	if p.In.URL.Query().Get("beta") == "true" {
-		query.Set("beta", "true")
+	for _, api := range wire.All() {
+		for name, value := range api.Query {
+			if p.In.URL.Query().Get(name) == value {
+				query.Set(name, value)
+			}
+		}
 	}
 	if u.Router && p.In.URL.Path == "/props" {
 		query.Set("model", u.Model)

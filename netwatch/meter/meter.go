@@ -90,6 +90,14 @@ type chunk struct {
 	at  time.Time
 }
 
+// APIs names the wire protocols that a route carries.
+func APIs() (names []string) {
+	for _, api := range wire.All() {
+		names = append(names, api.Name)
+	}
+	return names
+}
+
 // New makes a meter. It must be given to Close.
 func New(config Config) *Meter {
 	m := &Meter{config: config, decompressing: make(chan struct{}, maxDecompressing)}
@@ -102,7 +110,7 @@ func New(config Config) *Meter {
 
 // ServeHTTP handles a request whose path starts at the route's root.
 func (m *Meter) ServeHTTP(w http.ResponseWriter, r *http.Request) {
-	api, allowed := route(r.Method, r.URL.Path)
+	api, allowed := wire.Route(r.Method, r.URL.Path)
 	c := &call{meter: m, api: api, path: r.URL.Path, arrived: time.Now()}
 	if api == nil {
 		m.noteOther(r.Method+" "+r.URL.Path, !allowed)

@@ -26,7 +26,7 @@ func (l *Log) settleZeros() {
 		switch {
 		case kind == VLLM && reports[e.meter] && x.PromptTokens != nil:
 			x.CachedTokens = new(value(x.CachedTokens))
-		case kind == Ollama && !reports[e.meter] && e.api == wire.Responses:
+		case kind == Ollama && !reports[e.meter] && e.api.OllamaWritesZeroCached:
 			x.CachedTokens = nil
 		}
 	}

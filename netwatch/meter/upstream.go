@@ -3,7 +3,8 @@ package meter
 import (
 	"net/http"
 	"net/url"
-	"strings"
+
+	"lab/netwatch/meter/internal/wire"
 )
 
 // The kinds of server whose differences matter on the route. Any other kind
@@ -37,13 +38,15 @@ func (u Upstream) transport() http.RoundTripper {
 	return defaultTransport
 }
 
-// authorize adds the key. Servers of Anthropic's API disagree on its header, so they get both.
+// authorize adds the key.
 func (u Upstream) authorize(r *http.Request) {
 	if u.Key == "" {
 		return
 	}
 	r.Header.Set("Authorization", "Bearer "+u.Key)
-	if r.Header.Get("Anthropic-Version") != "" || strings.Contains(r.URL.Path, "/v1/messages") {
-		r.Header.Set("X-Api-Key", u.Key)
+	for _, api := range wire.All() {
+		if api.Authorize != nil {
+			api.Authorize(r, u.Key)
+		}
 	}
 }

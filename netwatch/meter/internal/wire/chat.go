@@ -2,6 +2,7 @@ package wire
 
 import (
 	"cmp"
+	"regexp"
 
 	"github.com/tidwall/gjson"
 
@@ -9,19 +10,33 @@ import (
 )
 
 // Chat is OpenAI's chat completions.
-var Chat = &API{
-	Name:        "chat",
+var Chat = register(&API{
+	Name:      "chat",
+	Paths:     []string{"/v1/chat/completions", "/chat/completions"},
+	OtherGets: []string{"/v1/models", "/models"},
+	otherGet:  regexp.MustCompile(`^/v1/models/\w[\w.:-]*$`).MatchString,
+
 	Temperature: "temperature",
 	Seed:        "seed",
-	MaxTokens:   []string{"max_tokens", "max_completion_tokens", "n_predict"},
-	Formats:     []string{"response_format", "json_schema", "grammar", "stop"},
-	MustCall:    `"required"`,
+	Thinking: Thinking{
+		Templated: true,
+		VLLM:      true,
+		OllamaOff: []Edit{{Path: "reasoning"}, {"reasoning_effort", `"none"`}},
+	},
+
+	MaxTokens: []string{"max_tokens", "max_completion_tokens", "n_predict"},
+	Formats:   []string{"response_format", "json_schema", "grammar", "stop"},
+	MustCall:  `"required"`,
 	OneTool: func(name, schema string) string {
 		return `[{"type":"function","function":{"name":` + JSON(name) + `,"parameters":` + schema + `}}]`
 	},
-	request: chatRequest,
-	event:   chatEvent,
-}
+	ParallelCalls: "parallel_tool_calls",
+	Grammar:       true,
+
+	request:  chatRequest,
+	event:    chatEvent,
+	chatForm: ParseObject,
+})
 
 func chatRequest(body gjson.Result) Request {
 	r := Request{Several: several(body)}

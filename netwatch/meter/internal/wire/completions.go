@@ -9,18 +9,23 @@ import (
 )
 
 // Completions is OpenAI's plain text completions.
-var Completions = &API{
-	Name:        "completions",
+var Completions = register(&API{
+	Name:  "completions",
+	Paths: []string{"/v1/completions"},
+
 	Temperature: "temperature",
 	Seed:        "seed",
-	MaxTokens:   []string{"max_tokens", "n_predict"},
-	Formats:     []string{"json_schema", "grammar", "stop"},
-	request:     rawRequest,
+
+	MaxTokens: []string{"max_tokens", "n_predict"},
+	Formats:   []string{"json_schema", "grammar", "stop"},
+	Grammar:   true,
+
+	request: rawRequest,
 	event: func(r *reading, v gjson.Result) {
 		chatCounts(r, v)
 		r.text.WriteString(firstChoice(r, v).Get("text").Str)
 	},
-}
+})
 
 // rawRequest reads a prompt that is text, token numbers, or a list of prompts.
 func rawRequest(body gjson.Result) Request {

@@ -2,6 +2,7 @@ package wire
 
 import (
 	"cmp"
+	"net/http"
 	"regexp"
 	"strings"
 
@@ -11,18 +12,36 @@ import (
 )
 
 // Messages is Anthropic's Messages API.
-var Messages = &API{
-	Name:        "messages",
+var Messages = register(&API{
+	Name:       "messages",
+	Paths:      []string{"/v1/messages"},
+	OtherPosts: []string{"/v1/messages/count_tokens"},
+	Query:      map[string]string{"beta": "true"},
+	Authorize:  messagesAuthorize,
+
 	Temperature: "temperature",
-	MaxTokens:   []string{"max_tokens"},
-	Formats:     []string{"stop_sequences"},
-	MustCall:    `{"type":"any"}`,
+	Thinking:    Thinking{Templated: true, OllamaOff: []Edit{{"thinking", `{"type":"disabled"}`}}},
+
+	MaxTokens: []string{"max_tokens"},
+	Formats:   []string{"stop_sequences"},
+	MustCall:  `{"type":"any"}`,
 	OneTool: func(name, schema string) string {
 		return `[{"name":` + JSON(name) + `,"input_schema":` + schema + `}]`
 	},
+
 	request: messagesRequest,
 	event:   messagesEvent,
-	chat:    messagesChat,
+	chatForm: func(body string) *Object {
+		root := gjson.Parse(body)
+		return asChat(root, messagesChat(root), messagesRequest(root).Tools)
+	},
+})
+
+// messagesAuthorize adds Anthropic's header beside the bearer token, since servers of this API disagree on which they read.
+func messagesAuthorize(r *http.Request, key string) {
+	if r.Header.Get("Anthropic-Version") != "" || strings.Contains(r.URL.Path, "/v1/messages") {
+		r.Header.Set("X-Api-Key", key)
+	}
 }
 
 func messagesRequest(body gjson.Result) Request {

@@ -3,15 +3,22 @@ package wire
 import "github.com/tidwall/gjson"
 
 // Native is llama-server's own /completion.
-var Native = &API{
-	Name:        "native",
+var Native = register(&API{
+	Name:       "native",
+	Paths:      []string{"/completion", "/completions"},
+	OtherPosts: []string{"/tokenize", "/detokenize", "/apply-template"},
+	OtherGets:  []string{"/health", "/v1/health", "/props"},
+
 	Temperature: "temperature",
 	Seed:        "seed",
-	MaxTokens:   []string{"n_predict", "max_tokens"},
-	Formats:     []string{"json_schema", "grammar", "grammar_lazy", "grammar_triggers", "stop"},
-	request:     rawRequest,
-	event:       nativeEvent,
-}
+
+	MaxTokens: []string{"n_predict", "max_tokens"},
+	Formats:   []string{"json_schema", "grammar", "grammar_lazy", "grammar_triggers", "stop"},
+	Grammar:   true,
+
+	request: rawRequest,
+	event:   nativeEvent,
+})
 
 func nativeEvent(r *reading, v gjson.Result) {
 	if v.IsArray() {

@@ -9,14 +9,23 @@ import (
 )
 
 // Ollama is Ollama's own /api/chat and /api/generate.
-var Ollama = &API{
-	Name:        "ollama",
+var Ollama = register(&API{
+	Name:       "ollama",
+	Paths:      []string{"/api/chat", "/api/generate"},
+	OtherPosts: []string{"/api/show"},
+	OtherGets:  []string{"/api/tags", "/api/version"},
+
 	Temperature: "options.temperature",
 	Seed:        "options.seed",
-	MaxTokens:   []string{"options.num_predict"},
-	request:     ollamaRequest,
-	event:       ollamaEvent,
-}
+	Thinking:    Thinking{Templated: true, OllamaOff: []Edit{{"think", "false"}}},
+
+	MaxTokens:    []string{"options.num_predict"},
+	Unscriptable: true,
+
+	streams: true,
+	request: ollamaRequest,
+	event:   ollamaEvent,
+})
 
 func ollamaRequest(body gjson.Result) Request {
 	if body.Get("messages").Exists() {

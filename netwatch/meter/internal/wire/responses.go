@@ -10,19 +10,32 @@ import (
 )
 
 // Responses is OpenAI's Responses API.
-var Responses = &API{
-	Name:        "responses",
-	Temperature: "temperature",
-	MaxTokens:   []string{"max_output_tokens", "max_tokens"},
-	Formats:     []string{"text.format"},
-	MustCall:    `"required"`,
+var Responses = register(&API{
+	Name:  "responses",
+	Paths: []string{"/v1/responses", "/responses"},
+
+	Temperature:     "temperature",
+	LlamaServerSeed: "seed",
+	Thinking:        Thinking{Templated: true, OllamaOff: []Edit{{"reasoning.effort", `"none"`}}},
+
+	MaxTokens: []string{"max_output_tokens", "max_tokens"},
+	Formats:   []string{"text.format"},
+	MustCall:  `"required"`,
 	OneTool: func(name, schema string) string {
 		return `[{"type":"function","name":` + JSON(name) + `,"parameters":` + schema + `}]`
 	},
+	ParallelCalls: "parallel_tool_calls",
+	Grammar:       true,
+
+	OllamaWritesZeroCached: true,
+
 	request: responsesRequest,
 	event:   responsesEvent,
-	chat:    responsesChat,
-}
+	chatForm: func(body string) *Object {
+		root := gjson.Parse(body)
+		return asChat(root, responsesChat(root), responsesRequest(root).Tools)
+	},
+})
 
 func responsesRequest(body gjson.Result) Request {
 	r := Request{Schema: body.Get("text.format.schema").Raw}

@@ -16,23 +16,6 @@ import (
 // maxItems bounds how many messages, parts or tools of one list are read.
 const maxItems = 20_000
 
-// API is one wire protocol.
-type API struct {
-	Name string
-
-	// The paths of a request's fields; empty where the API has none.
-	Temperature, Seed string
-	MaxTokens         []string // the first is the usual one
-	Formats           []string // the fields that constrain or stop a reply
-
-	MustCall string                           // the tool_choice that requires a call
-	OneTool  func(name, schema string) string // a tools list of one
-
-	request func(gjson.Result) Request
-	event   func(*reading, gjson.Result) // takes in a whole reply, or one event of a stream
-	chat    func(gjson.Result) []object  // a request's messages as llama-server hands them to its template
-}
-
 // Request is what an agent asks of the model.
 type Request struct {
 	Messages []event.Message
@@ -62,7 +45,7 @@ func (a *API) Request(body string) Request {
 	root := gjson.Parse(body)
 	r := a.request(root)
 	stream := first(root, "stream")
-	r.Stream = stream.Bool() || (a == Ollama && !stream.Exists())
+	r.Stream = stream.Bool() || (a.streams && !stream.Exists())
 	r.Messages = joinAssistant(r.Messages)
 	return r
 }
@@ -70,19 +53,20 @@ func (a *API) Request(body string) Request {
 // ChatForm gives the chat request that llama-server renders to the same prompt
 // as this body. It is nil for an API without a template.
 func (a *API) ChatForm(body string) *Object {
-	if a == Chat {
-		return ParseObject(body)
-	}
-	if a.chat == nil {
+	if a.chatForm == nil {
 		return nil
 	}
-	root := gjson.Parse(body)
+	return a.chatForm(body)
+}
+
+// asChat builds a chat request from the messages and tools of another API's request.
+func asChat(request gjson.Result, messages []object, tools []Tool) *Object {
 	form := ParseObject("{}")
-	form.Set("messages", JSON(a.chat(root)))
-	if tools := a.request(root).Tools; len(tools) > 0 {
+	form.Set("messages", JSON(messages))
+	if len(tools) > 0 {
 		form.Set("tools", ChatTools(tools))
 	}
-	if kwargs := root.Get("chat_template_kwargs"); kwargs.IsObject() {
+	if kwargs := request.Get("chat_template_kwargs"); kwargs.IsObject() {
 		form.Set("chat_template_kwargs", kwargs.Raw)
 	}
 	return form

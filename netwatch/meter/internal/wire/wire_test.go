@@ -103,7 +103,7 @@ func TestMessagesResultsTellFailure(t *testing.T) {
 	}
 }
 
-var apis = []*API{Chat, Completions, Responses, Messages, Native, Ollama}
+var apis = All()
 
 func TestFirstToken(t *testing.T) {
 	const waiting = ":\n\n: still working\r\n\r\n" + `data: {"type":"ping"}` + "\n\n" + `data: {"prompt_progress":{"total":9}}` + "\n\n"

@@ -1,0 +1,78 @@
+package wire
+
+import (
+	"net/http"
+	"slices"
+
+	"github.com/tidwall/gjson"
+)
+
+// API is one wire protocol. Its file fills this in and registers it, and no other code names it.
+type API struct {
+	Name string
+
+	// The routes that agents may reach. A server's other routes load models, save files, run tools or proxy.
+	Paths      []string                    // a POST to one of these asks for text
+	OtherPosts []string                    // these and OtherGets ask for no text
+	OtherGets  []string                    // HEAD is allowed too
+	otherGet   func(string) bool           // accepts further paths that hold a name
+	Query      map[string]string           // the query parameters that are passed on, if they have these values
+	Authorize  func(*http.Request, string) // adds the key to a request of this API, where a bearer token is not enough
+
+	// The paths of the fields that lab forces; empty where the API has none.
+	Temperature, Seed string
+	LlamaServerSeed   string // where llama-server takes a seed that the API itself lacks
+	Thinking          Thinking
+
+	// What a rehearsal needs in order to script a reply.
+	MaxTokens     []string                         // the first is the usual one
+	Formats       []string                         // the fields that constrain or stop a reply
+	MustCall      string                           // the tool_choice that requires a call
+	OneTool       func(name, schema string) string // a tools list of one; nil if no call can be scripted
+	ParallelCalls string                           // the field that allows several calls in one reply
+	Grammar       bool                             // llama-server takes a grammar, so any text can be scripted
+	Unscriptable  bool                             // llama-server does not serve this API
+
+	OllamaWritesZeroCached bool // Ollama writes a cached count of 0 here, whatever it reuses
+
+	streams  bool // a reply is a stream unless the request says otherwise
+	request  func(gjson.Result) Request
+	event    func(*reading, gjson.Result) // takes in a whole reply, or one event of a stream
+	chatForm func(body string) *Object    // see ChatForm
+}
+
+// Thinking says how servers switch a model's thinking on one API.
+type Thinking struct {
+	Templated bool   // the server applies the chat template; otherwise the agent does, and nothing can be switched
+	VLLM      bool   // vLLM passes chat_template_kwargs to the template, as llama-server always does
+	OllamaOff []Edit // the edits that switch it off on Ollama
+}
+
+// Edit puts JSON at a path of a request. An empty Value removes what is there.
+type Edit struct{ Path, Value string }
+
+var all []*API
+
+func register(api *API) *API {
+	all = append(all, api)
+	return api
+}
+
+// All lists the protocols.
+func All() []*API { return slices.Clone(all) }
+
+// Route tells whether an agent may make a request, and gives its API if it asks for text.
+func Route(method, path string) (api *API, allowed bool) {
+	for _, a := range all {
+		switch method {
+		case http.MethodPost:
+			if slices.Contains(a.Paths, path) {
+				return a, true
+			}
+			allowed = allowed || slices.Contains(a.OtherPosts, path)
+		case http.MethodGet, http.MethodHead:
+			allowed = allowed || slices.Contains(a.OtherGets, path) || a.otherGet != nil && a.otherGet(path)
+		}
+	}
+	return nil, allowed
+}
