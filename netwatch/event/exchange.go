@@ -7,6 +7,8 @@ type Exchange struct {
 	Path   string `json:"path"`
 	Status int    `json:"status"`         // 0 if the exchange was cut before the reply's headers
 	Side   bool   `json:"side,omitempty"` // not part of the main conversation, such as a request for a title
+	Turn   int    `json:"turn,omitzero"`  // the task's turn, in a task of several
+	Model  string `json:"model,omitzero"` // the model that the reply names
 
 	// In seconds from the agent's start. FirstByte is of the reply's body, and may be
 	// a ping; FirstToken is when a stream first showed that the model was writing.
@@ -20,11 +22,18 @@ type Exchange struct {
 	CacheWriteTokens *int64 `json:"cache_write_tokens,omitempty"`
 	OutputTokens     *int64 `json:"output_tokens,omitempty"`
 
+	Doubt     string `json:"doubt,omitzero"`     // why lab dropped some of the reply's counts, or takes them for a lower bound
+	Recounted string `json:"recounted,omitzero"` // what gave the counts that a cut reply lacked: the server's tokenizer or counters
+
 	Error string   `json:"error,omitempty"` // the server's own message
 	Cut   string   `json:"cut,omitempty"`   // who ended the reply early: agent, server or lab
 	Edits []string `json:"edits,omitempty"` // what lab changed in the request
 
 	Refused bool `json:"refused,omitempty"` // by lab: it never reached the server, and Error is lab's message
+	Unsent  bool `json:"unsent,omitzero"`   // it was not refused, but it ended before lab had passed it to the server
+
+	// Injected names the fault that a drill put into this exchange. Its Status, Error and Cut are then not the server's doing.
+	Injected string `json:"injected,omitzero"`
 }
 
 // Bodies are the bytes of one exchange, uncompressed. Headers are never kept.
@@ -43,6 +52,7 @@ type Usage struct {
 	OutputTokens     *int64 `json:"output_tokens,omitempty"`
 	PeakContext      *int64 `json:"peak_context,omitempty"`
 	LowerBound       bool   `json:"lower_bound,omitempty"` // some request's counts are missing from the sums
+	Doubt            string `json:"doubt,omitzero"`        // why a sum is unknown or a lower bound; the first reason, if there are several
 }
 
 // Analysis says where a trial's time, tokens and cache went.

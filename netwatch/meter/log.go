@@ -108,6 +108,7 @@ func (c *call) exchange(reply wire.Reply) event.Exchange {
 		Role: c.meter.config.Role, API: c.api.Name, Path: c.path, Status: c.status,
 		PromptTokens: reply.Prompt, CachedTokens: reply.Cached, CacheWriteTokens: reply.CacheWrite, OutputTokens: reply.Output,
 		Error: clip(cmp.Or(c.problem, reply.Error), 2000), Cut: c.cut, Edits: c.edits, Refused: c.refused,
+		Unsent: c.forwarded.IsZero() && !c.refused, Injected: c.injected, Model: clip(reply.Model, 200),
 	}
 	switch {
 	case c.status >= http.StatusMultipleChoices:

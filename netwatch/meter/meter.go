@@ -77,6 +77,8 @@ type call struct {
 	problem string // lab's own message, where the server gave none
 	refused bool
 
+	injected string // the fault that a drill put in
+
 	held            int64  // bytes of memory charged to it
 	request, edited string // these two and reply move to the spool when it ends
 	reply           []byte

@@ -30,7 +30,7 @@ var (
 
 func troubleOf(x event.Exchange) trouble {
 	switch {
-	case x.Refused:
+	case x.Refused, x.Injected != "":
 		return noTrouble
 	case x.Cut == byServer:
 		return badServer
@@ -103,7 +103,7 @@ func (l *Log) Overflow() string { return l.ending(overflow) }
 // broke off any exchange, or the main conversation ended with it unable to serve.
 func (l *Log) Fault() string {
 	for _, x := range l.Exchanges {
-		if x.Cut == byServer {
+		if x.Cut == byServer && x.Injected == "" {
 			return describe(x)
 		}
 	}

@@ -35,7 +35,8 @@ type API struct {
 
 	OllamaWritesZeroCached bool // Ollama writes a cached count of 0 here, whatever it reuses
 
-	streams  bool // a reply is a stream unless the request says otherwise
+	streams  bool   // a reply is a stream unless the request says otherwise
+	model    string // where an event of a stream names the model, if not under "model"
 	request  func(gjson.Result) Request
 	event    func(*reading, gjson.Result) // takes in a whole reply, or one event of a stream
 	chatForm func(body string) *Object    // see ChatForm

@@ -29,6 +29,7 @@ var Messages = register(&API{
 		return `[{"name":` + JSON(name) + `,"input_schema":` + schema + `}]`
 	},
 
+	model:   "message.model",
 	request: messagesRequest,
 	event:   messagesEvent,
 	chatForm: func(body string) *Object {

@@ -14,6 +14,7 @@ import (
 // Reply is what the server answered.
 type Reply struct {
 	Message event.Message
+	Model   string // the model that the reply names
 
 	Prompt, Cached, CacheWrite, Output *int64 // Prompt includes Cached and CacheWrite
 	PromptSeconds, OutputSeconds       *float64
@@ -48,6 +49,9 @@ func (a *API) Reply(body string) Reply {
 		case json.Valid([]byte(data)):
 			v := gjson.Parse(data)
 			r.Error = cmp.Or(r.Error, errorText(v))
+			if r.Model == "" {
+				r.Model = first(v, cmp.Or(a.model, "model"), "model").Str
+			}
 			a.event(&r, v)
 		}
 	}

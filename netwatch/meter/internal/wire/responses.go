@@ -29,6 +29,7 @@ var Responses = register(&API{
 
 	OllamaWritesZeroCached: true,
 
+	model:   "response.model",
 	request: responsesRequest,
 	event:   responsesEvent,
 	chatForm: func(body string) *Object {
