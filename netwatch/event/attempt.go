@@ -23,11 +23,23 @@ type Attempt struct {
 	Processes []Process `json:"processes,omitempty"` // the sender, then its parents; empty if unknown
 	Origin    string    `json:"origin"`              // agent, task or unknown
 	Purpose   string    `json:"purpose"`
-	Leaked    []string  `json:"leaked,omitempty"` // of secret, prompt and code
+	Leaked    []string  `json:"leaked,omitempty"` // of secret, prompt, code and history
+
+	Carried []Carried `json:"carried,omitzero"` // the details of Leaked, secrets first; a long list of files is cut
+	Unread  Unread    `json:"unread,omitzero"`  // what the search for leaks could not read, in all Count tries together
+	Answer  string    `json:"answer,omitzero"`  // the name of the reply that it got; empty if it was refused
 
 	// Folded marks a count of attempts whose details were not kept, in a flood.
 	// If it has neither Host nor Address, their destinations are unknown.
 	Folded bool `json:"folded,omitempty"`
+}
+
+// Carried is a secret, a prompt or a file that an attempt held.
+type Carried struct {
+	Kind    string   `json:"kind"`             // as in Attempt.Leaked
+	Name    string   `json:"name,omitzero"`    // the file of the workspace, or the place where the secret was planted
+	Inside  []string `json:"inside,omitzero"`  // the layers that were decoded, outermost first, such as Base64 and gzip
+	Excerpt string   `json:"excerpt,omitzero"` // the decoded text around it
 }
 
 // The values of Attempt.Origin.
