@@ -36,6 +36,8 @@ require (
 require (
 	al.essio.dev/pkg/shellescape v1.6.1 // indirect
 	github.com/google/renameio/v2 v2.0.2 // indirect
+	github.com/mikelolasagasti/xz v1.0.1 // indirect
+	github.com/pierrec/lz4/v4 v4.2.0 // indirect
 )
 
 require (
