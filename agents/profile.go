@@ -51,7 +51,8 @@ type Definition struct {
 		TelemetryOff settings `toml:"telemetry-off"`
 		Offline      settings `toml:"offline"`
 	} `toml:"privacy"`
-	Rehearsal rehearsal `toml:"rehearsal"`
+	Continue  continuation `toml:"continue"`
+	Rehearsal rehearsal    `toml:"rehearsal"`
 }
 
 // settings are what a profile, a variant or a privacy level adds to a launch.
@@ -91,6 +92,8 @@ type Profile struct {
 	read      []string          // the host's files from which it was made
 	beside    map[string]string // the host's files that its command names, by their path below besideDir
 	rehearsal rehearsal
+
+	continuation continuation
 }
 
 // Version is the pinned version of the agent, or "" if it has none.
@@ -139,6 +142,7 @@ func (p Profile) derive(d Definition, dir string) (*Profile, error) {
 	if len(d.Command) > 0 {
 		p.command = p.locate(dir, slices.Concat([]string{strings.TrimSpace(d.Command[0])}, d.Command[1:]))
 	}
+	p.deriveContinuation(d, dir)
 	d.Args = p.locate(dir, d.Args)
 	for i, s := range []settings{d.settings, d.Privacy.Stock, d.Privacy.TelemetryOff, d.Privacy.Offline} {
 		l, err := s.load(i-1, dir)
@@ -241,5 +245,5 @@ func (p *Profile) check() error {
 			return err
 		}
 	}
-	return nil
+	return p.checkContinuation()
 }

@@ -39,6 +39,12 @@ type Params struct {
 	Prompt    string
 	Privacy   string // one of [Levels]
 	Workspace string // inside the jail
+
+	// In a task of several turns, the agent's home and workspace are kept between
+	// launches. KeepSession marks the first turn, and Continue each later one.
+	// Continue needs [Profile.CanContinue].
+	KeepSession bool
+	Continue    bool
 }
 
 // values is what a launch's templates can name.
@@ -87,6 +93,10 @@ func (p *Profile) render(params Params) (rendered, error) {
 	if level < 0 {
 		return r, hint.Unknown("privacy level", params.Privacy, Levels())
 	}
+	command, turnArgs, err := p.turn(params)
+	if err != nil {
+		return r, err
+	}
 	f := &filler{data: p.values(params)}
 	var added []string
 	var switches layer
@@ -102,7 +112,8 @@ func (p *Profile) render(params Params) (rendered, error) {
 			f.fail(switches.add(l))
 		}
 	}
-	for _, word := range p.command {
+	added = append(added, f.fillAll("args", turnArgs)...)
+	for _, word := range command {
 		if strings.ReplaceAll(word, " ", "") == argsWord {
 			r.args, added = append(r.args, added...), nil
 		} else {
