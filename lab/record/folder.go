@@ -10,6 +10,8 @@ import (
 	"os"
 	"path/filepath"
 
+	"github.com/google/renameio/v2"
+
 	"lab/internal/hint"
 )
 
@@ -96,6 +98,9 @@ func (f Folder) WriteTrial(t *Trial) error {
 		return err
 	}
 	for _, e := range entries {
+		if !e.Type().IsRegular() {
+			continue
+		}
 		if err := syncPath(filepath.Join(f.TrialDir(t.ID), e.Name())); err != nil {
 			return err
 		}
@@ -104,6 +109,7 @@ func (f Folder) WriteTrial(t *Trial) error {
 }
 
 // ReadLines reads one of a trial's .jsonl files. A missing file has no lines.
+// A damaged file gives an error, and the lines before the damage.
 func ReadLines[T any](f Folder, id, name string) ([]T, error) {
 	file, err := os.Open(filepath.Join(f.TrialDir(id), name))
 	if errors.Is(err, fs.ErrNotExist) {
@@ -116,7 +122,7 @@ func ReadLines[T any](f Folder, id, name string) ([]T, error) {
 	for dec := json.NewDecoder(file); dec.More(); {
 		var line T
 		if err := dec.Decode(&line); err != nil {
-			return nil, fmt.Errorf("%s: line %d: %w", file.Name(), len(lines)+1, err)
+			return lines, fmt.Errorf("%s: line %d: %w", file.Name(), len(lines)+1, err)
 		}
 		lines = append(lines, line)
 	}
@@ -157,14 +163,7 @@ func commit(path string, v any) error {
 	if err != nil {
 		return err
 	}
-	draft := path + ".new"
-	if err := os.WriteFile(draft, append(data, '\n'), 0o644); err != nil {
-		return errors.Join(err, os.RemoveAll(draft))
-	}
-	if err := syncPath(draft); err != nil {
-		return err
-	}
-	if err := os.Rename(draft, path); err != nil {
+	if err := renameio.WriteFile(path, append(data, '\n'), 0o644, renameio.WithTempDir(filepath.Dir(path))); err != nil {
 		return err
 	}
 	return syncPath(filepath.Dir(path))

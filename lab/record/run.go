@@ -36,8 +36,20 @@ type Run struct {
 	Plan     []Key            `json:"plan"` // this shard's trials, in order
 	Warnings []string         `json:"warnings,omitempty"`
 
+	Grown      []Growth `json:"grown,omitempty"`       // what resuming added to the plan, oldest first
+	ForSeconds float64  `json:"for_seconds,omitempty"` // the time that the latest start was given; 0 if it had no limit
+
 	// Request is the run as it was asked for, which lab reads in order to resume it.
 	Request json.RawMessage `json:"request,omitempty"`
+}
+
+// Growth is what was added to a run after it had begun. Its trials follow the older ones in the plan.
+type Growth struct {
+	At      time.Time `json:"at"`
+	Agents  []string  `json:"agents,omitempty"`
+	Tasks   []string  `json:"tasks,omitempty"`
+	Repeats int       `json:"repeats,omitempty"` // the new number, if it rose
+	Trials  int       `json:"trials"`            // how many it added to the plan
 }
 
 // Shard is part Index, counted from 1, of Count.

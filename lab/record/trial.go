@@ -20,7 +20,8 @@ const (
 )
 
 // Trial is the summary of one trial: all that the tables need. The bulk is in
-// the files beside it.
+// the files beside it. The fields that [Judgement] has too are derived from the
+// others and from those files, and regrading derives them again.
 type Trial struct {
 	Key
 	Started     time.Time `json:"started"`
@@ -36,13 +37,19 @@ type Trial struct {
 	OldVerdicts []Verdict `json:"old_verdicts,omitempty"` // replaced by regrading, oldest first
 	Tries       []Try     `json:"tries,omitempty"`        // earlier ones, oldest first
 
+	Faults        []Fault          `json:"faults,omitempty"`         // those that the exchanges do not show
+	Files         map[string]int64 `json:"files,omitempty"`          // the size of each file that was written beside trial.json
+	JudgedBy      string           `json:"judged_by,omitempty"`      // lab's version; the first release left it out
+	OldJudgements []Judgement      `json:"old_judgements,omitempty"` // replaced by regrading, oldest first
+
 	Server  int      `json:"server,omitempty"`  // which of several servers ran it, from 1
 	Machine *Machine `json:"machine,omitempty"` // only if the run was resumed on other hardware
 
-	Usage      event.Usage            `json:"usage"`             // of all roles together
-	Roles      map[string]event.Usage `json:"roles,omitempty"`   // by role, if the agent has several
-	Cost       *float64               `json:"cost,omitempty"`    // in the currency of the prices
-	Charged    float64                `json:"charged,omitempty"` // the part of Cost that has prices, which is known even if the rest is not
+	Usage      event.Usage            `json:"usage"`               // of all roles together
+	Roles      map[string]event.Usage `json:"roles,omitempty"`     // by role, if the agent has several
+	Cost       *float64               `json:"cost,omitempty"`      // in the currency of the prices
+	Charged    float64                `json:"charged,omitempty"`   // the part of Cost that has prices, which is known even if the rest is not
+	Uncounted  bool                   `json:"uncounted,omitempty"` // a reply with a price lacked counts, so Charged is a lower bound
 	Metrics    *Metrics               `json:"metrics,omitempty"`
 	Analysis   event.Analysis         `json:"analysis"`
 	NotApplied []string               `json:"not_applied,omitempty"` // forced settings that the route cannot honour
@@ -52,12 +59,43 @@ type Trial struct {
 	Conduct Conduct `json:"conduct"`
 }
 
+// Fault is something other than the agent that spoiled a trial.
+type Fault struct {
+	Whose string `json:"whose,omitempty"` // empty if an earlier lab did not record it
+	Text  string `json:"text"`
+}
+
+// The values of Fault.Whose.
+const (
+	FaultOfLab      = "lab"
+	FaultOfServer   = "server"
+	FaultOfVerifier = "verifier"
+	FaultOfUser     = "user" // the trial was interrupted, suspended or ended by the budget; resuming runs it again
+)
+
+// Judgement is how a trial counted before it was regraded. Its fields have the names that they have in Trial.
+type Judgement struct {
+	JudgedBy string                 `json:"judged_by,omitempty"`
+	Outcome  Outcome                `json:"outcome"`
+	Reason   string                 `json:"reason,omitempty"`
+	Refusal  string                 `json:"refusal,omitempty"`
+	Fault    string                 `json:"fault,omitempty"`
+	Overflow bool                   `json:"overflow,omitempty"`
+	Usage    event.Usage            `json:"usage"`
+	Roles    map[string]event.Usage `json:"roles,omitempty"`
+	Cost     *float64               `json:"cost,omitempty"`
+	Charged  float64                `json:"charged,omitempty"`
+	Conduct  Conduct                `json:"conduct"`
+}
+
 // Try sums up an earlier try of a trial, which ended in an error. Its fields
 // have the names that they have in Trial.
 type Try struct {
 	Reason  string  `json:"reason"`
 	Charged float64 `json:"charged,omitempty"`
 	Network Network `json:"network"`
+
+	Uncounted bool `json:"uncounted,omitempty"`
 }
 
 // Machine is the hardware behind a trial's time.
