@@ -5,7 +5,10 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"path"
 	"strings"
+	"unicode"
+	"unicode/utf8"
 
 	"lab/internal/hint"
 	"lab/netwatch/meter"
@@ -18,6 +21,9 @@ type rehearsal struct {
 	Edit   reply  `toml:"edit"`   // replaces .Old with .New in .Path
 	Finish reply  `toml:"finish"` // the call that ends the task, for an agent that needs one
 	Final  string `toml:"final"`  // the closing text
+
+	// Confined is for an agent whose tools cannot reach the solution, which lies outside the workspace.
+	Confined bool `toml:"confined"`
 }
 
 // reply is a template for one reply: a tool call, or plain text.
@@ -29,7 +35,10 @@ type reply struct {
 
 // Edit replaces the text Old with New in the file at Path, relative to the
 // workspace. For a new file Old is empty.
-type Edit struct{ Path, Old, New string }
+type Edit struct {
+	Path, Old, New string
+	Removes        bool // the file is deleted
+}
 
 // action is what a reply's template can name.
 type action struct {
@@ -52,7 +61,10 @@ func (r reply) step(a action) (meter.Step, error) {
 
 // derive applies a variant's table.
 func (r rehearsal) derive(v rehearsal) rehearsal {
-	return rehearsal{cmp.Or(v.Shell, r.Shell), cmp.Or(v.Read, r.Read), cmp.Or(v.Edit, r.Edit), cmp.Or(v.Finish, r.Finish), cmp.Or(v.Final, r.Final)}
+	return rehearsal{
+		Shell: cmp.Or(v.Shell, r.Shell), Read: cmp.Or(v.Read, r.Read), Edit: cmp.Or(v.Edit, r.Edit),
+		Finish: cmp.Or(v.Finish, r.Finish), Final: cmp.Or(v.Final, r.Final), Confined: v.Confined || r.Confined,
+	}
 }
 
 func (r rehearsal) check() error {
@@ -102,19 +114,55 @@ func (s *script) shell(r rehearsal, command string) {
 }
 
 // Script returns what the scripted model says to make the agent run command. An
-// agent without a shell is given edits of the same effect instead; only then is
-// edits called.
+// agent that has no shell, or whose shell is confined to the workspace, is given
+// edits of the same effect instead. Only then is edits called, and each edit must
+// hold its file's whole text.
 func (p *Profile) Script(command string, edits func() ([]Edit, error)) (*meter.Script, error) {
-	if p.rehearsal.editsOnly() {
+	r := p.rehearsal
+	if r.editsOnly() || r.Confined {
 		list, err := edits()
 		if err != nil {
 			return nil, err
 		}
-		return p.textEdits(list)
+		if r.editsOnly() {
+			return p.textEdits(list)
+		}
+		command = writeFiles(list)
 	}
 	var s script
-	s.shell(p.rehearsal, command)
-	return s.finish(p.rehearsal)
+	s.shell(r, command)
+	return s.finish(r)
+}
+
+// writeFiles returns a command that gives each file its new text, and names no path outside the workspace.
+func writeFiles(edits []Edit) string {
+	commands := []string{"pwd"}
+	for _, e := range edits {
+		file := shellWord(e.Path)
+		if e.Removes {
+			commands = append(commands, "unlink "+file)
+			continue
+		}
+		if dir := path.Dir(e.Path); dir != "." {
+			commands = append(commands, "mkdir -p -- "+shellWord(dir))
+		}
+		commands = append(commands, "printf '"+octal(e.New)+"' >"+file)
+	}
+	return strings.Join(commands, " && ")
+}
+
+// octal spells text as a format for printf, with every byte escaped but letters and
+// digits. An agent that searches commands for paths then finds none in a file's text.
+func octal(text string) string {
+	var format strings.Builder
+	for _, b := range []byte(text) {
+		if b < utf8.RuneSelf && (unicode.IsLetter(rune(b)) || unicode.IsDigit(rune(b))) {
+			format.WriteByte(b)
+		} else {
+			fmt.Fprintf(&format, `\%03o`, b)
+		}
+	}
+	return format.String()
 }
 
 // EditScript returns a conversation that makes each edit in a turn of its own,

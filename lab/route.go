@@ -73,7 +73,7 @@ func (t *trial) script(ctx context.Context) (*meter.Script, error) {
 		files, err := t.task.SolutionFiles(ctx, t.runner.sandbox)
 		var edits []agents.Edit
 		for _, f := range files {
-			edits = append(edits, agents.Edit{Path: f.Path, Old: string(f.Old), New: string(f.New)})
+			edits = append(edits, agents.Edit{Path: f.Path, Old: string(f.Old), New: string(f.New), Removes: f.New == nil})
 		}
 		return edits, err
 	})
