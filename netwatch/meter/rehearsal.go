@@ -48,7 +48,7 @@ func (r *rehearsal) direct(api *wire.API, request wire.Request, e *editor) (wait
 	switch {
 	case step.Tool != "":
 		scriptCall(api, request, step, e.body)
-	case api == wire.Ollama, api == wire.Messages && main && n < len(r.Steps):
+	case api.Unscriptable, !api.Grammar && main && n < len(r.Steps):
 		return 0, fmt.Errorf("a rehearsal cannot script plain text on the %s API", api.Name)
 	default:
 		scriptText(api, request, cmp.Or(step.Text, done), e.body)
@@ -132,15 +132,15 @@ func scriptCall(api *wire.API, request wire.Request, step Step, body *wire.Objec
 	body.Set("chat_template_kwargs.shown_tools", wire.ChatTools(request.Tools))
 	body.Set("tools", api.OneTool(step.Tool, schema))
 	body.Set("tool_choice", api.MustCall)
-	if api != wire.Messages {
-		body.Set("parallel_tool_calls", "false")
+	if api.ParallelCalls != "" {
+		body.Set(api.ParallelCalls, "false")
 	}
 }
 
 // scriptText gives the server a grammar of one sentence. Its messages API takes none, and so says "Done.".
 func scriptText(api *wire.API, request wire.Request, text string, body *wire.Object) {
 	makeRoom(api, len(text), body)
-	if api == wire.Messages {
+	if !api.Grammar {
 		body.Delete("tool_choice")
 		return
 	}
