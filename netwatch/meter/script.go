@@ -3,10 +3,12 @@ package meter
 import (
 	"encoding/json"
 	"time"
+
+	"lab/internal/drill"
 )
 
-// Script is what the scripted model says in a rehearsal. The meter never makes
-// up a reply: it edits each request so that the server can give only this one.
+// Script is what the scripted model says in a rehearsal. Except in a drill, the meter
+// makes up no reply: it edits each request so that the server can give only this one.
 type Script struct {
 	Steps []Step
 	Final string // the text of every main reply after the last step; empty for the model's own "Done."
@@ -14,6 +16,17 @@ type Script struct {
 
 	Delay time.Duration // waited before the first main reply's headers
 	Hold  time.Duration // waited before the last reply, to keep the agent alive
+
+	FollowUps []Script // the scripts for a task's later prompts
+	Drill     *Drill   // set if the script is a drill's
+}
+
+// Drill makes the meter write every reply itself, in llama-server's form, since a
+// server cannot be made to fail on cue. The server only vets each conversation.
+type Drill struct {
+	*drill.Drill
+	Context int    // the longest conversation that is accepted, in tokens
+	OnLimit func() // is called if the agent reaches the drill's limit
 }
 
 // Step is one reply of the main conversation. The first of Tool, Command and
@@ -25,4 +38,6 @@ type Step struct {
 	Command string // a call of whichever offered tool runs shell commands
 
 	Text string // plain text, for agents that call no tools
+
+	Spoil *drill.Reply // in a drill: what is done to the reply, or is sent in its place
 }
