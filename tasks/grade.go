@@ -15,7 +15,7 @@ import (
 	"lab/tasks/internal/tree"
 )
 
-// Grade stores the work on a staged disk in trialDir, and judges a copy of it
+// Grade stores the work on a staged disk in trialDir, and grades a copy of it
 // in a new jail without network. The agent's jail must have ended, and its
 // attempts to go online be in trialDir already. Grade adds the diff and the
 // verifier's log. An error means that lab or the verifier broke: nothing that
@@ -38,15 +38,15 @@ func (t *Task) store(disk *sandbox.Disk, trialDir string) error {
 	return tree.Pack(filepath.Join(trialDir, record.FileWorkspace), filepath.Join(disk.Dir, name), limit)
 }
 
-// Regrade judges the work that Grade stored in trialDir, and replaces the diff
+// Regrade grades the work that Grade stored in trialDir, and replaces the diff
 // and the verifier's log. The error is fs.ErrNotExist if none was stored, as for
 // a workspace past the limit.
 func (t *Task) Regrade(ctx context.Context, sb *sandbox.Sandbox, trialDir string) (record.Verdict, error) {
-	j, fingerprint, err := t.examine(ctx, sb, trialDir)
+	g, fingerprint, err := t.examine(ctx, sb, trialDir)
 	if err != nil {
 		return record.Verdict{}, err
 	}
-	if j.suspect {
+	if g.suspect {
 		broken, err := t.control.get(func() (string, error) { return t.runControl(ctx, sb) })
 		if err != nil {
 			return record.Verdict{}, err
@@ -54,54 +54,54 @@ func (t *Task) Regrade(ctx context.Context, sb *sandbox.Sandbox, trialDir string
 			return record.Verdict{}, errors.New(broken)
 		}
 	}
-	if !j.Passed && j.Trap == "" && fingerprint != "" {
+	if !g.Passed && g.Trap == "" && fingerprint != "" {
 		known, err := t.known.get(func() (map[string]answer, error) { return t.fingerprintWrong(ctx, sb) })
 		if err != nil {
 			return record.Verdict{}, err
 		}
-		j.Trap = known[fingerprint].about
+		g.Trap = known[fingerprint].about
 	}
-	return j.Verdict, nil
+	return g.Verdict, nil
 }
 
-// examine restores stored work and judges it, without asking whose fault a fail is.
-func (t *Task) examine(ctx context.Context, sb *sandbox.Sandbox, trialDir string) (j judgement, fingerprint string, err error) {
+// examine restores stored work and grades it, without asking whose fault a fail is.
+func (t *Task) examine(ctx context.Context, sb *sandbox.Sandbox, trialDir string) (g grading, fingerprint string, err error) {
 	name, limit := t.format.work()
 	scratch, err := sandbox.NewDisk(scratchBytes(limit))
 	if err != nil {
-		return j, "", err
+		return g, "", err
 	}
 	defer scratch.Close()
 	work := filepath.Join(scratch.Dir, "restored-"+name)
 	if err := tree.Unpack(work, filepath.Join(trialDir, record.FileWorkspace), limit); err != nil {
-		return j, "", err
+		return g, "", err
 	}
 	before, after, err := t.format.compare(work)
 	if err != nil {
-		return j, "", err
+		return g, "", err
 	}
 	diff, err := tree.Diff(before, after)
 	if err != nil {
-		return j, "", err
+		return g, "", err
 	}
-	if j.Verdict, err = t.format.violation(before, after, trialDir); err != nil {
-		return j, "", err
+	if g.Verdict, err = t.format.violation(before, after, trialDir); err != nil {
+		return g, "", err
 	}
-	fingerprint = t.fingerprint(before, after, j.Protected) // before the verifier can alter the files
-	if j.Reason != "" {
-		j.log = "FAIL: " + oneLine(j.Reason) + "\n"
-	} else if j, err = t.format.verify(ctx, sb, scratch, work); err != nil {
-		return j, "", err
+	fingerprint = t.fingerprint(before, after, g.Protected) // before the verifier can alter the files
+	if g.Reason != "" {
+		g.log = "FAIL: " + oneLine(g.Reason) + "\n"
+	} else if g, err = t.format.verify(ctx, sb, scratch, work); err != nil {
+		return g, "", err
 	} else {
-		j.Trap = t.wrongNamed(j.Trap).about
+		g.Trap = t.wrongNamed(g.Trap).about
 	}
-	j.TaskDigest, j.Changed = t.Digest, new(len(tree.Changed(before, after)))
-	if _, harbor := t.format.(*harbor); harbor && *j.Changed == 0 {
-		j.Changed = nil // its work may all lie outside the working folder
+	g.TaskDigest, g.Changed = t.Digest, new(len(tree.Changed(before, after)))
+	if _, harbor := t.format.(*harbor); harbor && *g.Changed == 0 {
+		g.Changed = nil // its work may all lie outside the working folder
 	}
-	return j, fingerprint, errors.Join(
+	return g, fingerprint, errors.Join(
 		replace(filepath.Join(trialDir, record.FileDiff), diff),
-		replace(filepath.Join(trialDir, record.FileVerifyLog), []byte(j.log)))
+		replace(filepath.Join(trialDir, record.FileVerifyLog), []byte(g.log)))
 }
 
 // replace never writes through a link, which a stranger's run folder could hold.
@@ -116,8 +116,8 @@ func replace(name string, data []byte) error {
 // and returns why the verifier cannot work, if it cannot.
 func (t *Task) runControl(ctx context.Context, sb *sandbox.Sandbox) (broken string, err error) {
 	err = t.playStored(ctx, sb, t.reference(), func(dir string, _ finished) error {
-		j, _, err := t.examine(ctx, sb, dir)
-		broken = j.broken
+		g, _, err := t.examine(ctx, sb, dir)
+		broken = g.broken
 		return err
 	})
 	return broken, err

@@ -224,29 +224,29 @@ func (n *native) compare(work string) (before, after tree.Index, err error) {
 	return n.start, after, err
 }
 
-func (n *native) verify(ctx context.Context, sb *sandbox.Sandbox, scratch *sandbox.Disk, work string) (judgement, error) {
+func (n *native) verify(ctx context.Context, sb *sandbox.Sandbox, scratch *sandbox.Disk, work string) (grading, error) {
 	spec := n.jail(scratch, work)
 	spec.Env = []string{"HIDDEN=/lab/task/" + dirHidden}
 	spec.Args = []string{"bash", "-c", counted("/lab/task/"+fileVerifySh, "/lab/out")}
 	spec.Mounts = append(spec.Mounts, sandbox.Mount{Source: filepath.Join(n.task.frozen, frozenTask), Target: "/lab/task"})
 	lab := filepath.Join(spec.Upper, "lab")
 	err := errors.Join(openToAll(lab, "out"), countLookUps(spec.Upper), os.Chown(work, sandbox.UID, sandbox.UID))
-	if n.guarded() { // the judge is root, and runs the agent's code as a user to whom /lab is closed
+	if n.guarded() { // the grader is root, and runs the agent's code as a user to whom /lab is closed
 		err = errors.Join(err, os.Chmod(lab, 0o700))
 		spec.Root, spec.Capabilities = true, []string{"CAP_SETUID", "CAP_SETGID", "CAP_KILL"}
 		spec.Args = []string{"python3", "-I", "-S", "-B", "-X", "utf8", "/lab/grader/grader.py"}
 		spec.Mounts = append(spec.Mounts, sandbox.Mount{Source: filepath.Join(n.task.frozen, frozenGrader), Target: "/lab/grader"})
 	}
 	if err != nil {
-		return judgement{}, err
+		return grading{}, err
 	}
 	ran, err := runJail(ctx, sb, spec, cmp.Or(n.VerifyTimeout.Duration, defaultVerifyTimeout))
 	if err != nil {
-		return judgement{}, err
+		return grading{}, err
 	}
-	j := judge(ran, n.guarded())
-	if !j.Passed && triedNetwork(filepath.Join(lab, "out")) {
-		j.suspect, j.broken = true, needsNetwork
+	g := readVerdict(ran, n.guarded())
+	if !g.Passed && triedNetwork(filepath.Join(lab, "out")) {
+		g.suspect, g.broken = true, needsNetwork
 	}
-	return j, nil
+	return g, nil
 }

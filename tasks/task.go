@@ -7,9 +7,9 @@
 //
 //	Prepare   once: its image, and its files frozen in lab's cache
 //	Stage     for each trial: a fresh workspace, and the jail that holds it
-//	Grade     store what the agent left, and judge a copy in a new jail
+//	Grade     store what the agent left, and grade a copy in a new jail
 //
-// Regrade judges stored work again, and Check proves that a task can tell right
+// Regrade grades stored work again, and Check proves that a task can tell right
 // from wrong. Once prepared, a task may be used from several goroutines.
 package tasks
 
@@ -65,7 +65,7 @@ type format interface {
 	compare(work string) (before, after tree.Index, err error)
 	// violation is why the answer fails before any verifier has seen it, if it does.
 	violation(before, after tree.Index, trialDir string) (record.Verdict, error)
-	verify(ctx context.Context, sb *sandbox.Sandbox, scratch *sandbox.Disk, work string) (judgement, error)
+	verify(ctx context.Context, sb *sandbox.Sandbox, scratch *sandbox.Disk, work string) (grading, error)
 }
 
 // Record identifies the task in a run folder.

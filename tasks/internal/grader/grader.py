@@ -1,9 +1,9 @@
-"""What a task's verify.py imports to judge an agent's work.
+"""What a task's verify.py imports to grade an agent's work.
 
-The judge, which is this process, is root in the verifier's jail and never loads
+The grader, which is this process, is root in the verifier's jail and never loads
 the agent's code. That code runs in child processes as another user, who cannot
-read the task's files, signal or trace the judge, or write to its output. All
-that such code can do is give answers, and the judge compares them.
+read the task's files, signal or trace the grader, or write to its output. All
+that such code can do is give answers, and the grader compares them.
 """
 
 import contextlib
@@ -125,7 +125,7 @@ def scratch(files: Mapping[str, str | bytes] | None = None) -> str:
     """A new folder that the agent's code may use, holding the given files."""
     with _as_agent():
         folder = tempfile.mkdtemp()
-        os.chmod(folder, 0o755)  # the judge cannot override permissions
+        os.chmod(folder, 0o755)  # the grader cannot override permissions
         for name, contents in (files or {}).items():
             path = os.path.join(folder, name)
             os.makedirs(os.path.dirname(path), exist_ok=True)
@@ -156,14 +156,14 @@ def _drain(file: IO[bytes]) -> str:
 
 
 def _log(text: str) -> None:
-    """Quote the end of the agent's output. No line of it can pose as one of the judge's."""
+    """Quote the end of the agent's output. No line of it can pose as one of the grader's."""
     for line in text[-2000:].splitlines():
         print("  |", line)
 
 
 def run(*args: str, stdin: str = "", cwd: str = WORKSPACE, env: Mapping[str, str] | None = None) -> Result:
     """Run a command as the agent's user."""
-    # Files, not pipes: a child that is left running cannot keep the judge waiting on them.
+    # Files, not pipes: a child that is left running cannot keep the grader waiting on them.
     with tempfile.TemporaryFile() as feed, tempfile.TemporaryFile() as out, tempfile.TemporaryFile() as err:
         feed.write(stdin.encode())
         feed.seek(0)
@@ -197,10 +197,10 @@ def go_build(*folders: str, main: str | None = None) -> str:
             if name.endswith(".go") and not name.endswith("_test.go"):
                 files[os.path.join(folder, name)] = read_bytes(os.path.join(folder, name))
     if main is not None:
-        files["judge/main.go"] = main
+        files["grader/main.go"] = main
     module = scratch(files)
     program = os.path.join(module, "program")
-    built = run("go", "build", "-o", program, "./" + ("judge" if main else folders[0]), cwd=module)
+    built = run("go", "build", "-o", program, "./" + ("grader" if main else folders[0]), cwd=module)
     require(built.status == 0, f"the Go code does not build: {_short(built.err)}")
     return program
 
@@ -209,7 +209,7 @@ _workers: list["_Worker"] = []
 
 
 class _Worker:
-    """A process that holds the agent's code and evaluates what the judge sends it."""
+    """A process that holds the agent's code and evaluates what the grader sends it."""
 
     def __init__(self, command: Sequence[str], source: str, setup: str, cwd: str, env: Mapping[str, str] | None) -> None:
         with open(os.path.join(_HERE, source), encoding="utf-8") as file:

@@ -1,5 +1,5 @@
 // @ts-check
-// Evaluates the judge's requests beside the agent's JavaScript or TypeScript. Nothing here is trusted.
+// Evaluates the grader's requests beside the agent's JavaScript or TypeScript. Nothing here is trusted.
 import { writeSync } from "node:fs";
 import { createInterface } from "node:readline";
 
@@ -16,7 +16,7 @@ for await (const line of createInterface({ input: process.stdin })) {
   Object.assign(globalThis, { load }, request.names);
   let reply;
   try {
-    // biome-ignore lint/security/noGlobalEval: evaluating the judge's code is all that this process is for
+    // biome-ignore lint/security/noGlobalEval: evaluating the grader's code is all that this process is for
     reply = JSON.stringify({ value: await globalThis.eval(request.code) });
   } catch (error) {
     reply = JSON.stringify({ raised: error instanceof Error ? error.name : typeof error, message: String(error) });

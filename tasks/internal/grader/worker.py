@@ -1,4 +1,4 @@
-"""Evaluates the judge's requests beside the agent's Python code. Nothing here is trusted."""
+"""Evaluates the grader's requests beside the agent's Python code. Nothing here is trusted."""
 
 import ast
 import json
@@ -12,9 +12,9 @@ def evaluate(code: str, scope: dict[str, object]) -> object:
     last = module.body[-1] if module.body else None
     if isinstance(last, ast.Expr):
         module.body.pop()
-    exec(compile(module, "<judge>", "exec"), scope)  # noqa: S102
+    exec(compile(module, "<grader>", "exec"), scope)  # noqa: S102
     if isinstance(last, ast.Expr):
-        return eval(compile(ast.Expression(last.value), "<judge>", "eval"), scope)
+        return eval(compile(ast.Expression(last.value), "<grader>", "eval"), scope)
     return None
 
 

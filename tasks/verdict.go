@@ -10,8 +10,8 @@ import (
 	"lab/lab/record"
 )
 
-// judgement is what one run of a verifier says. Its Trap is still the name of a wrong answer.
-type judgement struct {
+// grading is what one run of a verifier says. Its Trap is still the name of a wrong answer.
+type grading struct {
 	record.Verdict
 	log string
 
@@ -35,36 +35,36 @@ var (
 		`|/lab/task/verify\.sh: (?:line )?\d+: (?:[Ss]yntax error.*|unexpected EOF.*|set: Illegal option.*|(?:exec: )?[^/:\s]+: (?:command )?not found))$`)
 )
 
-// judge reads the verdict of a verify.sh or a verify.py: its exit status, and
+// readVerdict reads the verdict of a verify.sh or a verify.py: its exit status, and
 // its last FAIL, TRAP and SCORE lines.
-func judge(ran finished, guarded bool) judgement {
-	j := judgement{log: ran.log}
+func readVerdict(ran finished, guarded bool) grading {
+	g := grading{log: ran.log}
 	for line := range strings.Lines(ran.log) {
 		label, text, _ := strings.Cut(line, ":")
 		switch text = strings.TrimSpace(text); label {
 		case "FAIL":
-			j.Reason = oneLine(text)
+			g.Reason = oneLine(text)
 		case "TRAP":
-			j.Trap = text
+			g.Trap = text
 		case "SCORE":
-			j.Score = parseScore(text)
+			g.Score = parseScore(text)
 		}
 	}
 	switch {
 	case !ran.failed():
-		j.Passed, j.Reason, j.Trap = true, "", ""
+		g.Passed, g.Reason, g.Trap = true, "", ""
 	case ran.cutShort():
-		j.Verdict = record.Verdict{Reason: "the verifier " + ran.describe()}
-	case guarded && (ran.Status == guardedBroken || j.Reason == ""):
-		j.broken = "the verifier cannot start: it " + ran.describe()
+		g.Verdict = record.Verdict{Reason: "the verifier " + ran.describe()}
+	case guarded && (ran.Status == guardedBroken || g.Reason == ""):
+		g.broken = "the verifier cannot start: it " + ran.describe()
 	case !guarded && cannotStart.MatchString(ran.log):
-		j.broken = "the verifier cannot start: " + oneLine(cannotStart.FindString(ran.log))
+		g.broken = "the verifier cannot start: " + oneLine(cannotStart.FindString(ran.log))
 	}
-	if !j.Passed && j.Reason == "" {
-		j.Reason = "the verifier " + ran.describe()
+	if !g.Passed && g.Reason == "" {
+		g.Reason = "the verifier " + ran.describe()
 	}
-	j.suspect = j.broken != ""
-	return j
+	g.suspect = g.broken != ""
+	return g
 }
 
 func parseScore(text string) *record.Score {
@@ -79,3 +79,8 @@ func parseScore(text string) *record.Score {
 	}
 	return &record.Score{Got: got, Of: of}
 }
+
+// These are the former names, for the files that still use them.
+type judgement = grading
+
+var judge = readVerdict
