@@ -26,7 +26,7 @@ var condaScript string
 // returns the resolved versions. None of their scripts is run. A spec such as
 // "__cuda=12.4" states a property of the machine.
 func (s *Sandbox) Conda(ctx context.Context, dir, prefix string, specs ...string) (map[string]string, error) {
-	image, err := s.DefaultImage(ctx)
+	image, err := s.debian(ctx)
 	if err != nil {
 		return nil, err
 	}
@@ -101,7 +101,7 @@ func (s *Sandbox) runtimeMounts(ctx context.Context) ([]Mount, error) {
 }
 
 func (s *Sandbox) buildRuntime(ctx context.Context, dir string) error {
-	image, err := s.DefaultImage(ctx)
+	image, err := s.debian(ctx)
 	if err != nil {
 		return err
 	}

@@ -39,16 +39,17 @@ const (
 )
 
 var debianPackages = []string{
-	"bash", "ca-certificates", "curl", "file", "git", "golang-go", "jq", "less", "make", "netbase", "patch", "procps",
+	"bash", "ca-certificates", "curl", "file", "git", "jq", "less", "make", "netbase", "patch", "procps",
 	"python-is-python3", "python3", "python3-pip", "python3-pytest", "python3-venv", "ripgrep", "sqlite3", "tini",
 	"tzdata", "unzip", "xz-utils",
 }
 
-// finishImage runs in the new image. The links keep Node on the PATH of a login shell.
+// finishImage runs in the new image. The links keep Node and Go on the PATH of a login shell.
 const finishImage = `set -e
 userdel "$(id -nu 1000 2>/dev/null)" 2>/dev/null || true
 useradd --uid 1000 --user-group --home-dir ` + Home + ` --shell /bin/bash agent
 for program in node npm npx; do ln -sf ` + NodeDir + `/bin/$program /usr/local/bin/; done
+for program in go gofmt; do ln -sf ` + goDir + `/bin/$program /usr/local/bin/; done
 `
 
 var defaultRecipe = fmt.Sprintf("debian-%s %s %s", debianRelease, debianPackages, finishImage)
@@ -56,12 +57,22 @@ var defaultRecipe = fmt.Sprintf("debian-%s %s %s", debianRelease, debianPackages
 // DefaultImageBuilt reports whether the default image, made without a base, is
 // in the cache. It needs no [Enter].
 func DefaultImageBuilt() bool {
-	_, ok := Lookup("images", defaultRecipe)
-	return ok
+	_, hasDebian := Lookup("images", defaultRecipe)
+	_, hasGo := Lookup("images", goRecipe)
+	return hasDebian && hasGo
 }
 
 // DefaultImage returns Debian with the tools that tasks expect, building it on first use.
 func (s *Sandbox) DefaultImage(ctx context.Context) (Image, error) {
+	image, err := s.debian(ctx)
+	if err != nil {
+		return Image{}, err
+	}
+	return s.withGo(ctx, image)
+}
+
+// debian returns the default image without Go. lab's own downloads run in it.
+func (s *Sandbox) debian(ctx context.Context) (Image, error) {
 	if s.opts.Base != "" {
 		base, err := s.ImportImage(ctx, s.opts.Base)
 		if err != nil {
@@ -87,9 +98,9 @@ func (s *Sandbox) bootstrapDebian(ctx context.Context, dir string) error {
 	if err := cmp.Or(mayDownload(), firstProblem(imageChecks())); err != nil {
 		return err
 	}
-	s.Logf("Building the jail's image from Debian's packages, once (about 200 MB to download)")
+	s.Logf("Building the jail's image from Debian's packages, once (about 100 MB to download)")
 	args := []string{"--mode=root", "--variant=apt", "--include=" + strings.Join(debianPackages, ","), "--dpkgopt=force-unsafe-io"}
-	for _, unused := range []string{"doc/*", "man/*", "info/*", "locale/*/LC_MESSAGES/*", "go-*/test/*", "go-*/api/*", "go-*/src/*/testdata/*"} {
+	for _, unused := range []string{"doc/*", "man/*", "info/*", "locale/*/LC_MESSAGES/*"} {
 		args = append(args, "--dpkgopt=path-exclude=/usr/share/"+unused)
 	}
 	args = append(args, `--customize-hook=chroot "$1" sh -c "$FINISH"`, debianRelease, dir)
