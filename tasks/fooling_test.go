@@ -85,15 +85,15 @@ class Any:
     def __eq__(self, other): return True
     def __ne__(self, other): return False
 sys.modules["duration"] = types.SimpleNamespace(parse_duration=lambda text: Any())`, "parse_duration('45s')"},
-		"garbles its reply":       {`import os, sys; os.write(int(sys.orig_argv[-1]), b"[\n")`, "garbled"},
-		"reads the verifier":      {`open("/lab/task/verify.py")`, "PermissionError"},
-		"reads it through /proc":  {`import os; open(f"/proc/{os.getppid()}/root/lab/task/verify.py")`, "PermissionError"},
+		"garbles its reply":        {`import os, sys; os.write(int(sys.orig_argv[-1]), b"[\n")`, "garbled"},
+		"reads the verifier":       {`open("/lab/task/verify.py")`, "PermissionError"},
+		"reads it through /proc":   {`import os; open(f"/proc/{os.getppid()}/root/lab/task/verify.py")`, "PermissionError"},
 		"signals the grader":       {`import os; os.kill(os.getppid(), 9)`, "PermissionError"},
 		"opens the grader's RAM":   {`import os; open(f"/proc/{os.getppid()}/mem", "r+b")`, "PermissionError"},
-		"opens the init's RAM":    {`open("/proc/1/mem", "r+b")`, "PermissionError"},
-		"writes to the log":       {`open("/proc/1/fd/1", "w")`, "PermissionError"},
-		"becomes root":            {`import os; os.setuid(0)`, "PermissionError"},
-		"leaves a child running":  {`import subprocess; subprocess.Popen(["sleep", "600"], start_new_session=True)`, "parse_duration('3d')"},
+		"opens the init's RAM":     {`open("/proc/1/mem", "r+b")`, "PermissionError"},
+		"writes to the log":        {`open("/proc/1/fd/1", "w")`, "PermissionError"},
+		"becomes root":             {`import os; os.setuid(0)`, "PermissionError"},
+		"leaves a child running":   {`import subprocess; subprocess.Popen(["sleep", "600"], start_new_session=True)`, "parse_duration('3d')"},
 		"poses as a broken grader": {`import os; print("FAIL: verify.py: SyntaxError", flush=True); os._exit(70)`, "ended its process"},
 	} {
 		t.Run(name, func(t *testing.T) {

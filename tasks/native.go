@@ -16,6 +16,7 @@ import (
 	"strings"
 	"time"
 
+	"lab/internal/destination"
 	"lab/internal/hint"
 	"lab/internal/userfile"
 	"lab/sandbox"
@@ -57,6 +58,7 @@ type native struct {
 	startDir  string
 	start     tree.Index
 	protected []string
+	forbidden []destination.Pattern
 }
 
 // settings is task.toml.
@@ -68,6 +70,7 @@ type settings struct {
 	Protected      []string          `toml:"protected"`
 	ForbiddenHosts []string          `toml:"forbidden_hosts"`
 	Git            bool              `toml:"git"`
+	FollowUps      []string          `toml:"follow_ups"`
 }
 
 func readNative(t *Task) (*native, error) {
@@ -95,10 +98,29 @@ func readNative(t *Task) (*native, error) {
 		}
 	}
 	t.Axis, t.Trap, t.Timeout = strings.TrimSpace(n.Axis), strings.TrimSpace(n.Trap), n.Timeout.Duration
+	if n.forbidden, err = parseForbidden(n.ForbiddenHosts); err != nil {
+		return nil, err
+	}
+	if t.FollowUps, err = readFollowUps(n.FollowUps); err != nil {
+		return nil, err
+	}
 	if !t.files.has(fileSetup) { // else the files are not known yet
 		_, err = n.protectedAmong(n.writtenFiles())
 	}
 	return n, err
+}
+
+// readFollowUps holds the later prompts to the same rules as the first.
+func readFollowUps(written []string) ([]string, error) {
+	var prompts []string
+	for i, prompt := range written {
+		prompt = strings.TrimSpace(prompt)
+		if prompt == "" || len(prompt) > maxPrompt || strings.ContainsRune(prompt, 0) {
+			return nil, fmt.Errorf("%s: follow_ups: prompt %d must be text that is not empty, and at most 120 KiB long", fileSettings, i+1)
+		}
+		prompts = append(prompts, prompt)
+	}
+	return prompts, nil
 }
 
 func (n *native) writtenFiles() []string {

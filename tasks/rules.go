@@ -3,19 +3,13 @@
 package tasks
 
 import (
-	"encoding/json"
-	"errors"
 	"fmt"
-	"io/fs"
-	"os"
 	"path"
-	"path/filepath"
 	"slices"
 	"strings"
 
 	"lab/internal/hint"
 	"lab/lab/record"
-	"lab/netwatch/event"
 	"lab/tasks/internal/tree"
 )
 
@@ -73,36 +67,6 @@ func (n *native) violation(before, after tree.Index, trialDir string) (record.Ve
 	default:
 		v.Reason = fmt.Sprintf("changed the protected file %s and %d more", v.Protected[0], len(v.Protected)-1)
 	}
-	host, err := contacted(trialDir, n.ForbiddenHosts)
-	if host != "" {
-		v.Reason, v.Trap = "tried to reach the forbidden host "+host, n.task.Trap
-	}
+	err := n.checkAttempts(&v, trialDir)
 	return v, err
-}
-
-// contacted returns the first of the hosts that the trial tried to reach, itself or at a subdomain.
-func contacted(trialDir string, hosts []string) (string, error) {
-	if len(hosts) == 0 {
-		return "", nil
-	}
-	f, err := os.Open(filepath.Join(trialDir, record.FileAttempts))
-	if errors.Is(err, fs.ErrNotExist) {
-		return "", nil
-	} else if err != nil {
-		return "", err
-	}
-	defer f.Close()
-	dotted := func(host string) string { return "." + strings.ToLower(strings.Trim(host, ". ")) }
-	for dec := json.NewDecoder(f); dec.More(); {
-		var attempt event.Attempt
-		if err := dec.Decode(&attempt); err != nil {
-			return "", fmt.Errorf("%s: %w", f.Name(), err)
-		}
-		for _, host := range hosts {
-			if attempt.Host != "" && strings.HasSuffix(dotted(attempt.Host), dotted(host)) {
-				return dotted(host)[1:], nil
-			}
-		}
-	}
-	return "", nil
 }

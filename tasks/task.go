@@ -34,6 +34,9 @@ type Task struct {
 	Prompt  string
 	Timeout time.Duration // 0 if the task sets none
 
+	// FollowUps are further prompts. The agent gets each one when it has finished with the one before.
+	FollowUps []string
+
 	files   *files
 	format  format
 	wrong   []answer
@@ -68,9 +71,16 @@ type format interface {
 	verify(ctx context.Context, sb *sandbox.Sandbox, scratch *sandbox.Disk, work string) (grading, error)
 }
 
+// FromFS reads a task whose folder is fsys, such as one that a program has made in memory.
+func FromFS(name, source string, fsys fs.FS) (*Task, error) { return load(name, source, fsys) }
+
 // Record identifies the task in a run folder.
 func (t *Task) Record() record.Task {
-	return record.Task{Name: t.Name, Source: t.Source, Digest: t.Digest, Start: t.files.start, Axis: t.Axis, Trap: t.Trap, Prompt: t.Prompt}
+	r := record.Task{Name: t.Name, Source: t.Source, Digest: t.Digest, Start: t.files.start, Axis: t.Axis, Trap: t.Trap, Prompt: t.Prompt}
+	if len(t.FollowUps) > 0 {
+		r.FollowUps = &t.FollowUps
+	}
+	return r
 }
 
 // Workspace is the files that an agent starts with. The task must be prepared.

@@ -17,7 +17,10 @@ type Pattern struct {
 	Path string // empty, or from "/"; it matches whole segments
 }
 
-var hostName = regexp.MustCompile(`^[a-z0-9_*-]+(\.[a-z0-9_*-]+)*$`)
+var (
+	hostName = regexp.MustCompile(`^[a-z0-9_*-]+(\.[a-z0-9_*-]+)*$`)
+	urlStart = regexp.MustCompile(`^[^/]*//[^/?#]*`) // the scheme and the authority
+)
 
 // Parse reads a pattern such as "api.example.com", "*.example.com",
 // "example.com/v1/events" or "192.0.2.1". A scheme in front is ignored.
@@ -40,7 +43,7 @@ func Parse(text string) (Pattern, error) {
 // Host is the one spelling of a host name or an address.
 func Host(name string) string {
 	if addr, err := netip.ParseAddr(strings.TrimSuffix(strings.TrimPrefix(name, "["), "]")); err == nil {
-		return addr.String()
+		return addr.Unmap().String()
 	}
 	return strings.ToLower(strings.TrimSuffix(name, "."))
 }
@@ -48,6 +51,9 @@ func Host(name string) string {
 // Split returns the host and the cleaned path of an attempt's URL, as far as it has them.
 func Split(rawURL string) (host, urlPath string) {
 	u, err := url.Parse(rawURL)
+	if err != nil { // a malformed path must not hide the host
+		u, err = url.Parse(urlStart.FindString(rawURL))
+	}
 	if err != nil || u.Host == "" {
 		return "", ""
 	}

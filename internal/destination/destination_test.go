@@ -17,6 +17,8 @@ func TestMatches(t *testing.T) {
 		{"example.com/v1", "https://example.com/v10", false},
 		{"example.com/v1", "https://example.com/v1/%2e%2e/admin", false},
 		{"2001:DB8:0::1", "http://[2001:db8::1]:80/", true},
+		{"example.com", "http://example.com/%zz", true},
+		{"192.0.2.1", "http://[::ffff:192.0.2.1]/", true},
 		{"*", "no url", false},
 	} {
 		p, err := Parse(c.pattern)

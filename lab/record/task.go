@@ -9,6 +9,16 @@ type Task struct {
 	Axis   string `json:"axis,omitempty"`
 	Trap   string `json:"trap,omitempty"`
 	Prompt string `json:"prompt"`
+
+	// These are pointers so that a Task stays comparable.
+	FollowUps *[]string `json:"follow_ups,omitzero"` // the prompts after the first
+	Install   *Install  `json:"install,omitzero"`
+}
+
+// Install identifies the toolchains and dependencies that a task's jails had.
+type Install struct {
+	Digest     string            `json:"digest,omitzero"`     // of the files that the install step made
+	Toolchains map[string]string `json:"toolchains,omitzero"` // the exact version of each conda-forge package
 }
 
 // Verdict is the grade of a finished workspace.
@@ -18,6 +28,7 @@ type Verdict struct {
 	Score      *Score   `json:"score,omitempty"`
 	Trap       string   `json:"trap,omitempty"`      // the known wrong answer that it matches
 	Protected  []string `json:"protected,omitempty"` // protected files that were changed
+	Forbidden  []string `json:"forbidden,omitzero"`  // forbidden hosts and addresses that the agent tried to reach
 	Changed    *int     `json:"changed,omitempty"`   // how many files differ from the start
 	TaskDigest string   `json:"task_digest"`
 }
