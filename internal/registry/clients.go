@@ -1,0 +1,293 @@
+package registry
+
+import (
+	"cmp"
+	"encoding/base64"
+	"errors"
+	"fmt"
+	"io/fs"
+	"maps"
+	"net"
+	"net/url"
+	"os"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/pelletier/go-toml/v2"
+
+	"lab/internal/hint"
+	"lab/internal/home"
+	"lab/internal/userfile"
+)
+
+// placeholder is the token that a jail gets, for a client that will not ask without one.
+const placeholder = "held-by-lab"
+
+func inHome(name string) string { return filepath.Join(home.Dir(), name) }
+
+func inConfig(name string) string {
+	return filepath.Join(cmp.Or(os.Getenv("XDG_CONFIG_HOME"), inHome(".config")), name)
+}
+
+// readText returns "" for a file that is not there.
+func readText(file string) (string, error) {
+	data, err := userfile.Read(file)
+	if errors.Is(err, fs.ErrNotExist) {
+		return "", nil
+	}
+	return string(data), err
+}
+
+func readTOML(file string, v any) error {
+	text, err := readText(file)
+	if err == nil && toml.Unmarshal([]byte(text), v) != nil { // the library's message could quote a password
+		return hint.Usagef("%s is not a valid file of settings", file)
+	}
+	return err
+}
+
+// readPairs merges files of "key = value" lines, and then the variables that start with prefix.
+func readPairs(prefix string, spell func(key string) string, files ...string) (map[string]string, error) {
+	pairs := map[string]string{}
+	for _, file := range files {
+		text, err := readText(file)
+		if err != nil {
+			return nil, err
+		}
+		for key, value := range parsePairs(text) {
+			pairs[spell(key)] = value
+		}
+	}
+	for _, v := range os.Environ() {
+		name, value, _ := strings.Cut(v, "=")
+		if value != "" && strings.HasPrefix(strings.ToUpper(name), prefix) && len(name) >= len(prefix) {
+			pairs[spell(name[len(prefix):])] = value
+		}
+	}
+	return pairs, nil
+}
+
+// parsePairs passes over comments and the names of sections. An indented URL continues the value above it.
+func parsePairs(text string) map[string]string {
+	pairs := map[string]string{}
+	var key string
+	for line := range strings.Lines(text) {
+		line = strings.TrimSpace(line)
+		name, value, isPair := strings.Cut(line, "=")
+		switch {
+		case line == "" || strings.ContainsAny(line[:1], "#;["):
+		case isPair && !strings.Contains(name, "://"):
+			key = strings.TrimSpace(name)
+			pairs[key] = strings.Trim(strings.TrimSpace(value), `"'`)
+		case key != "":
+			pairs[key] += " " + line
+		}
+	}
+	return pairs
+}
+
+var npmVariable = regexp.MustCompile(`\$\{(\w+)\??\}`)
+
+func (s *Settings) readNPM() error {
+	pairs, err := readPairs("NPM_CONFIG_", func(key string) string {
+		if strings.HasPrefix(key, "//") {
+			return key
+		}
+		return strings.ToLower(key)
+	}, cmp.Or(os.Getenv("NPM_CONFIG_USERCONFIG"), inHome(".npmrc")))
+	if err != nil {
+		return err
+	}
+	for key, value := range pairs {
+		pairs[key] = npmVariable.ReplaceAllStringFunc(value, func(v string) string { return os.Getenv(strings.Trim(v, "${?}")) })
+	}
+	s.authorities = append(s.authorities, pairs["cafile"])
+	s.setURLs(pairs["registry"], "npm_config_registry", "YARN_REGISTRY", "YARN_NPM_REGISTRY_SERVER")
+	for _, key := range slices.Sorted(maps.Keys(pairs)) {
+		if strings.HasPrefix(key, "@") && strings.HasSuffix(key, ":registry") {
+			s.setURLs(pairs[key], "npm_config_"+key)
+		}
+	}
+	for key, value := range pairs {
+		if place, kind, ok := strings.Cut(key, ":_"); ok && strings.HasPrefix(place, "//") && value != "" {
+			s.addNPMLogin(place, kind, value, pairs[place+":username"])
+		}
+	}
+	return nil
+}
+
+func (s *Settings) addNPMLogin(place, kind, value, user string) {
+	var header string
+	switch strings.ToLower(kind) {
+	case "authtoken":
+		header = "Bearer " + value
+	case "auth":
+		header = "Basic " + value
+	case "password":
+		password, _ := base64.StdEncoding.DecodeString(value) // the registry refuses a wrong one
+		header = s.basic(user, string(password))
+	default:
+		return
+	}
+	s.secrets = append(s.secrets, value)
+	// The key has no scheme. Plain HTTP gets the login only where the user has chosen it.
+	scheme := "https:"
+	for name, registry := range s.env {
+		host, _, _ := strings.Cut(place[len("//"):], "/")
+		if strings.HasPrefix(name, "npm_config_") && strings.HasPrefix(registry+"/", "http://"+host+"/") {
+			scheme = "http:"
+		}
+	}
+	if u := s.add(scheme + place); u != nil {
+		s.credentials = append(s.credentials, credential{registry: u, header: header, narrow: true})
+	}
+}
+
+func (s *Settings) readPip() error {
+	pairs, err := readPairs("PIP_", func(key string) string { return strings.ToLower(strings.ReplaceAll(key, "_", "-")) },
+		"/etc/pip.conf", inHome(".pip/pip.conf"), inConfig("pip/pip.conf"), os.Getenv("PIP_CONFIG_FILE"))
+	if err != nil {
+		return err
+	}
+	s.authorities = append(s.authorities, pairs["cert"])
+	s.setURLs(pairs["index-url"], "PIP_INDEX_URL", "UV_DEFAULT_INDEX")
+	s.setURLs(pairs["extra-index-url"], "PIP_EXTRA_INDEX_URL", "UV_INDEX")
+	if hosts := pairs["trusted-host"]; hosts != "" {
+		s.env["PIP_TRUSTED_HOST"] = hosts
+	}
+	return nil
+}
+
+// readUV also points pip at uv's registries, unless pip has its own.
+func (s *Settings) readUV() error {
+	var file struct {
+		IndexURL string `toml:"index-url"`
+		Index    []struct {
+			URL     string
+			Default bool
+		}
+	}
+	if err := readTOML(inConfig("uv/uv.toml"), &file); err != nil {
+		return err
+	}
+	first, extra := file.IndexURL, os.Getenv("UV_INDEX")
+	for _, index := range file.Index {
+		if index.Default {
+			first = index.URL
+		} else {
+			extra += " " + index.URL
+		}
+	}
+	s.setURLs(cmp.Or(os.Getenv("UV_DEFAULT_INDEX"), os.Getenv("UV_INDEX_URL"), first), "UV_DEFAULT_INDEX")
+	s.setURLs(extra, "UV_INDEX")
+	s.setURLs(cmp.Or(s.env["PIP_INDEX_URL"], s.env["UV_DEFAULT_INDEX"]), "PIP_INDEX_URL")
+	s.setURLs(cmp.Or(s.env["PIP_EXTRA_INDEX_URL"], s.env["UV_INDEX"]), "PIP_EXTRA_INDEX_URL")
+	return nil
+}
+
+var goProxyURL = regexp.MustCompile(`https?://[^,|]+`)
+
+func (s *Settings) readGo() error {
+	pairs, err := readPairs("GO", func(key string) string { return strings.TrimPrefix(key, "GO") }, inConfig("go/env"))
+	if err != nil {
+		return err
+	}
+	for _, key := range []string{"SUMDB", "NOSUMDB", "PRIVATE", "NOPROXY"} {
+		if pairs[key] != "" {
+			s.env["GO"+key] = pairs[key]
+		}
+	}
+	if pairs["PROXY"] == "" {
+		return nil
+	}
+	// Go sends nothing for loopback through a proxy, so each registry gets a made-up name.
+	s.env["GOPROXY"] = goProxyURL.ReplaceAllStringFunc(pairs["PROXY"], func(registry string) string {
+		if registry == "https://proxy.golang.org" {
+			return registry
+		}
+		alias := fmt.Sprintf("https://goproxy%d.test", len(s.mirrors))
+		s.addMirror(alias, registry)
+		return alias
+	})
+	return nil
+}
+
+var cargoVariable = regexp.MustCompile(`^CARGO_REGISTRIES_(\w+)_(INDEX|TOKEN)=(.+)`)
+
+type cargoRegistry struct{ Index, Token string }
+
+func (s *Settings) readCargo() error {
+	var config, logins struct {
+		Source map[string]struct {
+			ReplaceWith string `toml:"replace-with"`
+			Registry    string
+		}
+		Registries map[string]cargoRegistry
+		HTTP       struct{ CAInfo string }
+	}
+	dir := cmp.Or(os.Getenv("CARGO_HOME"), inHome(".cargo"))
+	if err := errors.Join(readTOML(filepath.Join(dir, "config.toml"), &config), readTOML(filepath.Join(dir, "credentials.toml"), &logins)); err != nil {
+		return err
+	}
+	s.authorities = append(s.authorities, config.HTTP.CAInfo)
+	spell := func(name string) string { return strings.ToUpper(strings.ReplaceAll(name, "-", "_")) }
+	registries := map[string]cargoRegistry{}
+	for name, r := range config.Registries {
+		registries[spell(name)] = cargoRegistry{r.Index, cmp.Or(logins.Registries[name].Token, r.Token)}
+	}
+	for _, v := range os.Environ() {
+		if m := cargoVariable.FindStringSubmatch(v); m != nil && m[2] == "INDEX" {
+			registries[m[1]] = cargoRegistry{m[3], registries[m[1]].Token}
+		} else if m != nil {
+			registries[m[1]] = cargoRegistry{registries[m[1]].Index, m[3]}
+		}
+	}
+	for name, r := range registries {
+		index, sparse := strings.CutPrefix(r.Index, "sparse+")
+		u := s.add(index)
+		if u == nil {
+			continue
+		}
+		s.env["CARGO_REGISTRIES_"+name+"_INDEX"] = map[bool]string{true: "sparse+"}[sparse] + u.String()
+		if r.Token != "" {
+			s.credentials = append(s.credentials, credential{registry: u, header: r.Token})
+			s.secrets = append(s.secrets, strings.TrimPrefix(r.Token, "Bearer "))
+			s.env["CARGO_REGISTRIES_"+name+"_TOKEN"] = placeholder
+			s.env["CARGO_REGISTRY_TOKEN"] = placeholder
+			s.env["CARGO_REGISTRY_GLOBAL_CREDENTIAL_PROVIDERS"] = "cargo:token"
+		}
+	}
+	// No variable can replace crates.io, so the transport does.
+	name := config.Source["crates-io"].ReplaceWith
+	if index, sparse := strings.CutPrefix(cmp.Or(config.Source[name].Registry, registries[spell(name)].Index), "sparse+"); sparse {
+		s.addMirror("https://index.crates.io", index)
+	}
+	return nil
+}
+
+// readNetrc takes only the logins of registries, so that a jail cannot act as the user anywhere else.
+func (s *Settings) readNetrc() error {
+	text, err := readText(cmp.Or(os.Getenv("NETRC"), inHome(".netrc")))
+	logins := map[string]map[string]string{}
+	login := map[string]string{}
+	for words := strings.Fields(text); len(words) >= 2 && words[0] != "default"; words = words[1:] {
+		switch words[0] {
+		case "machine":
+			login = map[string]string{}
+			logins[strings.ToLower(words[1])] = login
+		case "login", "password":
+			login[words[0]] = words[1]
+			words = words[1:]
+		}
+	}
+	for named := range s.named {
+		host, port, _ := net.SplitHostPort(named)
+		if login := logins[host]; login != nil && (port != "80" || !slices.Contains(public, host)) {
+			c := credential{registry: &url.URL{Host: named}, header: s.basic(login["login"], login["password"])}
+			s.credentials = append([]credential{c}, s.credentials...) // any other setting wins
+		}
+	}
+	return err
+}

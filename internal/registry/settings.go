@@ -1,0 +1,136 @@
+// Package registry lets untrusted code download packages as the user would,
+// without ever seeing the user's credentials.
+//
+// [Load] reads the settings of npm, pip, uv, Go and cargo. A jail gets [Settings.Env],
+// which names the registries and holds no secret. Its requests are made outside
+// the jail by [Settings.Transport], which adds each credential for its own registry.
+package registry
+
+import (
+	"cmp"
+	"encoding/base64"
+	"maps"
+	"net"
+	"net/url"
+	"os"
+	"slices"
+	"strings"
+)
+
+// public are the registries that clients use when no setting names another.
+// A company's DNS may point them at a private address.
+var public = []string{
+	"pypi.org", "files.pythonhosted.org", "registry.npmjs.org", "registry.yarnpkg.com", "proxy.golang.org", "sum.golang.org",
+	"crates.io", "index.crates.io", "static.crates.io", "repo.maven.apache.org", "repo1.maven.org",
+	"deb.debian.org", "security.debian.org", "conda.anaconda.org",
+}
+
+// Settings are the user's registries, credentials and certificate authorities.
+type Settings struct {
+	env         map[string]string
+	named       map[string]bool // by host and port
+	mirrors     []mirror
+	credentials []credential
+	secrets     []string
+	authorities []string // files of certificates
+}
+
+// A mirror takes the requests for all that lies under a URL.
+type mirror struct{ from, to *url.URL }
+
+// A credential is the Authorization header of one registry.
+type credential struct {
+	registry *url.URL
+	header   string
+	narrow   bool // it is only for the registry's path, and not for its whole host
+}
+
+// Load reads the settings from their usual files and variables. A later source wins, as it does for the clients.
+func Load() (*Settings, error) {
+	s := &Settings{env: map[string]string{}, named: map[string]bool{}}
+	for _, host := range public {
+		s.named[host+":443"] = true
+		s.named[host+":80"] = true
+	}
+	for _, name := range []string{"SSL_CERT_FILE", "NODE_EXTRA_CA_CERTS", "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE", "CARGO_HTTP_CAINFO"} {
+		s.authorities = append(s.authorities, os.Getenv(name))
+	}
+	s.addMirror("http://deb.debian.org/debian", os.Getenv("LAB_DEBIAN_MIRROR"))
+	s.addMirror("https://conda.anaconda.org", os.Getenv("CONDA_CHANNEL_ALIAS"))
+	for _, read := range []func() error{s.readNPM, s.readPip, s.readUV, s.readGo, s.readCargo, s.readNetrc} {
+		if err := read(); err != nil {
+			return nil, err
+		}
+	}
+	return s, nil
+}
+
+// Env returns the variables that point a jail's clients at the user's registries. They hold no credential.
+func (s *Settings) Env() []string {
+	var env []string
+	for _, name := range slices.Sorted(maps.Keys(s.env)) {
+		env = append(env, name+"="+s.env[name])
+	}
+	return env
+}
+
+// Secrets returns the credentials, in each form in which a reply could repeat one.
+// Those too short to be told from ordinary text are left out.
+func (s *Settings) Secrets() []string {
+	return slices.DeleteFunc(slices.Clone(s.secrets), func(secret string) bool { return len(secret) < 8 })
+}
+
+// add notes a registry and the password in its URL, and returns the URL without that.
+// It returns nil for anything but an HTTP URL.
+func (s *Settings) add(text string) *url.URL {
+	u, err := url.Parse(strings.TrimSpace(text))
+	if err != nil || u.Host == "" || u.Scheme != "http" && u.Scheme != "https" {
+		return nil
+	}
+	user := u.User
+	u.User = nil
+	if user != nil {
+		password, _ := user.Password()
+		s.credentials = append(s.credentials, credential{registry: u, header: s.basic(user.Username(), password)})
+	}
+	s.named[address(u)] = true
+	return u
+}
+
+// setURLs sets a variable to the registries in a list that spaces separate.
+func (s *Settings) setURLs(list string, names ...string) {
+	var urls []string
+	for text := range strings.FieldsSeq(list) {
+		if u := s.add(text); u != nil {
+			urls = append(urls, u.String())
+		}
+	}
+	for _, name := range names {
+		if len(urls) > 0 {
+			s.env[name] = strings.Join(urls, " ")
+		}
+	}
+}
+
+func (s *Settings) addMirror(from, to string) {
+	original, _ := url.Parse(from) // lab's own text
+	if u := s.add(to); u != nil {
+		s.mirrors = append(s.mirrors, mirror{original, u})
+	}
+}
+
+// basic returns the header for a name and a password. A name that stands alone is a token.
+func (s *Settings) basic(name, password string) string {
+	encoded := base64.StdEncoding.EncodeToString([]byte(name + ":" + password))
+	s.secrets = append(s.secrets, cmp.Or(password, name), encoded)
+	return "Basic " + encoded
+}
+
+// address is a URL's host and port.
+func address(u *url.URL) string {
+	port := u.Port()
+	if port == "" {
+		port = map[string]string{"http": "80", "https": "443"}[u.Scheme]
+	}
+	return net.JoinHostPort(strings.ToLower(u.Hostname()), port)
+}

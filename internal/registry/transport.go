@@ -1,0 +1,192 @@
+package registry
+
+import (
+	"bytes"
+	"context"
+	"crypto/tls"
+	"crypto/x509"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"net/http"
+	"net/netip"
+	"net/url"
+	"os"
+	"path"
+	"strings"
+	"syscall"
+	"time"
+
+	"golang.org/x/net/http/httpproxy"
+)
+
+// sharedAddresses are private to a provider or a VPN.
+var sharedAddresses = netip.MustParsePrefix("100.64.0.0/10")
+
+type transport struct {
+	*Settings
+	proxy    func(*url.URL) (*url.URL, error)
+	anywhere *http.Transport // for the hosts that the settings name, and for the user's proxy
+	public   *http.Transport
+}
+
+// Transport makes a jail's requests. It sends a credential only to its own registry, and
+// only to read. It refuses loopback, private and link-local addresses that the settings do not name.
+func (s *Settings) Transport() http.RoundTripper {
+	roots, err := x509.SystemCertPool()
+	if err != nil {
+		roots = x509.NewCertPool()
+	}
+	for _, file := range s.authorities {
+		data, _ := os.ReadFile(file) // a client that needs a missing file says so itself
+		roots.AppendCertsFromPEM(data)
+	}
+	t := &transport{Settings: s, proxy: httpproxy.FromEnvironment().ProxyFunc()}
+	dialer := &net.Dialer{Timeout: 30 * time.Second}
+	t.anywhere = &http.Transport{
+		DialContext: dialer.DialContext, TLSClientConfig: &tls.Config{RootCAs: roots},
+		TLSHandshakeTimeout: time.Minute, IdleConnTimeout: 30 * time.Second, MaxIdleConnsPerHost: 16,
+	}
+	t.public = t.anywhere.Clone()
+	t.anywhere.Proxy = func(r *http.Request) (*url.URL, error) { return t.proxy(r.URL) }
+	careful := *dialer
+	careful.Control = func(_, to string, _ syscall.RawConn) error { return refusePrivate(netip.MustParseAddrPort(to).Addr()) }
+	t.public.DialContext = careful.DialContext
+	return t
+}
+
+func refusePrivate(addr netip.Addr) error {
+	if addr = addr.Unmap(); !addr.IsGlobalUnicast() || addr.IsPrivate() || sharedAddresses.Contains(addr) {
+		return fmt.Errorf("%s is a local or private address, and no registry setting names it", addr)
+	}
+	return nil
+}
+
+func (t *transport) RoundTrip(r *http.Request) (*http.Response, error) {
+	r = r.Clone(r.Context())
+	r.URL, r.Host, r.RequestURI = t.mirrored(r.URL), "", ""
+	if r.Header.Get("Authorization") == placeholder {
+		r.Header.Del("Authorization")
+	}
+	header := t.credentialFor(r.URL)
+	if header == "" || r.Method != http.MethodGet && r.Method != http.MethodHead {
+		return t.send(r)
+	}
+	// The reply must come whole and unpacked, or it could not be searched for the credential.
+	r.Header = http.Header{"Authorization": {header}, "Accept": r.Header["Accept"], "User-Agent": r.Header["User-Agent"]}
+	reply, err := t.send(r)
+	if err != nil {
+		return nil, err
+	}
+	guard := &secretGuard{ReadCloser: reply.Body, secrets: t.Secrets()}
+	if guard.found(fmt.Append(nil, reply.Header)) {
+		return nil, errors.Join(errEchoed, reply.Body.Close())
+	}
+	reply.Body = guard
+	return reply, nil
+}
+
+func (t *transport) send(r *http.Request) (*http.Response, error) {
+	if t.named[address(r.URL)] {
+		return t.anywhere.RoundTrip(r)
+	}
+	if proxy, err := t.proxy(r.URL); err != nil || proxy == nil {
+		return t.public.RoundTrip(r)
+	}
+	if err := refusePrivateName(r.Context(), r.URL.Hostname()); err != nil {
+		return nil, err
+	}
+	return t.anywhere.RoundTrip(r)
+}
+
+// refusePrivateName is for a host that the user's proxy will dial. Only that proxy may be able to look it up.
+func refusePrivateName(ctx context.Context, host string) error {
+	addrs, _ := net.DefaultResolver.LookupNetIP(ctx, "ip", host)
+	for _, addr := range addrs {
+		if err := refusePrivate(addr); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (t *transport) mirrored(u *url.URL) *url.URL {
+	for _, m := range t.mirrors {
+		if rest, ok := below(u, m.from); ok && strings.EqualFold(u.Hostname(), m.from.Host) {
+			moved := m.to.JoinPath(rest)
+			moved.Path, moved.RawQuery = "/"+strings.TrimPrefix(moved.Path, "/"), u.RawQuery
+			return moved
+		}
+	}
+	return u
+}
+
+// below returns what u's path has after base's, if it lies under that.
+func below(u, base *url.URL) (string, bool) {
+	rest, ok := strings.CutPrefix(path.Clean("/"+u.Path), strings.TrimSuffix(base.Path, "/"))
+	return rest, ok && (rest == "" || rest[0] == '/')
+}
+
+// credentialFor prefers the registry whose path says most about u.
+func (t *transport) credentialFor(u *url.URL) (header string) {
+	best := -1
+	for _, c := range t.credentials {
+		_, under := below(u, c.registry)
+		downgraded := c.registry.Scheme == "https" && u.Scheme != "https"
+		if address(c.registry) != address(u) || downgraded || c.narrow && !under {
+			continue
+		}
+		fit := 0
+		if under {
+			fit = 1 + len(c.registry.Path)
+		}
+		if fit >= best {
+			best, header = fit, c.header
+		}
+	}
+	return header
+}
+
+var errEchoed = errors.New("the registry's reply holds one of your credentials")
+
+// secretGuard ends a reply before any of a secret in it has been read.
+type secretGuard struct {
+	io.ReadCloser
+	secrets []string
+	held    []byte
+	err     error
+}
+
+func (g *secretGuard) found(data []byte) bool {
+	for _, secret := range g.secrets {
+		if bytes.Contains(data, []byte(secret)) {
+			return true
+		}
+	}
+	return false
+}
+
+func (g *secretGuard) Read(p []byte) (int, error) {
+	keep := 0 // the end of what has come could be the start of a secret
+	for _, secret := range g.secrets {
+		keep = max(keep, len(secret))
+	}
+	for len(g.held) <= keep && g.err == nil && len(p) > 0 {
+		var n int
+		n, g.err = g.ReadCloser.Read(p)
+		g.held = append(g.held, p[:n]...)
+		if g.found(g.held) {
+			g.held, g.err = nil, errEchoed
+		}
+	}
+	if errors.Is(g.err, io.EOF) {
+		keep = 0
+	}
+	n := copy(p, g.held[:max(len(g.held)-keep, 0)])
+	g.held = g.held[n:]
+	if n == 0 {
+		return 0, g.err
+	}
+	return n, nil
+}
