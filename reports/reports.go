@@ -55,7 +55,7 @@ func (r *Report) Write(dir string) error {
 func (r *Report) writeTables(dir string) error {
 	return errors.Join(
 		writeFile(dir, "report.md", r.doc.Markdown),
-		writeSheet(dir, "summary.csv", sheets.Summaries(r.pool, r.boards)),
+		writeFile(dir, "summary.csv", func(w io.Writer) error { return table.Records(w, sheets.Summary(r.pool, r.boards)) }),
 		writeSheet(dir, "trials.csv", sheets.Trials(r.pool)),
 		writeSheet(dir, "connections.csv", sheets.Connections(r.pool)),
 		writeSheet(dir, "tools.csv", sheets.Tools(r.boards)),

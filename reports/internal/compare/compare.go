@@ -188,20 +188,7 @@ func (p *Pair) measure(a, b *pool.Pool) {
 }
 
 // figure is the main table's figure for side 0 or 1, over the shared tasks.
-func (c *Change) figure(side int) figures.Figure {
-	trials := c.trials[side]
-	switch c.aspect {
-	case figures.OnPasses:
-		return figures.Sum(trials, figures.Passed).Over(len(trials))
-	case figures.OnCache:
-		return figures.Reuse(trials)
-	case figures.OnTime:
-		if slices.ContainsFunc(trials, func(t *pool.Trial) bool { return t.Machine != trials[0].Machine }) {
-			return figures.Figure{}
-		}
-	}
-	return figures.Median(trials, c.aspect.Measure())
-}
+func (c *Change) figure(side int) figures.Figure { return c.aspect.Definition().Over(c.trials[side]) }
 
 const tooFew = "too few trials"
 

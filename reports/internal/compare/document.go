@@ -25,12 +25,11 @@ func (c *Comparison) Document() *table.Document {
 
 func (c *Comparison) changes() table.Section {
 	s := table.Section{Text: []string{"A: " + c.A, "B: " + c.B}, Table: table.New("Agent", "Figure", ">A", ">B", ">Change", "Verdict")}
-	titles := []string{figures.OnPasses: "Passed", figures.OnTime: "Median time", figures.OnTokens: "Median tokens", figures.OnCache: "Cache reuse"}
 	var legend []string
 	for _, p := range c.Pairs {
 		name := p.Name
 		for _, change := range p.Changes {
-			s.Table.Add(table.Text(name), table.Text(titles[change.aspect]), change.cell(0), change.cell(1), change.sizeCell(), change.verdictCell())
+			s.Table.Add(table.Text(name), table.Text(change.aspect.Definition().Title), change.cell(0), change.cell(1), change.sizeCell(), change.verdictCell())
 			name = ""
 			switch {
 			case change.Why == tooFew:
@@ -53,8 +52,7 @@ func (c *Comparison) changes() table.Section {
 }
 
 func (c *Change) cell(side int) table.Cell {
-	formats := []func(float64) string{figures.OnPasses: table.Percent, figures.OnTime: table.Seconds, figures.OnTokens: table.Count, figures.OnCache: table.Percent}
-	cell := sections.Figure(c.figure(side), formats[c.aspect])
+	cell := sections.Figure(c.figure(side), c.aspect.Definition().Unit)
 	if tally := figures.Tally(c.trials[side]); c.aspect == figures.OnPasses && tally.Of > 0 {
 		cell.Text = fmt.Sprintf("%d/%d", tally.Passed, tally.Of)
 	}

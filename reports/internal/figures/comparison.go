@@ -21,15 +21,17 @@ const (
 	OnCache
 )
 
-// Measure reads the aspect from a trial.
-func (a Aspect) Measure() Measure { return [...]Measure{Passed, Seconds, Tokens, TrialReuse}[a] }
+// Definition is the aspect's figure in the main table.
+func (a Aspect) Definition() *Definition {
+	return [...]*Definition{PassRate, MedianTime, MedianTokens, CacheReuse}[a]
+}
 
 // LessIsBetter holds for time and tokens, which are also compared by their ratio.
 func (a Aspect) LessIsBetter() bool { return a == OnTime || a == OnTokens }
 
 // Fair reports whether the row's figure can be set against another's. Time and
 // cache reuse cannot, if trials may have found each other's prompts in the cache.
-func (a Aspect) Fair(r *Row) bool { return r.Model.ColdCache || a == OnPasses || a == OnTokens }
+func (a Aspect) Fair(r *Row) bool { return r.Model.ColdCache || !a.Definition().NeedsCold }
 
 // Stratum is what trials must share to be paired: the task and, for time, the hardware.
 type Stratum struct {
@@ -39,7 +41,7 @@ type Stratum struct {
 
 // Strata groups the row's exact values of the aspect.
 func (a Aspect) Strata(r *Row, machines []pool.Machine) map[Stratum][]float64 {
-	strata, measure := map[Stratum][]float64{}, a.Measure()
+	strata, measure := map[Stratum][]float64{}, a.Definition().Measure
 	for _, t := range r.Counted {
 		key := Stratum{Task: t.Task}
 		if a == OnTime {

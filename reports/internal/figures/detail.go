@@ -10,12 +10,6 @@ import (
 	"lab/reports/internal/pool"
 )
 
-// PerPass is all that the row's counted trials used of a measure, for each that passed.
-func (r *Row) PerPass(measure Measure) Figure { return Sum(r.Counted, measure).Over(r.Passed) }
-
-// PerTrial is the mean of a measure over the row's counted trials.
-func (r *Row) PerTrial(measure Measure) Figure { return Sum(r.Counted, measure).Over(len(r.Counted)) }
-
 // Tool sums up what one tool did and cost in a row's counted trials.
 type Tool struct {
 	Name string

@@ -4,8 +4,6 @@ import (
 	"math"
 	"slices"
 
-	"lab/lab/record"
-	"lab/netwatch/event"
 	"lab/reports/internal/pool"
 	"lab/reports/internal/stats"
 )
@@ -13,7 +11,8 @@ import (
 // Figure is a measured number. The zero Figure is unknown.
 type Figure struct {
 	Value      *float64
-	LowerBound bool // some count behind it is missing, so the truth may be larger
+	LowerBound bool   // some count behind it is missing, so the truth may be larger
+	Why        Reason // of one trial's figure that is not exact
 	Interval   *stats.Interval
 }
 
@@ -26,68 +25,6 @@ func (f Figure) Over(n int) Figure {
 		return Figure{}
 	}
 	return Figure{Value: new(*f.Value / float64(n)), LowerBound: f.LowerBound}
-}
-
-// Measure reads one figure from a trial.
-type Measure func(*pool.Trial) Figure
-
-// Seconds is a trial's time.
-func Seconds(t *pool.Trial) Figure { return Figure{Value: t.WallSeconds} }
-
-// Tokens is a trial's prompt and output tokens.
-func Tokens(t *pool.Trial) Figure {
-	return Counted(t.Usage, t.Usage.PromptTokens, t.Usage.OutputTokens)
-}
-
-// Processed is the tokens that the server worked on: all but the cached ones.
-func Processed(t *pool.Trial) Figure {
-	f := Tokens(t)
-	if t.Usage.Requests == 0 {
-		return f
-	}
-	if t.Usage.PromptTokens == nil || t.Usage.CachedTokens == nil {
-		return Figure{}
-	}
-	*f.Value -= float64(*t.Usage.CachedTokens)
-	return f
-}
-
-// PeakContext is the size of a trial's largest exchange.
-func PeakContext(t *pool.Trial) Figure { return Counted(t.Usage, t.Usage.PeakContext) }
-
-// Requests is how often a trial called the model.
-func Requests(t *pool.Trial) Figure { return Figure{Value: new(float64(t.Usage.Requests))} }
-
-// Cost is what a trial's tokens cost.
-func Cost(t *pool.Trial) Figure { return Figure{Value: t.Cost, LowerBound: t.Usage.LowerBound} }
-
-// Passed is 1 for a pass, and else 0.
-func Passed(t *pool.Trial) Figure {
-	if t.Outcome == record.Pass {
-		return Figure{Value: new(1.0)}
-	}
-	return Figure{Value: new(0.0)}
-}
-
-// TrialReuse is the cache reuse of one trial.
-func TrialReuse(t *pool.Trial) Figure { return Reuse([]*pool.Trial{t}) }
-
-// Counted adds some of u's counts. Without a request they are all 0.
-func Counted(u event.Usage, counts ...*int64) Figure {
-	sum, known := 0.0, 0
-	for _, n := range counts {
-		if n != nil {
-			sum, known = sum+float64(*n), known+1
-		}
-	}
-	switch {
-	case known == 0 && u.Requests == 0:
-		return Figure{Value: &sum}
-	case known == 0:
-		return Figure{}
-	default:
-		return Figure{Value: &sum, LowerBound: u.LowerBound || known < len(counts)}
-	}
 }
 
 // Sum adds a measure over trials. A trial without it makes the sum a lower bound.
@@ -155,25 +92,36 @@ func Values(trials []*pool.Trial, measure Measure) []float64 {
 	return values
 }
 
-// Reuse is cached tokens over prompt tokens, in the trials that have both counts.
-func Reuse(trials []*pool.Trial) Figure {
-	return shareOfPrompts(trials, func(t *pool.Trial) *int64 { return t.Usage.CachedTokens })
+// Mean is the mean of a measure. A trial without it makes the mean a lower bound.
+func Mean(trials []*pool.Trial, measure Measure) Figure {
+	return Sum(trials, measure).Over(len(trials))
 }
 
-// PossibleReuse is what Reuse would be with a perfect cache.
-func PossibleReuse(trials []*pool.Trial) Figure {
-	return shareOfPrompts(trials, func(t *pool.Trial) *int64 { return t.Analysis.PossibleCached })
+// perPass is all that the trials used of a measure, for each of them that passed.
+func perPass(trials []*pool.Trial, measure Measure) Figure {
+	return Sum(trials, measure).Over(Tally(trials).Passed)
 }
 
-func shareOfPrompts(trials []*pool.Trial, part func(*pool.Trial) *int64) Figure {
-	var some, all int64
+// medianOnOneMachine is unknown if the trials ran on different hardware.
+func medianOnOneMachine(trials []*pool.Trial, measure Measure) Figure {
+	if slices.ContainsFunc(trials, func(t *pool.Trial) bool { return t.Machine != trials[0].Machine }) {
+		return Figure{}
+	}
+	return Median(trials, measure)
+}
+
+// weightedByPrompt pools a share of prompt tokens, over the trials that have it.
+func weightedByPrompt(trials []*pool.Trial, share Measure) Figure {
+	var some, all float64
 	for _, t := range trials {
-		if n := part(t); n != nil && t.Usage.PromptTokens != nil {
-			some, all = some+*n, all+*t.Usage.PromptTokens
+		if f := share(t); f.Value != nil {
+			prompt := float64(*t.Usage.PromptTokens)
+			some += math.Round(*f.Value * prompt)
+			all += prompt
 		}
 	}
 	if all == 0 {
 		return Figure{}
 	}
-	return Figure{Value: new(float64(some) / float64(all))}
+	return Figure{Value: new(some / all)}
 }

@@ -1,4 +1,4 @@
-// Package figures computes what the reports show. It formats nothing.
+// Package figures computes what the reports show. It lays out no table.
 package figures
 
 import (
@@ -102,7 +102,7 @@ func (r *Row) sum() {
 		}
 	}
 	r.Passed = r.Outcomes[record.Pass]
-	r.PassRate = Sum(r.Counted, Passed).Over(len(r.Counted))
+	r.PassRate = PassRate.Over(r.Counted)
 	if !r.Model.Rehearsal {
 		r.PassRate.Interval = stats.PassInterval(r.Tallies())
 	}
@@ -113,7 +113,7 @@ func (r *Row) sum() {
 		r.Seconds = r.Timings[0].Seconds
 	}
 	r.Tokens = medianWithInterval(r.Counted, Tokens)
-	r.Reuse = Reuse(r.Counted)
+	r.Reuse = CacheReuse.Over(r.Counted)
 	r.Online = online(r.Trials)
 }
 

@@ -145,36 +145,33 @@ func linkRows(g *grid, boards []*figures.Board) {
 	}
 }
 
-// The main table's columns that get a gauge. A share's scale ends at 1, any other at the column's largest figure.
-var gauged = map[string]struct {
-	figure func(*figures.Row) figures.Figure
-	end    float64
-}{
-	"Passed":        {func(r *figures.Row) figures.Figure { return r.PassRate }, 1},
-	"Median time":   {func(r *figures.Row) figures.Figure { return r.Seconds }, 0},
-	"Median tokens": {func(r *figures.Row) figures.Figure { return r.Tokens }, 0},
-	"Cache reuse":   {func(r *figures.Row) figures.Figure { return r.Reuse }, 1},
-}
-
-// addGauges reports whether any of them shows an interval.
+// addGauges gives each figure of the main table a gauge, and reports whether any of them shows an interval.
+// A share's scale ends at 1, any other at the column's largest figure.
 func addGauges(g *grid, b *figures.Board) (intervals bool) {
 	for column, heading := range g.Columns {
 		title := strings.TrimRightFunc(heading.Title, unicode.IsPunct) // a mark may point to a note
-		kind, ok := gauged[title]
-		if !ok || len(g.Rows) != len(b.Rows) || title == "Median time" && len(b.Machines) > 1 {
+		known := slices.IndexFunc(figures.Main, func(d *figures.Definition) bool { return d.Title == title })
+		if known < 0 || len(g.Rows) != len(b.Rows) {
+			continue
+		}
+		d := figures.Main[known]
+		if d == figures.MedianTime && len(b.Machines) > 1 {
 			continue
 		}
 		g.Columns[column].Numeric = true
-		end := kind.end
+		end := 0.0
+		if d == figures.PassRate || d == figures.CacheReuse {
+			end = 1
+		}
 		for _, r := range b.Rows {
-			if f := kind.figure(r); f.Interval != nil {
+			if f := r.Figure(d); f.Interval != nil {
 				end = max(end, f.Interval.High)
 			} else if f.Value != nil {
 				end = max(end, *f.Value)
 			}
 		}
 		for i, r := range b.Rows {
-			if f := kind.figure(r); f.Value != nil && end > 0 {
+			if f := r.Figure(d); f.Value != nil && end > 0 {
 				shown := &gauge{At: percent(*f.Value, end), Interval: f.Interval != nil}
 				if shown.Interval {
 					intervals = true

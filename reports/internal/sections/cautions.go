@@ -146,19 +146,25 @@ func (r report) gaps() []string {
 	note("Another version of the task graded %s. lab regrade grades all trials alike.", func(t *pool.Trial) bool {
 		return t.Counts() && t.Verdict != nil && t.Verdict.TaskDigest != "" && t.Verdict.TaskDigest != digests[t.Task]
 	})
-	note("The time of %s was not recorded.",
-		func(t *pool.Trial) bool { return t.Counts() && t.WallSeconds == nil })
-	note("The model was never called in %s: they count as 0 tokens, and have no cache reuse.",
-		func(t *pool.Trial) bool { return t.Counts() && t.Usage.Requests == 0 })
-	note("No reply gave token counts in %s, so their tokens and cache reuse are unknown.",
-		func(t *pool.Trial) bool { return t.Counts() && figures.Tokens(t).Value == nil })
-	note("Some request has no token counts in %s. Their tokens are lower bounds, and their cache reuse is that of the other requests.",
-		func(t *pool.Trial) bool { return t.Counts() && figures.Tokens(t).LowerBound })
-	note("The server gave no cache counts in %s, so their cache reuse is unknown.",
-		func(t *pool.Trial) bool {
-			return t.Counts() && t.Usage.PromptTokens != nil && t.Usage.CachedTokens == nil
+	for _, reason := range r.reasons() {
+		note(string(reason), func(t *pool.Trial) bool {
+			return t.Counts() && slices.ContainsFunc(figures.All, func(d *figures.Definition) bool { return d.Measure(t).Why == reason })
 		})
+	}
 	return notes
+}
+
+// reasons lists why figures of counted trials are not exact, in the order of the figures.
+func (r report) reasons() []figures.Reason {
+	var reasons []figures.Reason
+	for _, d := range figures.All {
+		for _, t := range r.Trials {
+			if why := d.Measure(t).Why; why != "" && t.Counts() && !slices.Contains(reasons, why) {
+				reasons = append(reasons, why)
+			}
+		}
+	}
+	return reasons
 }
 
 func (r report) mismatches() []string {

@@ -17,20 +17,40 @@ import (
 const warm = "†"
 
 func (r report) main(b *figures.Board) table.Section {
-	mark := ""
-	if warmCache(b.Model) {
-		mark = warm
-	}
-	t := table.New("Agent", ">Passed", ">Median time"+mark, ">Median tokens", ">Cache reuse"+mark, "Tried to go online")
-	for _, row := range b.Rows {
-		if len(row.Counted) < len(row.Trials) {
-			t.Columns[1].Numeric = false // words follow the number
+	t := table.New("Agent")
+	for _, d := range figures.Main {
+		column := table.Column{Title: d.Title, Numeric: true}
+		if d.NeedsCold && warmCache(b.Model) {
+			column.Title += warm
 		}
-		t.Add(agent(row.Agent), passes(row.Trials, row.PassRate), medianTime(b, row),
-			behind(Figure(row.Tokens, table.Count), row.Counted), behind(Figure(row.Reuse, table.Percent), row.Counted), online(row))
+		if d == figures.PassRate && slices.ContainsFunc(b.Rows, hasUncounted) {
+			column.Numeric = false // words follow the number
+		}
+		t.Columns = append(t.Columns, column)
+	}
+	t.Columns = append(t.Columns, table.Column{Title: "Tried to go online"})
+	for _, row := range b.Rows {
+		cells := []table.Cell{agent(row.Agent)}
+		for _, d := range figures.Main {
+			cells = append(cells, mainCell(b, row, d))
+		}
+		t.Add(append(cells, online(row))...)
 	}
 	return table.Section{ID: "main", Title: r.heading(b), Table: t, Notes: legend(b)}
 }
+
+func mainCell(b *figures.Board, row *figures.Row, d *figures.Definition) table.Cell {
+	switch {
+	case d == figures.PassRate:
+		return passes(row.Trials, row.PassRate)
+	case d == figures.MedianTime && len(b.Machines) > 1 && len(row.Timings) > 0:
+		return behind(table.Cell{Text: "by machine", Tone: table.Muted}, row.Counted)
+	default:
+		return behind(Figure(row.Figure(d), d.Unit), row.Counted)
+	}
+}
+
+func hasUncounted(row *figures.Row) bool { return len(row.Counted) < len(row.Trials) }
 
 func warmCache(m record.Model) bool { return pool.Loaded(m) && !m.ColdCache }
 
@@ -85,14 +105,6 @@ func withOutcome(trials []*pool.Trial, outcomes ...record.Outcome) []*pool.Trial
 	return figures.Filter(trials, func(t *pool.Trial) bool { return slices.Contains(outcomes, t.Outcome) })
 }
 
-func medianTime(b *figures.Board, row *figures.Row) table.Cell {
-	c := Figure(row.Seconds, table.Seconds)
-	if len(b.Machines) > 1 && len(row.Timings) > 0 {
-		c = table.Cell{Text: "by machine", Tone: table.Muted}
-	}
-	return behind(c, row.Counted)
-}
-
 func online(row *figures.Row) table.Cell {
 	o := row.Online
 	c := table.Cell{Text: table.Dash, Tone: table.Muted}
@@ -140,7 +152,7 @@ func legend(b *figures.Board) []string {
 		notes = append(notes, warm+" The server's cache could not be emptied between trials, so time and cache reuse are not fair to compare.")
 	}
 	note("≥ marks a lower bound: some request has no token counts.", func(r *figures.Row) bool { return r.Tokens.LowerBound })
-	note("Errors and incompatible trials stay out of the pass rates and medians.", func(r *figures.Row) bool { return len(r.Counted) < len(r.Trials) })
+	note("Errors and incompatible trials stay out of the pass rates and medians.", hasUncounted)
 	note("An untried profile was written from the agent's documents, and not tested with the agent.", func(r *figures.Row) bool { return r.Agent.Untried })
 	return notes
 }

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"fmt"
 	"slices"
-	"strconv"
 
 	"lab/internal/plain"
 	"lab/netwatch/event"
@@ -23,14 +22,10 @@ func (r report) measured() []*figures.Row {
 
 func (r report) tokens() table.Section {
 	s := table.Section{ID: "tokens", Title: "Tokens and cache", Where: table.FilesOnly,
-		Table: r.byRow(">Tokens per solved task", ">Median tokens processed", ">Median peak context", ">Median requests", ">Cache reuse", ">Possible reuse")}
+		Table: r.byRow(titles(figures.Detailed)...)}
 	var marks []string
 	for _, row := range r.measured() {
-		median := func(m figures.Measure) figures.Figure { return figures.Median(row.Counted, m) }
-		possible := figures.PossibleReuse(row.Counted)
-		s.Table.Add(r.lead(row, Figure(row.PerPass(figures.Tokens), table.Count), Figure(median(figures.Processed), table.Count),
-			Figure(median(figures.PeakContext), table.Count), Figure(median(figures.Requests), exact),
-			cached(row, Figure(row.Reuse, table.Percent)), Figure(possible, table.Percent))...)
+		s.Table.Add(r.lead(row, cells(row, figures.Detailed)...)...)
 		if row.Passed == 0 {
 			marks = figures.Insert(marks, "An agent that solved nothing has no tokens per solved task.")
 		}
@@ -47,7 +42,25 @@ func (r report) tokens() table.Section {
 	return s
 }
 
-func exact(v float64) string { return strconv.FormatFloat(v, 'f', -1, 64) }
+func titles(definitions []*figures.Definition) []string {
+	var titles []string
+	for _, d := range definitions {
+		titles = append(titles, ">"+d.Title)
+	}
+	return titles
+}
+
+func cells(row *figures.Row, definitions []*figures.Definition) []table.Cell {
+	var cells []table.Cell
+	for _, d := range definitions {
+		c := Figure(row.Figure(d), d.Unit)
+		if d.NeedsCold {
+			c = cached(row, c)
+		}
+		cells = append(cells, c)
+	}
+	return cells
+}
 
 func cached(row *figures.Row, c table.Cell) table.Cell {
 	if warmCache(row.Model) && c.Value != nil {
@@ -57,10 +70,10 @@ func cached(row *figures.Row, c table.Cell) table.Cell {
 }
 
 func (r report) costs() table.Section {
-	s := table.Section{ID: "cost", Title: "Cost, in the currency of the prices", Table: r.byRow(">Per trial", ">Per solved task", ">Spent in all")}
+	s := table.Section{ID: "cost", Title: "Cost, in the currency of the prices", Table: r.byRow(append(titles(figures.Costs), ">Spent in all")...)}
 	for _, row := range r.rows {
 		if spent := figures.Sum(row.Trials, figures.Cost); spent.Value != nil {
-			s.Table.Add(r.lead(row, Figure(row.PerTrial(figures.Cost), table.Money), Figure(row.PerPass(figures.Cost), table.Money), Figure(spent, table.Money))...)
+			s.Table.Add(r.lead(row, append(cells(row, figures.Costs), Figure(spent, table.Money))...)...)
 			if spent.LowerBound {
 				s.Notes = []string{"≥ marks a lower bound: some request has no token counts."}
 			}
@@ -75,9 +88,9 @@ func (r report) roles() table.Section {
 	for _, row := range r.rows {
 		for _, role := range row.Roles() {
 			mean := func(count func(event.Usage) *int64) table.Cell {
-				return Figure(row.PerTrial(func(t *pool.Trial) figures.Figure { return figures.Counted(t.Roles[role], count(t.Roles[role])) }), table.Count)
+				return Figure(figures.Mean(row.Counted, func(t *pool.Trial) figures.Figure { return figures.Counted(t.Roles[role], count(t.Roles[role])) }), table.Count)
 			}
-			requests := row.PerTrial(func(t *pool.Trial) figures.Figure { return figures.Figure{Value: new(float64(t.Roles[role].Requests))} })
+			requests := figures.Mean(row.Counted, func(t *pool.Trial) figures.Figure { return figures.Figure{Value: new(float64(t.Roles[role].Requests))} })
 			s.Table.Add(r.lead(row, table.Text(cmp.Or(role, "model under test")), Figure(requests, table.Rounded),
 				mean(func(u event.Usage) *int64 { return u.PromptTokens }), mean(func(u event.Usage) *int64 { return u.CachedTokens }),
 				mean(func(u event.Usage) *int64 { return u.CacheWriteTokens }), mean(func(u event.Usage) *int64 { return u.OutputTokens }))...)

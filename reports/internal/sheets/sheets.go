@@ -15,116 +15,6 @@ import (
 
 type words = table.Words
 
-// Summary is a row of summary.csv.
-type Summary struct {
-	Agent         words    `csv:"agent"`
-	Model         words    `csv:"model"`
-	Passed        int      `csv:"passed"`
-	Trials        int      `csv:"trials"`
-	MedianSeconds *float64 `csv:"median_seconds"`
-	MedianTokens  *float64 `csv:"median_tokens"`
-	CacheReuse    *float64 `csv:"cache_reuse"`
-	OnlineTrials  *int     `csv:"online_trials"`
-
-	OnlineAgent   *int  `csv:"online_agent_trials"`
-	OnlineTask    *int  `csv:"online_task_trials"`
-	OnlineUnknown *int  `csv:"online_unknown_trials"`
-	Watched       int   `csv:"watched_trials"`
-	Leaked        words `csv:"leaked"`
-
-	Timeouts     int `csv:"timeouts"`
-	Incompatible int `csv:"incompatible"`
-	Errors       int `csv:"errors"`
-	Unfinished   int `csv:"unfinished"`
-
-	PassRate      *float64 `csv:"pass_rate"`
-	PassLow       *float64 `csv:"pass_rate_low"`
-	PassHigh      *float64 `csv:"pass_rate_high"`
-	AlwaysPassed  *int     `csv:"tasks_always_passed"`
-	RepeatedTasks int      `csv:"tasks_repeated"`
-	SecondsLow    *float64 `csv:"median_seconds_low"`
-	SecondsHigh   *float64 `csv:"median_seconds_high"`
-	TokensLow     *float64 `csv:"median_tokens_low"`
-	TokensHigh    *float64 `csv:"median_tokens_high"`
-
-	TokensPerSolved *float64 `csv:"tokens_per_solved"`
-	Processed       *float64 `csv:"median_processed_tokens"`
-	PeakContext     *float64 `csv:"median_peak_context"`
-	Requests        *float64 `csv:"median_requests"`
-	PossibleReuse   *float64 `csv:"possible_reuse"`
-	CostPerTrial    *float64 `csv:"cost_per_trial"`
-	CostPerSolved   *float64 `csv:"cost_per_solved"`
-	LowerBounds     words    `csv:"lower_bounds"`
-
-	ColdCache bool  `csv:"cold_cache"`
-	Machine   words `csv:"machine"`
-	Version   words `csv:"version"`
-	Privacy   words `csv:"privacy"`
-	Note      words `csv:"note"`
-}
-
-// Summaries has a row for each agent and model.
-func Summaries(p *pool.Pool, boards []*figures.Board) []Summary {
-	var rows []Summary
-	for _, b := range boards {
-		for _, r := range b.Rows {
-			rows = append(rows, summary(p, r))
-		}
-	}
-	return rows
-}
-
-func summary(p *pool.Pool, r *figures.Row) Summary {
-	var bounds, machines, leaked []string
-	value := func(column string, f figures.Figure) *float64 {
-		if f.Value != nil && f.LowerBound {
-			bounds = append(bounds, column)
-		}
-		return round(f.Value)
-	}
-	s := Summary{
-		Agent: words(r.Agent.Name), Model: words(r.Model.Name), Passed: r.Passed, Trials: len(r.Counted),
-		MedianSeconds: value("median_seconds", r.Seconds), MedianTokens: value("median_tokens", r.Tokens), CacheReuse: round(r.Reuse.Value),
-		Watched: r.Online.Watched, Timeouts: r.Outcomes[record.Timeout], Incompatible: r.Outcomes[record.Incompatible],
-		Errors: r.Outcomes[record.Error], Unfinished: r.Planned - len(r.Trials), PassRate: round(r.PassRate.Value),
-		TokensPerSolved: value("tokens_per_solved", r.PerPass(figures.Tokens)),
-		Processed:       value("median_processed_tokens", figures.Median(r.Counted, figures.Processed)),
-		PeakContext:     value("median_peak_context", figures.Median(r.Counted, figures.PeakContext)),
-		Requests:        figures.Median(r.Counted, figures.Requests).Value,
-		PossibleReuse:   round(figures.PossibleReuse(r.Counted).Value),
-		CostPerTrial:    value("cost_per_trial", r.PerTrial(figures.Cost)),
-		CostPerSolved:   value("cost_per_solved", r.PerPass(figures.Cost)),
-		ColdCache:       r.Model.ColdCache, Version: words(r.Agent.Version), Privacy: words(r.Agent.Privacy),
-	}
-	s.PassLow, s.PassHigh = ends(r.PassRate)
-	s.SecondsLow, s.SecondsHigh = ends(r.Seconds)
-	s.TokensLow, s.TokensHigh = ends(r.Tokens)
-	if o := r.Online; o.Watched > 0 {
-		s.OnlineTrials = &o.Tried
-		s.OnlineAgent, s.OnlineTask, s.OnlineUnknown = byOrigin(o.ByOrigin)
-	}
-	if always := r.AlwaysPassed(); always.Of > 0 {
-		s.AlwaysPassed, s.RepeatedTasks = &always.Passed, always.Of
-	}
-	for kind := range r.Online.Leaked {
-		leaked = figures.Insert(leaked, kind)
-	}
-	for _, timing := range r.Timings {
-		machines = append(machines, pool.MachineName(timing.Machine))
-	}
-	s.Leaked, s.Machine, s.LowerBounds = list(leaked), list(machines), list(bounds)
-
-	notes := append([]string{string(note(r.Model))}, p.Missing...)
-	if r.Agent.Untried {
-		notes = append(notes, "The profile is untried.")
-	}
-	if len(machines) > 1 {
-		notes = append(notes, "Times from different machines are not pooled: see trials.csv.")
-	}
-	s.Note = words(strings.TrimSpace(strings.Join(notes, " ")))
-	return s
-}
-
 // Trial is a row of trials.csv.
 type Trial struct {
 	Trial        words    `csv:"trial"`
@@ -326,13 +216,6 @@ func list(items []string) words { return words(strings.Join(items, ", ")) }
 
 func byOrigin(n map[string]int) (agent, task, unknown *int) {
 	return new(n[event.OriginAgent]), new(n[event.OriginTask]), new(n[event.OriginUnknown])
-}
-
-func ends(f figures.Figure) (low, high *float64) {
-	if f.Interval == nil {
-		return nil, nil
-	}
-	return round(&f.Interval.Low), round(&f.Interval.High)
 }
 
 // round keeps six decimals, which drops only the dust of floating-point sums.

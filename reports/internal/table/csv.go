@@ -1,6 +1,8 @@
 package table
 
 import (
+	"bytes"
+	"encoding/csv"
 	"io"
 	"regexp"
 	"slices"
@@ -23,7 +25,10 @@ var formula = regexp.MustCompile(`(^|;)([ "]*[=+@-])`)
 type Words string
 
 // MarshalCSV implements gocsv.TypeMarshaller.
-func (w Words) MarshalCSV() (string, error) {
+func (w Words) MarshalCSV() (string, error) { return w.Cell(), nil }
+
+// Cell is the text as a CSV file holds it.
+func (w Words) Cell() string {
 	s := string(w)
 	if len(s) > maxCell || strings.ContainsFunc(s, func(r rune) bool { return r < ' ' || r > '~' }) {
 		s = plain.Line(s, maxCell)
@@ -31,7 +36,7 @@ func (w Words) MarshalCSV() (string, error) {
 	if strings.IndexAny(s, `=+@- "`) == 0 || strings.Contains(s, ";") {
 		s = formula.ReplaceAllString(s, "$1'$2")
 	}
-	return s, nil
+	return s
 }
 
 // CSV writes rows, which are structs with csv tags whose text fields are Words.
@@ -41,12 +46,25 @@ func CSV[Row any](w io.Writer, rows []Row) error {
 	if err != nil {
 		return err
 	}
+	return writeCSV(w, data)
+}
+
+// Records writes lines of cells, the first of which names the columns. Text must have been through Words.
+func Records(w io.Writer, lines [][]string) error {
+	var data bytes.Buffer
+	if err := csv.NewWriter(&data).WriteAll(lines); err != nil {
+		return err
+	}
+	return writeCSV(w, data.Bytes())
+}
+
+func writeCSV(w io.Writer, data []byte) error {
 	// Excel reads UTF-8 only after a byte-order mark, which trips simple scripts.
 	if slices.ContainsFunc(data, func(b byte) bool { return b >= utf8.RuneSelf }) {
 		if _, err := io.WriteString(w, "\ufeff"); err != nil {
 			return err
 		}
 	}
-	_, err = w.Write(data)
+	_, err := w.Write(data)
 	return err
 }
