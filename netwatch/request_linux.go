@@ -15,10 +15,13 @@ import (
 // ServeHTTP reads one request, records it and refuses it.
 func (w *web) ServeHTTP(rw http.ResponseWriter, r *http.Request) {
 	v := r.Context().Value(visitKey{}).(*visit)
-	v.busy.RLock()
-	defer v.busy.RUnlock()
+	number := v.begin()
+	if number == 0 {
+		return
+	}
+	defer v.handlers.Done()
 	e := v.describe(r)
-	if v.served.Swap(true) {
+	if number > 1 {
 		e.Time = time.Now()
 	}
 	parts := [][]byte{v.hello, []byte(r.Method), []byte(r.Host), []byte(r.RequestURI)}
@@ -47,12 +50,19 @@ func (w *web) ServeHTTP(rw http.ResponseWriter, r *http.Request) {
 	w.proxy.ServeHTTP(rw, &absolute)
 }
 
-func (v *visit) describe(r *http.Request) ledger.Entry {
+// unreadRequest is what the connection itself tells of a request.
+func (v *visit) unreadRequest() ledger.Entry {
 	e := v.Entry
-	e.Protocol, e.Method, e.Header = "http", r.Method, r.Header
+	e.Protocol = "http"
 	if v.secure {
 		e.Protocol = "https"
 	}
+	return e
+}
+
+func (v *visit) describe(r *http.Request) ledger.Entry {
+	e := v.unreadRequest()
+	e.Method, e.Header = r.Method, r.Header
 	switch {
 	case r.Method == http.MethodConnect && r.RequestURI == r.Host:
 		e.URL = "//" + r.Host

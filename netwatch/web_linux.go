@@ -6,7 +6,6 @@ import (
 	"net"
 	"net/http"
 	"sync"
-	"sync/atomic"
 	"time"
 
 	"github.com/elazarl/goproxy"
@@ -36,9 +35,46 @@ type visit struct {
 	net.Conn
 	call
 	over   func()
-	served atomic.Bool
-	busy   sync.RWMutex // read-locked for each request that is not yet recorded
 	tunnel *tunnel
+	frames *frameCounter // nil in HTTP/1
+
+	mu       sync.Mutex
+	begun    int  // the requests that have reached the handler
+	finished bool // a handler that begins now is too late: its request has been counted
+	handlers sync.WaitGroup
+}
+
+func (v *visit) Read(p []byte) (int, error) {
+	n, err := v.Conn.Read(p)
+	if v.frames != nil {
+		v.mu.Lock()
+		defer v.mu.Unlock()
+		v.frames.scan(p[:n])
+	}
+	return n, err
+}
+
+// begin admits a handler, which must call handlers.Done. It gives the request's number from 1, or 0 if it is too late.
+func (v *visit) begin() int {
+	v.mu.Lock()
+	defer v.mu.Unlock()
+	if v.finished {
+		return 0
+	}
+	v.handlers.Add(1)
+	v.begun++
+	return v.begun
+}
+
+// unserved counts the requests that were read and have reached no handler.
+func (v *visit) unserved(finish bool) int {
+	v.mu.Lock()
+	defer v.mu.Unlock()
+	v.finished = finish
+	if v.frames == nil {
+		return 0
+	}
+	return max(v.frames.requests-v.begun, 0)
 }
 
 // Close gives the connection back, still open.
@@ -112,16 +148,25 @@ func (w *web) stop() {
 func (w *web) read(c call, conn net.Conn, version2 bool) bool {
 	over := make(chan struct{})
 	v := &visit{Conn: conn, call: c, over: sync.OnceFunc(func() { close(over) })}
+	if version2 {
+		v.frames = newFrameCounter()
+	}
 	w.visits <- v
 	<-over
 	if v.tunnel != nil {
 		w.streams.read(c.through(v.tunnel.host, v.tunnel.port), &replay{Conn: conn, first: v.tunnel.buffered})
 	}
 	conn.Close()
-	if version2 { // its server does not wait for handlers, not even for them to begin
-		time.Sleep(10 * time.Millisecond)
+
+	// The HTTP/2 server does not wait for its handlers to begin, and starts none for a request that it
+	// rejects. The frames say how many there were, so the wait decides only whether their details are kept.
+	for began := time.Now(); v.unserved(false) > 0 && time.Since(began) < webSilence; {
+		time.Sleep(time.Millisecond)
 	}
-	v.busy.Lock()
-	defer v.busy.Unlock()
-	return v.served.Load()
+	unserved := v.unserved(true)
+	v.handlers.Wait()
+	for range unserved {
+		w.record(v.unreadRequest(), c.hello)
+	}
+	return v.begun+unserved > 0
 }
