@@ -105,7 +105,7 @@ func (l *Log) splitTime(wall float64) *event.TimeSplit {
 		case x.FirstToken != nil:
 			span(prompting, from, *x.FirstToken)
 			span(generation, *x.FirstToken, x.End)
-		case e.streamed && x.OutputTokens == nil:
+		case e.streamed && value(x.OutputTokens) == 0:
 			span(prompting, from, x.End)
 		default:
 			span(undivided, from, x.End)

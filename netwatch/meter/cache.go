@@ -48,16 +48,22 @@ func (l *Log) misses(ctx context.Context, t *tokenizer, previous, i int, reusabl
 	if kept == nil {
 		kept = x.CachedTokens
 	}
+	before, after := l.entries[previous], l.entries[i]
+	checkpoints := after.meter.config.Checkpoints && reusable != nil && x.CachedTokens != nil
+	var where, old, now string
+	if kept != nil && (overlap-*kept >= largeMiss || checkpoints && overlap-*x.CachedTokens >= largeMiss) {
+		where, old, now = firstChange(before.parseRequest(), after.parseRequest())
+	}
 	var misses []event.Miss
-	if reusable != nil {
+	if checkpoints && where != "" {
+		kept = x.CachedTokens // the change also cost all back to the checkpoint before it
+	} else if reusable != nil {
 		misses = l.serverMiss(i, *reusable)
 	}
 	if kept == nil || overlap-*kept < largeMiss {
 		return misses
 	}
 	miss := l.miss(i, byAgent, overlap-*kept)
-	before, after := l.entries[previous], l.entries[i]
-	where, old, now := firstChange(before.parseRequest(), after.parseRequest())
 	if where == "" {
 		if reusable == nil {
 			return l.serverMiss(i, overlap)

@@ -1,6 +1,7 @@
 package meter
 
 import (
+	"cmp"
 	"slices"
 	"strconv"
 	"strings"
@@ -56,6 +57,7 @@ func (m *Meter) force(api *wire.API, e *editor) {
 	if !forceThinking(kind, api, config.Thinking, e) {
 		m.cannotApply("thinking", api)
 	}
+	removeEfforts(config.RejectedEfforts, api, e)
 	if config.Temperature != nil {
 		if config.Script != nil {
 			m.cannotApply("temperature", api) // the script needs 0
@@ -81,7 +83,7 @@ func forceThinking(kind string, api *wire.API, on bool, e *editor) bool {
 	switch {
 	case !api.Thinking.Templated:
 		return false
-	case kind == LlamaServer, kind == VLLM && api.Thinking.VLLM:
+	case kind == LlamaServer, kind == VLLM:
 		e.set("chat_template_kwargs.enable_thinking", strconv.FormatBool(on))
 	case kind != Ollama:
 		return false
@@ -95,6 +97,16 @@ func forceThinking(kind string, api *wire.API, on bool, e *editor) bool {
 		e.apply(api.Thinking.OllamaOff)
 	}
 	return true
+}
+
+// removeEfforts takes away an effort for which the server would refuse the request. The template then uses its default.
+func removeEfforts(rejected []string, api *wire.API, e *editor) {
+	for _, path := range []string{api.Effort, "chat_template_kwargs.reasoning_effort"} {
+		member, inner, _ := strings.Cut(path, ".")
+		if effort := gjson.Get(e.body.Get(member), cmp.Or(inner, "@this")); slices.Contains(rejected, effort.Str) {
+			e.remove(path)
+		}
+	}
 }
 
 // removeWebTools takes away the tools with which a server would go online for

@@ -50,6 +50,7 @@ func (m *Meter) admit(c *call) error {
 	case c.api != nil && len(m.calls) >= maxExchanges:
 		return m.exceed("more than %d model requests", maxExchanges)
 	}
+	c.turn = m.turn
 	m.use.open++
 	m.open.Add(1)
 	if c.api != nil {

@@ -105,10 +105,13 @@ func (c *call) parseRequest() wire.Request {
 // exchange is the record of a call, but for its times.
 func (c *call) exchange(reply wire.Reply) event.Exchange {
 	x := event.Exchange{
-		Role: c.meter.config.Role, API: c.api.Name, Path: c.path, Status: c.status,
+		Role: c.meter.config.Role, API: c.api.Name, Path: c.path, Status: c.status, Turn: c.turn,
 		PromptTokens: reply.Prompt, CachedTokens: reply.Cached, CacheWriteTokens: reply.CacheWrite, OutputTokens: reply.Output,
 		Error: clip(cmp.Or(c.problem, reply.Error), 2000), Cut: c.cut, Edits: c.edits, Refused: c.refused,
-		Unsent: c.forwarded.IsZero() && !c.refused, Injected: c.injected, Model: clip(reply.Model, 200),
+		Unsent: c.forwarded.IsZero() && !c.refused, Injected: c.injected, Model: clip(reply.Model, 200), Doubt: reply.Doubt,
+	}
+	if c.scripted {
+		x.PromptTokens, x.CachedTokens, x.OutputTokens = nil, nil, nil
 	}
 	switch {
 	case c.status >= http.StatusMultipleChoices:
@@ -118,7 +121,22 @@ func (c *call) exchange(reply wire.Reply) event.Exchange {
 	case c.cut == "":
 		x.Cut = byServer // the body ended, but the reply did not
 	}
-	return x
+	return checked(x, reply)
+}
+
+// Reread gives a stored exchange the counts that this lab reads from its stored reply.
+func Reread(x event.Exchange, body []byte) event.Exchange {
+	api, _ := wire.Route(http.MethodPost, x.Path)
+	if api == nil || x.PromptTokens == nil || x.Recounted != "" {
+		return x // its counts were dropped on purpose, or came from elsewhere
+	}
+	reply := api.Reply(string(body))
+	x.PromptTokens, x.OutputTokens, x.CacheWriteTokens = reply.Prompt, reply.Output, reply.CacheWrite
+	x.Doubt = cmp.Or(x.Doubt, reply.Doubt)
+	if value(reply.Cached) > 0 { // see settleZeros
+		x.CachedTokens = reply.Cached
+	}
+	return checked(x, reply)
 }
 
 // Bodies yields the bytes of each exchange, in the order of Exchanges.

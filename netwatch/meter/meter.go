@@ -38,6 +38,9 @@ type Config struct {
 	Seed        *int64   // nil: the agent's own
 	Script      *Script  // for a rehearsal
 
+	RejectedEfforts []string // the reasoning efforts that the model's chat template refuses
+	Checkpoints     bool     // the server can resume a prompt only at checkpoints, as on a hybrid model
+
 	// These may be nil, and may be called from several goroutines at once.
 	OnFetch    func(url string)     // a request was refused, since the server would have fetched this
 	OnExchange func(event.Exchange) // an exchange has ended; its times and Side are not yet known
@@ -57,6 +60,7 @@ type Meter struct {
 	decompressing chan struct{}
 
 	mu         sync.Mutex
+	turn       int
 	calls      []*call
 	other      []event.Other
 	notApplied []string
@@ -77,6 +81,8 @@ type call struct {
 	problem string // lab's own message, where the server gave none
 	refused bool
 
+	turn     int    // of the task; 0 for its first prompt
+	scripted bool   // a drill wrote the reply, so no model counted its tokens
 	injected string // the fault that a drill put in
 
 	held            int64  // bytes of memory charged to it
@@ -108,6 +114,13 @@ func New(config Config) *Meter {
 		m.rehearsal = &rehearsal{Script: *config.Script}
 	}
 	return m
+}
+
+// NextTurn says that the requests from now on belong to the task's next prompt.
+func (m *Meter) NextTurn() {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	m.turn++
 }
 
 // ServeHTTP handles a request whose path starts at the route's root.
@@ -192,7 +205,7 @@ func (m *Meter) prepare(c *call, r *http.Request) (body string, wait time.Durati
 	e := &editor{body: wire.ParseObject(c.request)}
 	m.force(c.api, e)
 	if m.rehearsal != nil && c.api != nil {
-		if wait, err = m.rehearsal.direct(c.api, c.api.Request(c.request), e); err != nil {
+		if wait, err = m.rehearsal.direct(c, e); err != nil {
 			return "", 0, http.StatusBadRequest, err
 		}
 	}

@@ -5,6 +5,7 @@ import (
 	"net/http"
 	"regexp"
 	"slices"
+	"strings"
 
 	"lab/netwatch/event"
 )
@@ -20,13 +21,30 @@ const (
 	badServer         // it is down, busy, or will not serve us
 )
 
-// Servers' statuses do not tell these apart: llama-server, for one, answers 500 when a template refuses.
-var (
-	overflowText  = regexp.MustCompile(`(?i)exceeds? (the )?(available |model's )?context|context (size|length|window)( has been| was)? exceeded|maximum context length|prompt is too long|greater than the context length|context overflows`)
-	badOutputText = regexp.MustCompile(`(?i)failed to parse (input|tool call)|error parsing tool call|does not match the expected .*format`)
-	badFormText   = regexp.MustCompile(`(?i)jinja|template|raise_exception|not support|unsupported|json\.exception|is required|requires --|must (be|have|contain|alternate)|(missing|invalid|expected) `)
-	badServerText = regexp.MustCompile(`(?i)model .*(not found|does not exist|is not loaded)|credit balance|quota|overloaded`)
-)
+// wordings tell what a status cannot: llama-server, for one, answers 500 both when it breaks and when a
+// template refuses. The first that matches decides. Those that match a message's start come first, because
+// the rest of such a message quotes the agent or the model. testdata/server-messages.txt has the sources.
+var wordings = []struct {
+	trouble trouble
+	text    *regexp.Regexp
+}{
+	{badOutput, regexp.MustCompile(`(?i)^(got exception: )?(failed to parse (input|tool call|xml|json|arguments|function call|value for)|invalid diff|` +
+		`unexpected empty grammar stack|invalid utf-8 continuation|the model produced output|error parsing tool call|xml syntax error|` +
+		`invalid tool call:|incomplete \w+ tool call|llama-server returned invalid tool call|prediction aborted, token repeat)`)},
+	{badForm, regexp.MustCompile(`(?i)^(failed to parse (tools|messages|grammar)|cannot (specify|use) |unable to generate parser|json schema conversion failed|` +
+		`'messages' is required|unsupported param|only no echo|tool(s|_choice) param requires|(image|audio|video) input is not supported|` +
+		`multimodal data provided|this custom template is not supported|failed to apply chat template)`)},
+	{badOutput, regexp.MustCompile(`(?i)does not match the expected .*format|json\.exception\.type_error\.316`)},
+	{overflow, regexp.MustCompile(`(?i)(exceed\w*|(larger|longer|greater|more) than|beyond)\W[\w\W]{0,40}(context[ _](size|length|window|limit)|model length|token limit)|` +
+		`context[\w\W]{0,30}(exceed|overflow|too (long|large|small)|is full)|exceed\w* (the )?(available |model's )?context|exceed_context|maximum context length|` +
+		`(prompt|input) (is )?too long|input token count[\w\W]{0,40}exceeds|reduce the length of the (messages|prompt)|context shift is disabled`)},
+	{badForm, regexp.MustCompile(`(?i)jinja exception|raise_exception|while executing \w+ at line|json\.exception\.(type_error|out_of_range)`)},
+	{badServer, regexp.MustCompile(`(?i)model .*(not found|does not exist|is not loaded)|credit balance|quota|overloaded|out of memory|` +
+		`enginecore encountered|while running the model|model runner has|model has crashed|no models loaded|api key`)},
+}
+
+// timeLimitText is about time, though it has the word "context".
+var timeLimitText = regexp.MustCompile(`context (deadline exceeded|canceled)`)
 
 func troubleOf(x event.Exchange) trouble {
 	switch {
@@ -36,12 +54,14 @@ func troubleOf(x event.Exchange) trouble {
 		return badServer
 	case x.Error == "" || x.Cut == byLab:
 		return noTrouble
-	case overflowText.MatchString(x.Error):
-		return overflow
-	case badOutputText.MatchString(x.Error):
-		return badOutput
-	case badServerText.MatchString(x.Error):
+	case x.Status == http.StatusTooManyRequests: // its message may speak of a limit on tokens
 		return badServer
+	}
+	message := timeLimitText.ReplaceAllString(strings.TrimSpace(x.Error), "")
+	for _, w := range wordings {
+		if w.text.MatchString(message) {
+			return w.trouble
+		}
 	}
 	switch x.Status {
 	case http.StatusRequestEntityTooLarge:
@@ -49,10 +69,6 @@ func troubleOf(x event.Exchange) trouble {
 	case http.StatusBadRequest, http.StatusNotFound, http.StatusMethodNotAllowed, http.StatusUnsupportedMediaType,
 		http.StatusUnprocessableEntity, http.StatusNotImplemented:
 		return badForm
-	case http.StatusOK, http.StatusInternalServerError:
-		if badFormText.MatchString(x.Error) {
-			return badForm
-		}
 	}
 	return badServer
 }
@@ -71,7 +87,7 @@ func turnedAway(x event.Exchange) bool {
 // ending describes the main conversation's last exchange, if it had that trouble.
 func (l *Log) ending(want trouble) string {
 	for _, x := range slices.Backward(l.Exchanges) {
-		if x.Side {
+		if x.Side || x.Status == 0 && !x.Refused { // the trial ended while the agent was asking again
 			continue
 		}
 		if troubleOf(x) == want {
@@ -108,6 +124,19 @@ func (l *Log) Fault() string {
 		}
 	}
 	return l.ending(badServer)
+}
+
+// textPath matches the paths at which the known model APIs take a request for text.
+var textPath = regexp.MustCompile(`(?i)^POST (/.*(generateContent|predict|/completions?|/messages|/responses|/converse(-stream)?|/invoke[\w-]*|/generate\w*|/chat|/chat/stream|/infill|/complete|/interactions)/?)$`)
+
+// UnknownAPI gives the path at which an agent asked for text through an API that no route carries, or "".
+func UnknownAPI(other []event.Other) string {
+	for _, o := range other {
+		if m := textPath.FindStringSubmatch(o.Route); m != nil && o.Refused {
+			return m[1]
+		}
+	}
+	return ""
 }
 
 // Limit names the limit of the model route that the agent met, or gives "".

@@ -1,6 +1,34 @@
 package meter
 
-import "lab/netwatch/meter/internal/wire"
+import (
+	"lab/netwatch/event"
+	"lab/netwatch/meter/internal/wire"
+)
+
+// checked drops the counts that cannot be true of an exchange with that reply.
+func checked(x event.Exchange, reply wire.Reply) event.Exchange {
+	if x = plausible(x); x.OutputTokens != nil && *x.OutputTokens == 0 && spelled(reply.Message) != "" {
+		x.OutputTokens, x.Doubt = nil, "a reply held text, but counted no output tokens"
+	}
+	return x
+}
+
+// plausible drops the counts that cannot be true of any exchange.
+func plausible(x event.Exchange) event.Exchange {
+	switch {
+	case x.PromptTokens == nil:
+	case *x.PromptTokens == 0:
+		x.Doubt = "a reply counted a prompt of 0 tokens"
+		x.PromptTokens, x.CachedTokens, x.CacheWriteTokens = nil, nil, nil
+		if value(x.OutputTokens) == 0 {
+			x.OutputTokens = nil
+		}
+	case value(x.CachedTokens)+value(x.CacheWriteTokens) > *x.PromptTokens:
+		x.Doubt = "a reply counted more cached tokens than prompt tokens"
+		x.CachedTokens, x.CacheWriteTokens = nil, nil
+	}
+	return x
+}
 
 // miscounts tells whether a server is known to give wrong counts for such an exchange.
 func miscounts(kind string, request wire.Request, reply wire.Reply) bool {

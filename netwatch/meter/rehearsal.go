@@ -21,19 +21,29 @@ const done = "Done."
 
 // rehearsal is a Script being played.
 type rehearsal struct {
-	Script
-
-	mu   sync.Mutex
-	next int               // the number of main replies begun
-	last [sha256.Size]byte // the conversation that the latest of them answers
+	mu     sync.Mutex
+	Script                   // that of the turn under way
+	turn   int               // 0 for a task's first prompt
+	next   int               // the number of main replies begun in this turn
+	last   [sha256.Size]byte // the conversation that the latest of them answers
+	drill  drillState
 }
 
 // direct edits a request so that the scripted model gives the reply that is
 // due. The prompt stays as the agent made it. It returns how long to wait first.
-func (r *rehearsal) direct(api *wire.API, request wire.Request, e *editor) (wait time.Duration, err error) {
+func (r *rehearsal) direct(c *call, e *editor) (wait time.Duration, err error) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.reach(c.turn)
+	if r.Drill != nil {
+		return 0, nil
+	}
+	api, request := c.api, c.api.Request(c.request)
 	e.set(api.Temperature, "0")
-	n, step, main := r.advance(request)
-	if !main {
+	n, step, main := r.due(request)
+	if main {
+		r.advance(n, request)
+	} else {
 		step = sideStep(request)
 	}
 	name := "side request"
@@ -77,13 +87,29 @@ func (r *rehearsal) lastReply() int {
 
 func (s Step) calls() bool { return s.Tool != "" || s.Command != "" }
 
-// advance gives the step that answers a request, unless that is a side request.
-// A request that is sent again gets the same step again.
-func (r *rehearsal) advance(request wire.Request) (n int, step Step, main bool) {
-	conversation := sha256.Sum256([]byte(wire.JSON(request.Messages)))
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	if n = r.next; conversation == r.last {
+// reach moves on to the script of a later turn, if there is one.
+func (r *rehearsal) reach(turn int) {
+	for ; r.turn < turn && len(r.FollowUps) > 0; r.turn++ {
+		next := r.FollowUps[0]
+		next.FollowUps, next.Drill = r.FollowUps[1:], r.Drill
+		r.Script, r.next, r.last = next, 0, [sha256.Size]byte{}
+	}
+}
+
+func conversationOf(request wire.Request) [sha256.Size]byte {
+	return sha256.Sum256([]byte(wire.JSON(request.Messages)))
+}
+
+// advance notes that step n answers the request.
+func (r *rehearsal) advance(n int, request wire.Request) {
+	r.next, r.last = n+1, conversationOf(request)
+}
+
+// due gives the step that answers a request, unless that is a side request. A
+// request that is sent again gets the same step again, but for one that a drill spoiled.
+func (r *rehearsal) due(request wire.Request) (n int, step Step, main bool) {
+	n = r.next
+	if conversationOf(request) == r.last && (n > len(r.Steps) || r.Steps[n-1].Spoil == nil) {
 		n--
 	}
 	step = Step{Text: r.Final}
@@ -99,9 +125,6 @@ func (r *rehearsal) advance(request wire.Request) (n int, step Step, main bool) 
 		main = len(request.Tools) > 0 && request.MustCall == nil
 	default:
 		main = true
-	}
-	if main {
-		r.next, r.last = n+1, conversation
 	}
 	return n, step, main
 }

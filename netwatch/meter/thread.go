@@ -24,6 +24,62 @@ type thread struct {
 	renamed    map[string]string // the model's id of each call, by the agent's
 	unanswered []string          // the ids of the latest calls
 	raw        string            // the latest prompt and reply, if the agent renders its own
+	steps      []step            // its exchanges that had a whole reply
+}
+
+// step is one exchange of a thread.
+type step struct {
+	exchange int
+	sequel   digest // what its request had after the reply before
+	reply    digest
+}
+
+func newThread(o outline, first int) *thread {
+	return &thread{outline: o, first: first, seen: map[digest]int{}, replies: map[digest]bool{}, renamed: map[string]string{}}
+}
+
+// sequelOf gives the index of a request's last reply, or -1, and what tells this request
+// from another that goes on from there: the results of its calls, or else the next message.
+func sequelOf(messages []event.Message) (lastReply int, sequel digest) {
+	var results []string
+	lastReply = len(messages) - 1
+	for ; lastReply >= 0 && messages[lastReply].Role != "assistant"; lastReply-- {
+		if m := messages[lastReply]; m.Role == "tool" {
+			results = append(results, m.Text)
+		}
+	}
+	if results == nil && lastReply+1 < len(messages) {
+		results = []string{messages[lastReply+1].Text}
+	}
+	return lastReply, hash(results...)
+}
+
+// fork gives the step at which a request leaves the thread, which went on from there in another way, or -1.
+// A request that is sent again, or that only drops the latest reply, leaves nothing.
+func (th *thread) fork(request wire.Request, ids []digest) int {
+	lastReply, sequel := sequelOf(request.Messages)
+	for i, s := range slices.Backward(th.steps) {
+		if lastReply >= 0 && s.reply == ids[lastReply] {
+			if i+1 < len(th.steps) && th.steps[i+1].sequel != sequel {
+				return i
+			}
+			break
+		}
+	}
+	return -1
+}
+
+// inherit takes the part of a request's history that another thread has had, so that it is not told twice.
+func (th *thread) inherit(from *thread, request wire.Request, ids []digest) {
+	lastReply, _ := sequelOf(request.Messages)
+	for _, id := range ids[:lastReply+1] {
+		if from.seen[id] > 0 || from.replies[id] {
+			th.seen[id]++
+		}
+		if from.replies[id] {
+			th.replies[id] = true
+		}
+	}
 }
 
 // outline is what tells conversations apart.
@@ -68,8 +124,8 @@ func (o outline) alike(other outline) bool {
 	return o.tools == other.tools && 2*(prefix+commonSuffix(a[prefix:], b[prefix:])) >= min(len(a), len(b)) && (a == "") == (b == "")
 }
 
-// threadOf finds the thread that a request continues, or starts one.
-func (t *transcriber) threadOf(exchange int, request wire.Request) *thread {
+// threadOf finds the thread that a request continues, or starts one. It also gives the exchange that the request follows, or -1.
+func (t *transcriber) threadOf(exchange int, request wire.Request) (th *thread, follows int) {
 	o := outlineOf(request)
 	ids := make([]digest, len(request.Messages))
 	for i, m := range request.Messages {
@@ -82,12 +138,52 @@ func (t *transcriber) threadOf(exchange int, request wire.Request) *thread {
 			best, bestScore = th, score
 		}
 	}
-	if best == nil {
-		best = &thread{outline: o, first: exchange, seen: map[digest]int{}, replies: map[digest]bool{}, renamed: map[string]string{}}
-		t.threads = append(t.threads, best)
+	if best != nil && best.fork(request, ids) < 0 && !best.foreign(o) {
+		follows, best.last = best.last, exchange
+		return best, follows
 	}
-	best.last = exchange
-	return best
+	th, follows = newThread(o, exchange), -1
+	th.last = exchange
+	t.threads = append(t.threads, th)
+	if best != nil && t.size <= maxTranscript {
+		th.inherit(best, request, ids)
+		t.size += 2 * len(digest{}) * len(th.seen)
+	}
+	if best != nil && !best.foreign(o) {
+		at := best.fork(request, ids)
+		th.steps, follows = slices.Clip(best.steps[:at+1]), best.steps[at].exchange
+	}
+	return th, follows
+}
+
+// foreign reports whether a request has another system prompt and other tools. It then only quotes the thread.
+func (th *thread) foreign(o outline) bool {
+	sameTools := o
+	sameTools.tools = th.tools
+	return o.tools != th.tools && !th.alike(sameTools)
+}
+
+// untangle settles which branch carries a conversation on, where it forked: the one that lasts the longest.
+// It gives the threads in the order of their start, and the thread of each exchange.
+func (t *transcriber) untangle() (threads, of []*thread) {
+	end, heir := make([]int, len(t.of)), make([]int, len(t.of))
+	for i, before := range slices.Backward(t.follows) {
+		end[i] = max(end[i], i)
+		if before >= 0 && end[i] > end[before] {
+			end[before], heir[before] = end[i], i
+		}
+	}
+	of = make([]*thread, len(t.of))
+	for i, before := range t.follows {
+		if before >= 0 && heir[before] == i {
+			of[i] = of[before]
+		} else {
+			of[i] = &thread{outline: t.of[i].outline, first: i}
+			threads = append(threads, of[i])
+		}
+		of[i].last = i
+	}
+	return threads, of
 }
 
 // score is how much of a request a thread has had, or 0 if the request cannot be its next.
@@ -111,7 +207,10 @@ func (th *thread) score(o outline, request wire.Request, ids []digest) int {
 	if !continues && !repeats {
 		return 0
 	}
-	return shared
+	if th.foreign(o) {
+		return 1 // any thread of its own kind comes first
+	}
+	return 1 + shared
 }
 
 // number gives the main conversation 0, and the other threads their order. The main

@@ -112,6 +112,7 @@ func (t *tokenizer) prompt(ctx context.Context, c *call) (string, error) {
 		return wire.ParseObject(body).Get("prompt"), nil
 	}
 	forceThinking(LlamaServer, c.api, c.meter.config.Thinking, &editor{body: form})
+	removeEfforts(c.meter.config.RejectedEfforts, wire.Chat, &editor{body: form})
 	text, err := t.render(ctx, form)
 	return wire.JSON(text), err
 }

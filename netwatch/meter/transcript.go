@@ -21,6 +21,7 @@ const (
 type transcriber struct {
 	threads  []*thread
 	of       []*thread // by exchange
+	follows  []int     // by exchange: the one before it in its conversation, or -1
 	messages []event.Message
 	size     int
 }
@@ -50,8 +51,9 @@ func identity(m event.Message) digest {
 
 // add takes in an exchange. If its reply is not whole, the agent is not expected to send it back.
 func (t *transcriber) add(exchange int, request wire.Request, reply event.Message, whole bool) {
-	th := t.threadOf(exchange, request)
+	th, follows := t.threadOf(exchange, request)
 	t.of = append(t.of, th)
+	t.follows = append(t.follows, follows)
 	if t.size > maxTranscript {
 		return
 	}
@@ -68,6 +70,10 @@ func (t *transcriber) add(exchange int, request wire.Request, reply event.Messag
 		}
 	}
 	th.answered = th.answered || whole
+	if whole && !request.Raw {
+		_, sequel := sequelOf(request.Messages)
+		th.steps = append(th.steps, step{exchange, sequel, identity(reply)})
+	}
 }
 
 // addNew emits the messages of a request that its thread has not had yet.
@@ -143,8 +149,9 @@ func (t *transcriber) emit(th *thread, exchange int, m event.Message) *event.Mes
 
 // finish gives the transcript, and the thread of each exchange.
 func (t *transcriber) finish() (messages []event.Message, threads []int) {
-	numbers := number(t.threads)
-	for _, th := range t.of {
+	all, of := t.untangle()
+	numbers := number(all)
+	for _, th := range of {
 		threads = append(threads, numbers[th])
 	}
 	for i := range t.messages {

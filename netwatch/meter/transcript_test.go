@@ -58,6 +58,23 @@ func TestTranscript(t *testing.T) {
 			{true, list{sys, say("user", "right"), calling("r"), resultOf("r", "2")}, done},
 			{true, list{sys, task, calling("a"), resultOf("a", "3")}, done},
 		}, "0/0 S|0/0 task|0/0 a()|1/1 S|1/1 left|1/1 l()|2/2 S|2/2 right|2/2 r()|1/3 l=1|1/3 done|2/4 r=2|2/4 done|0/5 a=3|0/5 done"},
+		"forks replay the history": {[]exchange{
+			{true, list{sys, task}, calling("a")},
+			{true, list{sys, task, calling("a"), resultOf("a", "you are a fork")}, calling("f")},
+			{true, list{sys, task, calling("a"), resultOf("a", "you are a fork"), calling("f"), resultOf("f", "1")}, say("assistant", "found")},
+			{true, list{sys, task, calling("a"), resultOf("a", "found")}, done},
+		}, "0/0 S|0/0 task|0/0 a()|1/1 a=you are a fork|1/1 f()|1/2 f=1|1/2 found|0/3 a=found|0/3 done"},
+		"a fork begins while its parent goes on": {[]exchange{
+			{true, list{sys, task}, calling("a")},
+			{true, list{sys, task, calling("a"), resultOf("a", "started")}, calling("b")},
+			{true, list{sys, task, calling("a"), resultOf("a", "you are a fork")}, say("assistant", "found")},
+			{true, list{sys, task, calling("a"), resultOf("a", "started"), calling("b"), resultOf("b", "found")}, done},
+		}, "0/0 S|0/0 task|0/0 a()|0/1 a=started|0/1 b()|1/2 a=you are a fork|1/2 found|0/3 b=found|0/3 done"},
+		"a reply is dropped, and asked for again": {[]exchange{
+			{true, list{sys, task}, calling("a")},
+			{true, list{sys, task, calling("a"), resultOf("a", "out")}, say("assistant", "hm")},
+			{true, list{sys, task, calling("a"), resultOf("a", "out"), say("user", "call a tool")}, done},
+		}, "0/0 S|0/0 task|0/0 a()|0/1 a=out|0/1 hm|0/2 call a tool|0/2 done"},
 		"compaction": {[]exchange{
 			{true, list{sys, task}, calling("a")},
 			{false, list{say("system", "Condense"), say("user", "all of it")}, say("assistant", "gist")},
@@ -93,4 +110,15 @@ func TestTranscript(t *testing.T) {
 			same(t, "transcript", strings.Join(got, "|"), c.want)
 		})
 	}
+}
+
+func TestAnotherPromptWithOtherToolsIsAnotherThread(t *testing.T) {
+	done := say("assistant", "done")
+	tr := begin(t, meter.Config{Upstream: fake(t, "cloud", replying(encode(obj{"choices": list{obj{"message": done}}})))})
+	tr.post(chatPath, obj{"messages": list{say("system", "You write code."), say("user", "task")}, "tools": list{chatTool("bash", commandSchema)}})
+	tr.post(chatPath, obj{
+		"messages": list{say("system", "Extract memories"), say("user", "task"), done, say("user", "now")}, "tools": list{chatTool("remember", commandSchema)},
+	})
+	log := tr.end()
+	same(t, "side, and messages", list{log.Exchanges[0].Side, log.Exchanges[1].Side, len(log.Transcript)}, list{false, true, 6})
 }

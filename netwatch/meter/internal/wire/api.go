@@ -23,6 +23,7 @@ type API struct {
 	Temperature, Seed string
 	LlamaServerSeed   string // where llama-server takes a seed that the API itself lacks
 	Thinking          Thinking
+	Effort            string // where the agent says how hard the model should think
 
 	// What a rehearsal needs in order to script a reply.
 	MaxTokens     []string                         // the first is the usual one
@@ -32,6 +33,8 @@ type API struct {
 	ParallelCalls string                           // the field that allows several calls in one reply
 	Grammar       bool                             // llama-server takes a grammar, so any text can be scripted
 	Unscriptable  bool                             // llama-server does not serve this API
+
+	Write Writer // for drills; empty if llama-server does not serve this API
 
 	OllamaWritesZeroCached bool // Ollama writes a cached count of 0 here, whatever it reuses
 
@@ -45,7 +48,6 @@ type API struct {
 // Thinking says how servers switch a model's thinking on one API.
 type Thinking struct {
 	Templated bool   // the server applies the chat template; otherwise the agent does, and nothing can be switched
-	VLLM      bool   // vLLM passes chat_template_kwargs to the template, as llama-server always does
 	OllamaOff []Edit // the edits that switch it off on Ollama
 }
 

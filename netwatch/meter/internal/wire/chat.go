@@ -3,6 +3,8 @@ package wire
 import (
 	"cmp"
 	"regexp"
+	"slices"
+	"time"
 
 	"github.com/tidwall/gjson"
 
@@ -18,9 +20,9 @@ var Chat = register(&API{
 
 	Temperature: "temperature",
 	Seed:        "seed",
+	Effort:      "reasoning_effort",
 	Thinking: Thinking{
 		Templated: true,
-		VLLM:      true,
 		OllamaOff: []Edit{{Path: "reasoning"}, {"reasoning_effort", `"none"`}},
 	},
 
@@ -32,6 +34,8 @@ var Chat = register(&API{
 	},
 	ParallelCalls: "parallel_tool_calls",
 	Grammar:       true,
+
+	Write: Writer{chatWhole, chatStream},
 
 	request:  chatRequest,
 	event:    chatEvent,
@@ -95,11 +99,18 @@ func chatEvent(r *reading, v gjson.Result) {
 	}
 }
 
+// failedFinishes are the finish reasons by which vLLM, OpenRouter and DeepSeek report their own failure.
+var failedFinishes = []string{"error", "abort", "insufficient_system_resource"}
+
 // firstChoice gives the choice that agents read, and notes when it has finished.
 func firstChoice(r *reading, v gjson.Result) gjson.Result {
 	for _, choice := range items(v.Get("choices")) {
 		if choice.Get("index").Int() == 0 {
-			r.Complete = r.Complete || choice.Get("finish_reason").Str != ""
+			reason := choice.Get("finish_reason").Str
+			r.Complete = r.Complete || reason != ""
+			if slices.Contains(failedFinishes, reason) {
+				r.Error = cmp.Or(r.Error, errorText(choice), "the server ended its reply with the finish reason "+reason)
+			}
 			return choice
 		}
 	}
@@ -107,12 +118,70 @@ func firstChoice(r *reading, v gjson.Result) gjson.Result {
 }
 
 // chatCounts reads timings too, since a stream has no usage unless the agent asks for it.
+// docs/metering.md says which provider uses which field.
 func chatCounts(r *reading, v gjson.Result) {
 	r.timings(v.Get("timings"))
-	if usage := v.Get("usage"); usage.IsObject() {
-		count(&r.Prompt, usage.Get("prompt_tokens"))
-		count(&r.Cached, usage.Get("prompt_tokens_details.cached_tokens"))
-		count(&r.CacheWrite, usage.Get("prompt_tokens_details.cache_write_tokens"))
-		count(&r.Output, usage.Get("completion_tokens"))
+	usage := first(v, "usage", "x_groq.usage", "choices.0.usage")
+	if !usage.IsObject() {
+		return
 	}
+	count(&r.Prompt, usage.Get("prompt_tokens"))
+	count(&r.Output, usage.Get("completion_tokens"))
+	count(&r.total, usage.Get("total_tokens"))
+	for _, path := range []string{"cache_read_input_tokens", "cached_tokens", "num_cached_tokens", "prompt_cache_hit_tokens", "prompt_tokens_details.cached_tokens"} {
+		count(&r.Cached, usage.Get(path))
+	}
+	for _, path := range []string{"cache_creation_input_tokens", "prompt_tokens_details.cache_creation_input_tokens", "prompt_tokens_details.cache_write_tokens"} {
+		count(&r.CacheWrite, usage.Get(path))
+	}
+	count(&r.thought, first(usage, "completion_tokens_details.reasoning_tokens", "reasoning_tokens"))
+}
+
+func chatEnvelope(s Said, kind string, choices ...object) object {
+	return object{"id": "chatcmpl-" + s.ID, "object": kind, "created": time.Now().Unix(), "model": s.Model, "choices": append([]object{}, choices...)}
+}
+
+func withChatUsage(s Said, reply object) object {
+	reply["usage"] = object{
+		"prompt_tokens": s.Prompt, "completion_tokens": s.Output, "total_tokens": s.Prompt + s.Output,
+		"prompt_tokens_details": object{"cached_tokens": 0},
+	}
+	return reply
+}
+
+func chatWhole(s Said) any {
+	message := object{"role": "assistant", "content": s.Text}
+	if s.Call != nil {
+		message["tool_calls"] = []object{chatCall(*s.Call)}
+	}
+	choice := object{"index": 0, "message": message, "finish_reason": s.finishReason("stop", "tool_calls", "length")}
+	return withChatUsage(s, chatEnvelope(s, "chat.completion", choice))
+}
+
+const chatDone = "data: [DONE]\n\n"
+
+func chatStream(s Said) (events, closing []string) {
+	const kind = "chat.completion.chunk"
+	chunk := func(delta object, finish any) string {
+		return dataEvent(chatEnvelope(s, kind, object{"index": 0, "delta": delta, "finish_reason": finish}))
+	}
+	events = append(events, chunk(object{"role": "assistant", "content": nil}, nil))
+	for _, piece := range pieces(s.Text) {
+		events = append(events, chunk(object{"content": piece}, nil))
+	}
+	if s.Call != nil {
+		for i, piece := range pieces(s.Call.Arguments) {
+			call := object{"function": object{"arguments": piece}}
+			if i == 0 {
+				call = chatCall(event.ToolCall{ID: s.Call.ID, Name: s.Call.Name, Arguments: piece})
+			}
+			call["index"] = 0
+			events = append(events, chunk(object{"tool_calls": []object{call}}, nil))
+		}
+	}
+	closing = append(closing, chunk(object{}, s.finishReason("stop", "tool_calls", "length")))
+	if s.Request.Get("stream_options.include_usage").Bool() {
+		closing = append(closing, dataEvent(withChatUsage(s, chatEnvelope(s, kind))))
+	}
+	return events, append(closing, chatDone)
 }

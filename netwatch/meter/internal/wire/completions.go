@@ -20,6 +20,8 @@ var Completions = register(&API{
 	Formats:   []string{"json_schema", "grammar", "stop"},
 	Grammar:   true,
 
+	Write: Writer{func(s Said) any { return completionsLast(s, s.Text) }, completionsStream},
+
 	request: rawRequest,
 	event: func(r *reading, v gjson.Result) {
 		chatCounts(r, v)
@@ -41,3 +43,18 @@ func rawRequest(body gjson.Result) Request {
 }
 
 func isToken(v gjson.Result) bool { return v.Type == gjson.Number }
+
+func completionsChunk(s Said, text string, finish any) object {
+	return chatEnvelope(s, "text_completion", object{"index": 0, "text": text, "logprobs": nil, "finish_reason": finish})
+}
+
+func completionsLast(s Said, text string) object {
+	return withChatUsage(s, completionsChunk(s, text, s.finishReason("stop", "stop", "length")))
+}
+
+func completionsStream(s Said) (events, closing []string) {
+	for _, piece := range pieces(s.Text) {
+		events = append(events, dataEvent(completionsChunk(s, piece, nil)))
+	}
+	return events, []string{dataEvent(completionsLast(s, "")), chatDone}
+}

@@ -2,6 +2,7 @@ package wire
 
 import (
 	"cmp"
+	"encoding/json"
 	"net/http"
 	"regexp"
 	"strings"
@@ -10,6 +11,8 @@ import (
 
 	"lab/netwatch/event"
 )
+
+const messagesEffort = "output_config.effort"
 
 // Messages is Anthropic's Messages API.
 var Messages = register(&API{
@@ -20,6 +23,7 @@ var Messages = register(&API{
 	Authorize:  messagesAuthorize,
 
 	Temperature: "temperature",
+	Effort:      messagesEffort,
 	Thinking:    Thinking{Templated: true, OllamaOff: []Edit{{"thinking", `{"type":"disabled"}`}}},
 
 	MaxTokens: []string{"max_tokens"},
@@ -29,12 +33,14 @@ var Messages = register(&API{
 		return `[{"name":` + JSON(name) + `,"input_schema":` + schema + `}]`
 	},
 
+	Write: Writer{messagesWhole, messagesStream},
+
 	model:   "message.model",
 	request: messagesRequest,
 	event:   messagesEvent,
 	chatForm: func(body string) *Object {
 		root := gjson.Parse(body)
-		return asChat(root, messagesChat(root), messagesRequest(root).Tools)
+		return asChat(root, messagesEffort, messagesChat(root), messagesRequest(root).Tools)
 	},
 })
 
@@ -177,4 +183,49 @@ func messagesChat(body gjson.Result) (messages []object) {
 		}
 	}
 	return messages
+}
+
+func messagesEnvelope(s Said, content []object, stop any, output int) object {
+	return object{
+		"id": "chatcmpl-" + s.ID, "type": "message", "role": "assistant", "model": s.Model,
+		"content": content, "stop_reason": stop, "stop_sequence": nil,
+		"usage": object{"input_tokens": s.Prompt, "cache_read_input_tokens": 0, "output_tokens": output},
+	}
+}
+
+func messagesStop(s Said) string { return s.finishReason("end_turn", "tool_use", "max_tokens") }
+
+func messagesWhole(s Said) any {
+	content := []object{}
+	if s.Text != "" {
+		content = append(content, textPart(s.Text))
+	}
+	if s.Call != nil {
+		input := json.RawMessage(s.Call.Arguments)
+		if !json.Valid(input) {
+			input = json.RawMessage("{}") // this form has no place for arguments that are not JSON
+		}
+		content = append(content, object{"type": "tool_use", "id": s.Call.ID, "name": s.Call.Name, "input": input})
+	}
+	return messagesEnvelope(s, content, messagesStop(s), s.Output)
+}
+
+func messagesStream(s Said) (events, closing []string) {
+	events = append(events, namedEvent("message_start", object{"message": messagesEnvelope(s, []object{}, nil, 0)}))
+	block := func(start object, kind, field, text string) {
+		index := len(closing)
+		events = append(events, namedEvent("content_block_start", object{"index": index, "content_block": start}))
+		for _, piece := range pieces(text) {
+			events = append(events, namedEvent("content_block_delta", object{"index": index, "delta": object{"type": kind, field: piece}}))
+		}
+		closing = append(closing, namedEvent("content_block_stop", object{"index": index}))
+	}
+	if s.Text != "" {
+		block(textPart(""), "text_delta", "text", s.Text)
+	}
+	if s.Call != nil {
+		block(object{"type": "tool_use", "id": s.Call.ID, "name": s.Call.Name}, "input_json_delta", "partial_json", s.Call.Arguments)
+	}
+	end := object{"delta": object{"stop_reason": messagesStop(s), "stop_sequence": nil}, "usage": object{"output_tokens": s.Output}}
+	return events, append(closing, namedEvent("message_delta", end), namedEvent("message_stop", object{}))
 }

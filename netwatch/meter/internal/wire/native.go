@@ -16,6 +16,8 @@ var Native = register(&API{
 	Formats:   []string{"json_schema", "grammar", "grammar_lazy", "grammar_triggers", "stop"},
 	Grammar:   true,
 
+	Write: Writer{func(s Said) any { return nativeLast(s, s.Text) }, nativeStream},
+
 	request: rawRequest,
 	event:   nativeEvent,
 })
@@ -35,4 +37,25 @@ func nativeEvent(r *reading, v gjson.Result) {
 		count(&r.Prompt, v.Get("tokens_evaluated"))
 		count(&r.Output, v.Get("tokens_predicted"))
 	}
+}
+
+func nativeChunk(s Said, text string) object {
+	return object{"index": 0, "content": text, "tokens": []int{}, "id_slot": 0, "stop": false, "tokens_evaluated": s.Prompt, "tokens_predicted": s.Output}
+}
+
+func nativeLast(s Said, text string) object {
+	last := nativeChunk(s, text)
+	last["stop"] = true
+	last["stop_type"] = s.finishReason("eos", "eos", "limit")
+	last["stopping_word"] = ""
+	last["truncated"] = false
+	last["model"] = s.Model
+	return last
+}
+
+func nativeStream(s Said) (events, closing []string) {
+	for _, piece := range pieces(s.Text) {
+		events = append(events, dataEvent(nativeChunk(s, piece)))
+	}
+	return events, []string{dataEvent(nativeLast(s, ""))}
 }

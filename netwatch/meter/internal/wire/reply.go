@@ -19,6 +19,7 @@ type Reply struct {
 	Prompt, Cached, CacheWrite, Output *int64 // Prompt includes Cached and CacheWrite
 	PromptSeconds, OutputSeconds       *float64
 
+	Doubt    string // why the counts are a lower bound, or were dropped
 	Error    string // the server's own message
 	Complete bool   // the server said that it had finished
 }
@@ -30,7 +31,8 @@ type reading struct {
 	calls           []*partialCall
 	byIndex         map[int64]*partialCall
 	uncached        *int64
-	begun           bool // the model has begun something that will be read only once it is whole
+	thought, total  *int64 // the reasoning tokens, and the server's own sum
+	begun           bool   // the model has begun something that will be read only once it is whole
 }
 
 type partialCall struct {
@@ -67,6 +69,7 @@ func (a *API) Reply(body string) Reply {
 	for _, c := range r.calls {
 		r.Message.Calls = append(r.Message.Calls, event.ToolCall{ID: c.id, Name: c.name, Arguments: cmp.Or(c.arguments.String(), "{}")})
 	}
+	r.balance()
 	if !r.Complete {
 		r.Output = nil // at best a running count
 	}
@@ -130,7 +133,37 @@ func errorText(v gjson.Result) string {
 	if !e.Exists() && (v.Get("type").Str == "error" || v.Get("object").Str == "error") {
 		e = v
 	}
-	return cmp.Or(e.Get("message").String(), e.String())
+	message := cmp.Or(e.Get("message").String(), e.String())
+	for _, code := range []string{e.Get("code").Str, e.Get("type").Str} {
+		if strings.Contains(code, "context") && !strings.Contains(message, "context") {
+			return message + " (" + code + ")" // only the code tells that it is an overflow
+		}
+	}
+	return message
+}
+
+// balance holds the counts against the server's total. Some servers leave reasoning
+// tokens out of the output, or cached tokens out of the prompt.
+func (r *reading) balance() {
+	if r.Prompt == nil || r.Output == nil {
+		return
+	}
+	of := func(n *int64) int64 { return *cmp.Or(n, new(int64)) }
+	thought, cache := of(r.thought), of(r.Cached)+of(r.CacheWrite)
+	switch rest := of(r.total) - *r.Prompt - *r.Output; {
+	case of(r.total) == 0 && thought > *r.Output:
+		*r.Output += thought
+	case of(r.total) == 0, rest == 0:
+	case rest == thought:
+		*r.Output += thought
+	case rest == cache:
+		*r.Prompt += cache
+	case rest > 0:
+		r.Doubt = "a reply's total was more than its prompt and output tokens"
+	default:
+		r.Doubt = "a reply's total was less than its prompt and output tokens"
+		r.Prompt, r.Cached, r.CacheWrite, r.Output = nil, nil, nil, nil
+	}
 }
 
 // call gives the call that a stream numbers so.
@@ -168,9 +201,9 @@ func (r *reading) timings(t gjson.Result) {
 	seconds(&r.OutputSeconds, t.Get("predicted_ms"), 1e3)
 }
 
-// count sets a count if v is one. A later event's count replaces an earlier one's.
+// count sets a count if v is one. A later event's count replaces an earlier one's, unless it is 0.
 func count(to **int64, v gjson.Result) {
-	if v.Type == gjson.Number && v.Num >= 0 && v.Num < 1e12 {
+	if v.Type == gjson.Number && v.Num >= 0 && v.Num < 1e12 && (v.Num > 0 || *to == nil) {
 		*to = new(v.Int())
 	}
 }

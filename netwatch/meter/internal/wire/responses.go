@@ -3,11 +3,14 @@ package wire
 import (
 	"cmp"
 	"strings"
+	"time"
 
 	"github.com/tidwall/gjson"
 
 	"lab/netwatch/event"
 )
+
+const responsesEffort = "reasoning.effort"
 
 // Responses is OpenAI's Responses API.
 var Responses = register(&API{
@@ -16,7 +19,8 @@ var Responses = register(&API{
 
 	Temperature:     "temperature",
 	LlamaServerSeed: "seed",
-	Thinking:        Thinking{Templated: true, OllamaOff: []Edit{{"reasoning.effort", `"none"`}}},
+	Effort:          responsesEffort,
+	Thinking:        Thinking{Templated: true, OllamaOff: []Edit{{responsesEffort, `"none"`}}},
 
 	MaxTokens: []string{"max_output_tokens", "max_tokens"},
 	Formats:   []string{"text.format"},
@@ -29,12 +33,14 @@ var Responses = register(&API{
 
 	OllamaWritesZeroCached: true,
 
+	Write: Writer{responsesWritten, responsesStream},
+
 	model:   "response.model",
 	request: responsesRequest,
 	event:   responsesEvent,
 	chatForm: func(body string) *Object {
 		root := gjson.Parse(body)
-		return asChat(root, responsesChat(root), responsesRequest(root).Tools)
+		return asChat(root, responsesEffort, responsesChat(root), responsesRequest(root).Tools)
 	},
 })
 
@@ -112,6 +118,11 @@ func responsesWhole(r *reading, response gjson.Result) {
 	count(&r.Cached, usage.Get("input_tokens_details.cached_tokens"))
 	count(&r.CacheWrite, usage.Get("input_tokens_details.cache_write_tokens"))
 	count(&r.Output, usage.Get("output_tokens"))
+	count(&r.thought, usage.Get("output_tokens_details.reasoning_tokens"))
+	count(&r.total, usage.Get("total_tokens"))
+	if response.Get("status").Str == "failed" {
+		r.Error = cmp.Or(r.Error, "the server marked its reply as failed")
+	}
 }
 
 func responsesChat(body gjson.Result) (messages []object) {
@@ -154,4 +165,59 @@ func textParts(content gjson.Result) []object {
 		parts = append(parts, textPart(partText(part)))
 	}
 	return parts
+}
+
+func responsesText(text string) object {
+	return object{"type": "output_text", "text": text, "annotations": []object{}, "logprobs": []object{}}
+}
+
+func responsesMessage(s Said, status string, content ...object) object {
+	return object{"type": "message", "id": "msg_" + s.ID, "role": "assistant", "status": status, "content": append([]object{}, content...)}
+}
+
+func responsesCall(s Said, status, arguments string) object {
+	return object{"type": "function_call", "call_id": "fc_" + s.Call.ID, "name": s.Call.Name, "status": status, "arguments": arguments}
+}
+
+// responsesWritten calls a reply completed even at its length limit, as llama-server does.
+func responsesWritten(s Said) any {
+	output := []object{}
+	if s.Text != "" {
+		output = append(output, responsesMessage(s, "completed", responsesText(s.Text)))
+	}
+	if s.Call != nil {
+		output = append(output, responsesCall(s, "completed", s.Call.Arguments))
+	}
+	return object{
+		"id": "resp_" + s.ID, "object": "response", "created_at": time.Now().Unix(), "model": s.Model, "status": "completed", "output": output,
+		"usage": object{
+			"input_tokens": s.Prompt, "output_tokens": s.Output, "total_tokens": s.Prompt + s.Output,
+			"input_tokens_details": object{"cached_tokens": 0},
+		},
+	}
+}
+
+func responsesStream(s Said) (events, closing []string) {
+	begun := object{"id": "resp_" + s.ID, "object": "response", "status": "in_progress"}
+	events = append(events, namedEvent("response.created", object{"response": begun}), namedEvent("response.in_progress", object{"response": begun}))
+	if id := "msg_" + s.ID; s.Text != "" {
+		events = append(events,
+			namedEvent("response.output_item.added", object{"item": responsesMessage(s, "in_progress")}),
+			namedEvent("response.content_part.added", object{"item_id": id, "part": object{"type": "output_text", "text": ""}}))
+		for _, piece := range pieces(s.Text) {
+			events = append(events, namedEvent("response.output_text.delta", object{"item_id": id, "delta": piece}))
+		}
+		closing = append(closing,
+			namedEvent("response.output_text.done", object{"item_id": id, "text": s.Text}),
+			namedEvent("response.content_part.done", object{"item_id": id, "part": responsesText(s.Text)}),
+			namedEvent("response.output_item.done", object{"item": responsesMessage(s, "completed", responsesText(s.Text))}))
+	}
+	if s.Call != nil {
+		events = append(events, namedEvent("response.output_item.added", object{"item": responsesCall(s, "in_progress", "")}))
+		for _, piece := range pieces(s.Call.Arguments) {
+			events = append(events, namedEvent("response.function_call_arguments.delta", object{"item_id": "fc_" + s.Call.ID, "delta": piece}))
+		}
+		closing = append(closing, namedEvent("response.output_item.done", object{"item": responsesCall(s, "completed", s.Call.Arguments)}))
+	}
+	return events, append(closing, namedEvent("response.completed", object{"response": responsesWritten(s)}))
 }

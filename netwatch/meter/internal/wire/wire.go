@@ -60,11 +60,14 @@ func (a *API) ChatForm(body string) *Object {
 }
 
 // asChat builds a chat request from the messages and tools of another API's request.
-func asChat(request gjson.Result, messages []object, tools []Tool) *Object {
+func asChat(request gjson.Result, effortPath string, messages []object, tools []Tool) *Object {
 	form := ParseObject("{}")
 	form.Set("messages", JSON(messages))
 	if len(tools) > 0 {
 		form.Set("tools", ChatTools(tools))
+	}
+	if effort := request.Get(effortPath); effort.Type == gjson.String {
+		form.Set("reasoning_effort", effort.Raw)
 	}
 	if kwargs := request.Get("chat_template_kwargs"); kwargs.IsObject() {
 		form.Set("chat_template_kwargs", kwargs.Raw)

@@ -1,0 +1,162 @@
+package meter
+
+import (
+	"context"
+	"fmt"
+	"math"
+	"slices"
+
+	"lab/netwatch/event"
+)
+
+// Counters are the totals in llama-server's /metrics.
+type Counters struct {
+	Processed int64 // prompt tokens that were not cached
+	Output    int64
+
+	Cached       int64
+	CountsCached bool // only newer builds do; they also count the output of a reply that is cut
+}
+
+// onServer lists the exchanges that went to the model of a role, and were or were not recounted.
+func (l *Log) onServer(role string, recounted bool) func(exchange int) bool {
+	at := slices.IndexFunc(l.meters, func(m *Meter) bool { return m.config.Role == role })
+	return func(i int) bool {
+		return at >= 0 && sameModel(l.meters[at].config.Upstream, l.entries[i].meter.config.Upstream) && (l.Exchanges[i].Recounted != "") == recounted
+	}
+}
+
+// surplus is how much further the counters moved than the replies' own counts explain.
+func (l *Log) surplus(role string, before, after Counters) Counters {
+	u := l.sum(l.onServer(role, false))
+	return Counters{
+		Processed: after.Processed - before.Processed - value(u.PromptTokens) + value(u.CachedTokens),
+		Output:    after.Output - before.Output - value(u.OutputTokens),
+		Cached:    after.Cached - before.Cached - value(u.CachedTokens),
+	}
+}
+
+// Recount gives counts to the replies of llama-server that the agent or the timeout cut. The server's tokenizer
+// counts their prompts and what they had written. The counters of the model under test, from before and after the
+// trial, give what was cached and the exact output; they are nil if unknown. Like Analyse, it takes the server's time.
+func (l *Log) Recount(ctx context.Context, before, after *Counters) {
+	for i, e := range l.entries {
+		x := &l.Exchanges[i]
+		if x.Cut != "" && x.Cut != byServer && x.Error == "" && !x.Unsent && !e.scripted && !e.parseRequest().Several {
+			e.recount(ctx, x)
+		}
+	}
+	var cut []*event.Exchange
+	for i := range l.Exchanges {
+		if l.onServer("", true)(i) {
+			cut = append(cut, &l.Exchanges[i])
+		}
+	}
+	if before == nil || after == nil || cut == nil || l.sum(l.onServer("", false)).LowerBound {
+		return
+	}
+	surplus, prompts := l.surplus("", *before, *after), value(l.sum(l.onServer("", true)).PromptTokens)
+	if beyondRounding(surplus.Processed-min(max(surplus.Processed, 0), prompts), before.Processed, after.Processed) != 0 {
+		return // the server was restarted, or someone else used it
+	}
+	if after.CountsCached {
+		shareOutput(cut, surplus.Output)
+		shareCached(cut, surplus.Cached)
+	} else if !slices.ContainsFunc(cut, func(x *event.Exchange) bool { return x.FirstToken == nil }) { // every prompt was read to its end
+		shareCached(cut, prompts-surplus.Processed)
+	}
+}
+
+func (e entry) recount(ctx context.Context, x *event.Exchange) {
+	t := newTokenizer(e.meter.config.Upstream)
+	prompt, err := t.prompt(ctx, e.call)
+	if err != nil {
+		return
+	}
+	tokens, err := t.tokens(ctx, prompt, true)
+	if err != nil {
+		return
+	}
+	said := e.api.Reply(e.meter.spool.get(e.stored[2])).Message
+	output, err := t.count(ctx, spelled(said))
+	if err != nil {
+		return
+	}
+	x.PromptTokens, x.OutputTokens, x.Recounted = new(int64(len(tokens))), &output, "tokenizer"
+	if !e.streamed || len(said.Calls) > 0 {
+		x.Doubt = "a reply was cut, and the agent had not been shown all of its tokens"
+	}
+}
+
+// shareOutput gives the last of the cut replies the output that the others do not explain.
+func shareOutput(cut []*event.Exchange, output int64) {
+	for i, x := range cut {
+		own := max(output, 0)
+		if i < len(cut)-1 {
+			own = min(own, *x.OutputTokens)
+		}
+		x.OutputTokens, x.Doubt, x.Recounted = &own, "", "counters"
+		output -= own
+	}
+}
+
+// shareCached deals cached tokens to the cut replies, the last first, since a retry finds the most in the cache.
+func shareCached(cut []*event.Exchange, cached int64) {
+	for _, x := range cut {
+		cached -= value(x.CachedTokens)
+	}
+	for _, x := range slices.Backward(cut) {
+		if x.CachedTokens == nil {
+			x.CachedTokens = new(min(max(cached, 0), *x.PromptTokens))
+			cached -= *x.CachedTokens
+		}
+	}
+}
+
+// Reconcile compares the replies of a role's server with its counters from before
+// and after the trial. It gives the difference and its likely cause, or "" if they agree.
+func (l *Log) Reconcile(role string, before, after Counters) string {
+	if after.Processed < before.Processed || after.Output < before.Output {
+		return "the server's counters went back: it was restarted during the trial"
+	}
+	whole, cut := l.sum(l.onServer(role, false)), l.sum(l.onServer(role, true))
+	if whole.PromptTokens != nil && whole.CachedTokens == nil {
+		return "the replies do not say what was cached, so they cannot be checked against the server's counters"
+	}
+	// The counters hold any part of a cut reply, depending on the build and on when it was cut.
+	surplus := l.surplus(role, before, after)
+	processed := beyondRounding(surplus.Processed-min(max(surplus.Processed, 0), value(cut.PromptTokens)), before.Processed, after.Processed)
+	output := beyondRounding(surplus.Output-min(max(surplus.Output, 0), value(cut.OutputTokens)), before.Output, after.Output)
+	var cause string
+	switch {
+	case processed == 0 && output == 0:
+		return ""
+	case whole.LowerBound || cut.LowerBound:
+		cause = "a reply was cut short, or came without counts"
+	case processed < 0 || output < 0:
+		cause = "the server was restarted, or another one answered"
+	default:
+		cause = "someone else used the server"
+	}
+	return fmt.Sprintf("the server counted %d processed and %d output tokens, the replies %d and %d; likely cause: %s",
+		after.Processed-before.Processed, after.Output-before.Output,
+		value(whole.PromptTokens)-value(whole.CachedTokens), value(whole.OutputTokens), cause)
+}
+
+func sameModel(a, b Upstream) bool {
+	return a.URL.String() == b.URL.String() && (!a.Router || a.Model == b.Model)
+}
+
+// beyondRounding gives a difference, or 0 if it could come of the readings having only six digits.
+func beyondRounding(difference int64, readings ...int64) int64 {
+	var slack float64
+	for _, reading := range readings {
+		if digits := len(fmt.Sprint(reading)); digits > 6 {
+			slack += math.Pow10(digits-6) / 2
+		}
+	}
+	if math.Abs(float64(difference)) <= slack {
+		return 0
+	}
+	return difference
+}
