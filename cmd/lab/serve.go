@@ -67,7 +67,7 @@ On any address but loopback the server asks for an API key: the one in
 	f := cmd.Flags()
 	f.StringVar(&spec.Source, "model", "", "a built-in `name`, FILE.gguf, hf:REPO[:QUANT] or rehearsal")
 	f.IntVar(&spec.Context, "context", 0, "`tokens` of context for each conversation (default: 65536)")
-	f.StringVar(&spec.Binary, "llama-server", "", "the llama-server `program` (default: from PATH, else conda-forge's)")
+	f.StringVar(&spec.Binary, "llama-server", "", "the llama-server `program` (default: from PATH, else Debian's, which lab installs)")
 	f.StringVar(&listen, "listen", "127.0.0.1:8080", "the `address` to listen on")
 	f.BoolVar(&installOnly, "install-only", false, "install llama-server if there is none, print its path, and stop")
 	cobra.CheckErr(cmd.MarkFlagRequired("model"))

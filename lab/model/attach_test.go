@@ -11,6 +11,7 @@ import (
 	"os"
 	"reflect"
 	"strings"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -208,7 +209,7 @@ func TestOtherServers(t *testing.T) {
 			"GET /api/version": `{"version":"1"}`, "GET /api/ps": `{"models":[]}`, chat: reply,
 		}},
 		{meter.VLLM, 32768, false, "--enable-prompt-tokens-details", map[string]string{
-			"GET /v1/models": `{"data":[{"id":"m","owned_by":"vllm","max_model_len":32768}]}`, "POST /v1/completions": reply,
+			"GET /v1/models": `{"data":[{"id":"m","owned_by":"vllm","max_model_len":32768}]}`, "POST /v1/completions": reply, chat: reply,
 		}},
 		{otherAPI, 0, true, "no way to empty", map[string]string{"GET /v1/models": `{"data":[{"id":"m"}]}`, chat: reply}},
 	} {
@@ -226,24 +227,40 @@ func TestOtherServers(t *testing.T) {
 func TestVLLMReset(t *testing.T) {
 	behind := openServer(t, Spec{}, Options{})
 	for _, devMode := range []bool{true, false} {
+		var refusals atomic.Int32
 		routes := http.NewServeMux()
 		routes.Handle("POST /v1/completions", httputil.NewSingleHostReverseProxy(behind.Upstream().URL))
 		routes.HandleFunc("GET /v1/models", func(w http.ResponseWriter, _ *http.Request) {
 			fmt.Fprint(w, `{"data":[{"id":"m","owned_by":"vllm","max_model_len":2048}]}`)
 		})
 		if devMode {
-			routes.HandleFunc("POST /reset_prefix_cache", func(_ http.ResponseWriter, r *http.Request) {
+			routes.HandleFunc("POST /reset_prefix_cache", func(w http.ResponseWriter, r *http.Request) {
+				if refusals.Add(-1) >= 0 {
+					fmt.Fprint(w, `{"success":false}`)
+					return
+				}
 				if err := behind.Reset(r.Context()); err != nil {
 					t.Error(err)
 				}
+				fmt.Fprint(w, `{"success":true}`)
 			})
 		}
 		front := httptest.NewServer(routes)
 		defer front.Close()
-		s := openServer(t, Spec{Server: front.URL}, Options{})
+		s := openServer(t, Spec{Server: front.URL}, Options{Patience: 200 * time.Millisecond})
 		if s.Facts().ColdCache != devMode || strings.Contains(warnings(s), "VLLM_SERVER_DEV_MODE=1") == devMode {
 			t.Errorf("dev mode %v: %+v", devMode, s.Facts())
 		}
+		wantText(t, warnings(s), "refused a request with a tool", "--tool-call-parser")
+		if !devMode {
+			continue
+		}
+		refusals.Store(1)
+		if err := s.Reset(t.Context()); err != nil || refusals.Load() != -1 {
+			t.Errorf("after one refusal: %v, and %d more resets", err, -refusals.Load())
+		}
+		refusals.Store(1000)
+		wantError(t, s.Reset(t.Context()), hint.StatusBroken, "prompt cache is in use")
 	}
 }
 

@@ -121,6 +121,9 @@ func (c *client) send(ctx context.Context, timeout time.Duration, method, path s
 	return nil, &refusal{request: method + " " + path, status: resp.StatusCode, message: plain.Line(message, 300)}
 }
 
+// errOverdue starts the error of a poll that has reached its limit.
+var errOverdue = errors.New("waited")
+
 // poll asks until the answer is yes, an error, or overdue. The pauses start at
 // first and double up to 1.5 s: asked more often than each second, llama-server
 // never notices that a client has gone.
@@ -131,7 +134,7 @@ func poll(ctx context.Context, first, limit time.Duration, what string, ask func
 			return err
 		}
 		if time.Now().After(deadline) {
-			return fmt.Errorf("waited %v for %s", limit, what)
+			return fmt.Errorf("%w %v for %s", errOverdue, limit, what)
 		}
 		select {
 		case <-ctx.Done():

@@ -2,14 +2,19 @@ package model
 
 import (
 	"context"
+	"errors"
 	"net/http"
+	"time"
 
 	"lab/lab/record"
 	"lab/netwatch/meter"
 )
 
 // compatible drives any other server through the OpenAI API, and the little that vLLM and LM Studio add to it.
-type compatible struct{ *client }
+type compatible struct {
+	*client
+	patience time.Duration
+}
 
 func (c compatible) load(context.Context) error { return nil } // the first probe does, where lab may send one
 
@@ -62,21 +67,33 @@ func (c compatible) resets() []reset {
 	if c.Kind != meter.VLLM {
 		return nil
 	}
-	return []reset{{run: func(ctx context.Context) error {
-		_, err := c.post(ctx, "/reset_prefix_cache", nil)
-		return err
-	}}}
+	return []reset{{run: c.resetPrefixCache}}
+}
+
+// resetPrefixCache empties vLLM's cache. While a request that has just ended still holds blocks,
+// vLLM answers 200 with success false. Older versions answer with no body.
+func (c compatible) resetPrefixCache(ctx context.Context) error {
+	err := poll(ctx, 50*time.Millisecond, min(c.patience, settleTime), "vLLM to empty its prompt cache", func() (bool, error) {
+		reply, err := c.post(ctx, "/reset_prefix_cache", nil)
+		return !reply.IsObject() || reply.Get("success").Bool(), err
+	})
+	if errors.Is(err, errOverdue) {
+		return doubt("vLLM answers that its prompt cache is in use, and does not empty it")
+	}
+	return err
 }
 
 func (c compatible) advice() advice {
 	if c.Kind == meter.VLLM {
 		return advice{
 			cache:   "start vLLM with VLLM_SERVER_DEV_MODE=1 and --enable-prompt-tokens-details",
+			tools:   "start vLLM with --enable-auto-tool-choice and the --tool-call-parser for this model",
 			context: "start vLLM with --max-model-len %d",
 		}
 	}
 	return advice{
 		cache:   "for fair figures, serve the model with llama-server",
+		tools:   "turn on tool calls in the server, or choose a model that has them",
 		context: "load the model with a context of %d",
 	}
 }

@@ -10,6 +10,8 @@ import (
 
 	"github.com/dustin/go-humanize"
 
+	"github.com/google/renameio/v2"
+
 	"lab/internal/home"
 	"lab/lab/model/internal/hub"
 )
@@ -69,23 +71,8 @@ func writeWhole(path string, data []byte) error {
 	if err := home.MkdirAll(filepath.Dir(path)); err != nil {
 		return err
 	}
-	f, err := os.CreateTemp(filepath.Dir(path), ".unfinished")
-	if err != nil {
+	if err := renameio.WriteFile(path, data, 0o644); err != nil {
 		return err
 	}
-	defer os.Remove(f.Name())
-	defer f.Close()
-	if _, err := f.Write(data); err != nil {
-		return err
-	}
-	if err := f.Sync(); err != nil {
-		return err
-	}
-	if err := f.Chmod(0o644); err != nil {
-		return err
-	}
-	if err := home.Give(f.Name()); err != nil {
-		return err
-	}
-	return os.Rename(f.Name(), path)
+	return home.Give(path)
 }

@@ -41,10 +41,11 @@ func (s *Server) examine(ctx context.Context) (err error) {
 	f.Name, f.Source, f.Rehearsal = s.spec.Name, s.spec.Source, s.spec.Source == Rehearsal
 	f.Server, f.Attached = s.client.Kind, s.process == nil
 	f.Loaded, f.Build, f.Template = about.Loaded, about.Build, about.Template
+	f.RejectedEfforts = about.RejectedEfforts
 	if f.Attached {
 		f.Digest, f.Flags, f.Backend = about.Digest, about.Flags, about.Backend
 	} else {
-		s.process.model, s.process.pending = []string{"--model", about.file}, nil // a restart downloads nothing
+		s.process.model = []string{"--model", about.file} // a restart downloads nothing
 		if f.Digest, err = digest(ctx, about.file, s.options); err != nil {
 			return fmt.Errorf("computing the model's digest: %w", err)
 		}
@@ -57,12 +58,18 @@ func (s *Server) probe(ctx context.Context) error {
 	if err := s.idle(ctx); err != nil {
 		return err
 	}
+	if s.spec.Source != Rehearsal { // which calls tools only when the meter makes it
+		if err := s.tryToolCall(ctx); err != nil {
+			return err
+		}
+	}
 	p, err := prove(ctx, s.driver, s.about)
 	if err != nil {
 		return fmt.Errorf("probing the server: %w", err)
 	}
 	s.reset = p.reset
 	s.facts.ColdCache = p.reset != nil
+	s.facts.Checkpoints = p.checkpoints && p.reset != nil
 	s.facts.PromptPerSecond, s.facts.OutputPerSecond = p.speed.promptPerSecond, p.speed.outputPerSecond
 	switch {
 	case p.reset == nil:
@@ -119,7 +126,7 @@ func (s *Server) warnOfSetUp(ctx context.Context) {
 		s.warn("the server ignores the name %s: it has %s loaded", f.Source, f.Loaded)
 	}
 	if s.about.noTools {
-		s.warn("the model's chat template has no place for tools, which most agents need")
+		s.warnOfTools("the model's chat template has no place for tools, or for earlier calls of them")
 	}
 	if _, known := s.Counters(ctx); !known && f.Server == meter.LlamaServer {
 		s.warn("the server has no /metrics, so the token counts are not checked against its own; start llama-server with --metrics")

@@ -20,34 +20,12 @@ const (
 	contextFlag = "--ctx-size -c"
 	deviceFlag  = "--device -dev"
 	layersFlag  = "--n-gpu-layers -ngl --gpu-layers"
+	logFlags    = "--verbosity -lv --log-verbosity --verbose -v --log-verbose --log-disable"
 
 	// reservedFlags say what is loaded and how it is reached, which lab must know.
 	reservedFlags = "--model -m --model-url -mu --hf-repo -hf -hfr --hf-file -hff --docker-repo -dr --models-dir --models-preset " +
 		"--host --port --api-prefix --api-key --api-key-file --hf-token -hft --ssl-key-file --ssl-cert-file"
 )
-
-// checkFlags splits flags that were written with their values, such as "-ctk q8_0".
-func checkFlags(typed []string) (flags []string, err error) {
-	for _, word := range typed {
-		switch word = strings.TrimSpace(word); {
-		case strings.HasPrefix(word, "-"):
-			for _, field := range strings.Fields(word) {
-				if name, value, ok := strings.Cut(field, "="); ok && strings.HasPrefix(name, "-") {
-					flags = append(flags, name, value)
-				} else {
-					flags = append(flags, field)
-				}
-			}
-		case word != "":
-			flags = append(flags, word)
-		}
-	}
-	if i := find(flags, reservedFlags); i >= 0 {
-		return nil, hint.With(hint.Usagef("lab does not take llama-server's %s from flags", flags[i]),
-			"name the model in source; for a server that is reached another way, start it yourself and use --server")
-	}
-	return flags, nil
-}
 
 // tryFlags has llama-server read the user's flags, so that a slip in a sweep's last entry is found before its first.
 func tryFlags(ctx context.Context, spec Spec) error {
@@ -59,9 +37,9 @@ func tryFlags(ctx context.Context, spec Spec) error {
 		return nil
 	}
 	p := process{binary: binary, env: serverEnv()}
-	said, err := p.ask(ctx, append(slices.Clone(spec.Flags), "--version")...)
+	said, err := p.ask(ctx, append(anchorPaths(spec.Flags, spec.Dir), "--version")...)
 	if complaint := badFlag.FindString(said); err != nil && complaint != "" {
-		return hint.With(hint.Usagef("llama-server refuses the flags of %s: %s", spec.Name, complaint), "see %s --help", binary)
+		return hint.With(hint.Usagef("llama-server refuses the flags of %s: %s", spec.Name, complaint), "see %s --help", hint.Quote(binary))
 	}
 	return nil // any other fault shows when it starts
 }
@@ -106,7 +84,8 @@ func wantedContext(spec Spec) int {
 
 // serverFlags returns the flags for a fair run, then the user's, which replace ours.
 // Of ours, those that the binary's help does not mention are left out, for forks and older builds.
-func serverFlags(spec Spec, thinking bool, help string) []string {
+// So are those that a resumed run began without.
+func serverFlags(spec Spec, o Options, help string) []string {
 	context := wantedContext(spec)
 	ours := []flag{
 		// The slots share one cache, with a quarter more for side requests. A
@@ -115,11 +94,14 @@ func serverFlags(spec Spec, thinking bool, help string) []string {
 		{"--parallel -np", "4"},
 		{"--kv-unified -kvu --no-kv-unified -no-kvu", ""},
 		{"--cache-ram -cram", "0"}, // nothing empties that cache but a restart
+		// A hybrid model keeps a checkpoint every 8,192 tokens, and two near a prompt's end. Ten
+		// cover the default context. With the server's 32 a slot, a 27B model takes 19 GB of host memory.
+		{"--ctx-checkpoints -ctxcp --swa-checkpoints", "10"},
 		{"--metrics", ""},
 		{"--jinja --no-jinja", ""},
 		{"--no-mmproj --mmproj -mm --mmproj-auto", ""},
 	}
-	if !thinking {
+	if !o.Thinking {
 		ours = append(ours, flag{"--reasoning -rea", "off"})
 	}
 	if spec.Source == Rehearsal {
@@ -131,6 +113,9 @@ func serverFlags(spec Spec, thinking bool, help string) []string {
 		)
 	}
 	known := strings.Fields(strings.ReplaceAll(help, ",", " "))
+	if o.resumes() {
+		known = slices.DeleteFunc(known, func(name string) bool { return !slices.Contains(o.Earlier.Flags, name) })
+	}
 	var flags []string
 	for _, f := range ours {
 		name := strings.Fields(f.names)[0]

@@ -71,8 +71,12 @@ func (l *llama) describe(ctx context.Context) (description, error) {
 		file:     props.Get("model_path").Str,
 		slots:    l.slots,
 		instance: props.Get("media_marker").Str, // drawn at random by each process
-		noTools:  props.Get("chat_template_caps.supports_tools").Type == gjson.False,
 	}
+	caps := props.Get("chat_template_caps")
+	for _, effort := range caps.Get("reasoning_effort_rejected").Array() {
+		d.RejectedEfforts = append(d.RejectedEfforts, effort.Str)
+	}
+	d.noTools = caps.Get("supports_tools").Type == gjson.False || caps.Get("supports_tool_calls").Type == gjson.False
 	if l.Router {
 		status, err := l.routed(ctx)
 		if err != nil {
@@ -163,6 +167,7 @@ func (l *llama) reload(ctx context.Context) error {
 func (l *llama) advice() advice {
 	return advice{
 		cache:   "start llama-server with --cache-ram 0, or with `lab serve`",
+		tools:   "give llama-server a chat template that has them, with the flag --chat-template-file FILE, and do not turn off --jinja",
 		context: "start llama-server with -c %d, and without -np",
 	}
 }

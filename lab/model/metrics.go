@@ -28,6 +28,7 @@ func (s *Server) Counters(ctx context.Context) (counters meter.Counters, known b
 		output, ok2 := metric(string(reply), "llamacpp:tokens_predicted_total")
 		requests, _ := metric(string(reply), "llamacpp:requests_processing")
 		counters, known = meter.Counters{Processed: processed, Output: output}, ok1 && ok2
+		counters.Cached, counters.CountsCached = metric(string(reply), "llamacpp:prompt_tokens_cached_total")
 		return requests == 0, err
 	})
 	return counters, known

@@ -97,6 +97,7 @@ func (o ollama) reload(ctx context.Context) error {
 func (o ollama) advice() advice {
 	return advice{
 		cache:   "let nothing else use the model during the run",
+		tools:   "choose a model for which `ollama show` lists tools, or give it a TEMPLATE that has them",
 		context: "start Ollama with OLLAMA_CONTEXT_LENGTH=%d, since it cuts longer prompts without a word",
 	}
 }

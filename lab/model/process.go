@@ -10,7 +10,6 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
-	"regexp"
 	"runtime"
 	"slices"
 	"strconv"
@@ -32,7 +31,8 @@ type process struct {
 	binary  string
 	model   []string // the flags that say what to load
 	flags   []string // the flags that bear on the figures
-	threads []string // flags that follow the machine, and would make its shards look unlike another's
+	local   []string // flags that follow the machine or its binary, and would make its shards look unlike another's
+	dir     string   // where a path in flags may start
 	env     []string
 	address string
 	pending *download // what the next start will fetch
@@ -41,6 +41,7 @@ type process struct {
 	exited chan struct{} // closed once status is set
 	status string
 	log    *tail
+	loaded loadLog // of the last start
 }
 
 // download is a model that llama-server is fetching.
@@ -51,7 +52,7 @@ type download struct {
 
 // prepare finds the binary and the model for a checked spec.
 func prepare(ctx context.Context, spec Spec, o Options) (*process, error) {
-	p := &process{address: o.Listen, env: serverEnv()}
+	p := &process{address: o.Listen, dir: spec.Dir, env: serverEnv()}
 	if o.Key != "" {
 		p.env = append(p.env, "LLAMA_API_KEY="+o.Key)
 	}
@@ -69,9 +70,13 @@ func prepare(ctx context.Context, spec Spec, o Options) (*process, error) {
 		}
 		return nil, hint.With(fmt.Errorf("%s is not a working llama-server: %s", p.binary, plain.Line(help, 300)), "try it with --help")
 	}
-	p.flags = serverFlags(spec, o.Thinking, help)
+	p.flags = serverFlags(spec, o, help)
 	if spec.Source == Rehearsal && find(spec.Flags, "--threads -t --threads-batch -tb") < 0 {
-		p.threads = []string{"--threads-batch", strconv.Itoa(min(runtime.GOMAXPROCS(0), 8))}
+		p.local = []string{"--threads-batch", strconv.Itoa(min(runtime.GOMAXPROCS(0), 8))}
+	}
+	// A build that has this level says only there where it puts the model. Older ones always say it.
+	if strings.Contains(help, "4: trace") && find(spec.Flags, logFlags) < 0 {
+		p.local = append(p.local, "--verbosity", "4")
 	}
 	return p, nil
 }
@@ -141,7 +146,8 @@ func (p *process) startOnce(ctx context.Context, o Options) (*client, error) {
 	if p.pending != nil {
 		o.logf("downloading %s from %s", humanize.Bytes(uint64(p.pending.size)), p.pending.ref.Repo)
 	}
-	if err := p.launch(slices.Concat(p.model, []string{"--host", host, "--port", port, "--slot-save-path", slots}, p.threads, p.flags)); err != nil {
+	reach := []string{"--host", host, "--port", port, "--slot-save-path", slots}
+	if err := p.launch(slices.Concat(p.model, reach, p.local, anchorPaths(p.flags, p.dir))); err != nil {
 		return nil, fmt.Errorf("starting llama-server: %w", err)
 	}
 	if net.ParseIP(host).IsUnspecified() {
@@ -152,6 +158,8 @@ func (p *process) startOnce(ctx context.Context, o Options) (*client, error) {
 		p.stop()
 		return nil, err
 	}
+	p.loaded = p.log.awaitLoad()
+	p.pending = nil
 	return c, nil
 }
 
@@ -175,7 +183,8 @@ func (p *process) reserve() (host, port string, err error) {
 
 func (p *process) launch(args []string) error {
 	cmd := p.command(context.Background(), args...)
-	p.log, p.exited = &tail{}, make(chan struct{})
+	p.log = newTail()
+	p.exited = make(chan struct{})
 	cmd.Stdout, cmd.Stderr = p.log, p.log
 	started := make(chan error)
 	go func() {
@@ -242,9 +251,10 @@ func (p *process) death() error {
 	case strings.Contains(lower, "couldn't bind"):
 		return fmt.Errorf("starting llama-server on %s: %w", p.address, syscall.EADDRINUSE)
 	case badFlag.MatchString(said):
-		return hint.With(hint.Usage(err), "see %s --help for the flags that it takes", p.binary)
+		return hint.With(hint.Usage(err), "see %s --help for the flags that it takes", hint.Quote(p.binary))
 	case strings.Contains(lower, "unknown model architecture"):
-		return hint.With(err, "this model needs a newer llama-server: put one on PATH")
+		return hint.With(err, "this model needs a newer llama-server: put one on PATH, or remove %s to make lab install Debian's newest",
+			hint.Quote(filepath.Join(home.Cache(), program)))
 	case strings.Contains(lower, "out of memory"), strings.Contains(lower, "failed to allocate"), strings.Contains(p.status, "killed"):
 		return hint.With(err, "if memory ran out, try a smaller --context or quantisation")
 	}
@@ -257,33 +267,4 @@ func (p *process) stop() {
 		_ = syscall.Kill(-p.pid, syscall.SIGKILL) // it may have exited just now
 		<-p.exited
 	}
-}
-
-var deviceLine = regexp.MustCompile(`(?m)^\s+(\w+): (.+) \((\d+) MiB, \d+ MiB free\)`)
-
-// backend names the GPUs that the flags let the server use, or the CPU. It is "" for a binary that does not tell.
-func (p *process) backend(ctx context.Context) string {
-	chosen := valueOf(p.flags, deviceFlag)
-	if chosen == "none" || valueOf(p.flags, layersFlag) == "0" {
-		return "CPU"
-	}
-	listing, err := p.ask(ctx, "--list-devices")
-	if err != nil {
-		return ""
-	}
-	return devices(listing, chosen)
-}
-
-func devices(listing, chosen string) string {
-	var gpus []string
-	for _, m := range deviceLine.FindAllStringSubmatch(listing, -1) {
-		id, name, memory := m[1], m[2], m[3]
-		if memory != "0" && (chosen == "" || slices.Contains(strings.Split(chosen, ","), id)) { // BLAS is listed, with no memory
-			gpus = append(gpus, fmt.Sprintf("%s (%s)", name, id))
-		}
-	}
-	if len(gpus) == 0 {
-		return "CPU"
-	}
-	return strings.Join(gpus, ", ")
 }

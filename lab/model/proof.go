@@ -40,6 +40,8 @@ type proof struct {
 	speed sample
 	reset *reset // nil if none was shown to work
 	doubt string // why not
+
+	checkpoints bool // llama-server reused nothing of a prompt that was changed midway
 }
 
 // prove warms the model, times it, and finds a reset that works. It fails only if the server stops answering.
@@ -47,8 +49,14 @@ func prove(ctx context.Context, d driver, about description) (proof, error) {
 	var p proof
 	room := cmp.Or(about.Context, DefaultContext) / 16 // in words: each is at most six tokens, and two probes must fit
 	_, err := d.probe(ctx, probeText('W', fillerWords), leastOutput)
+	timed := probeText('T', min(timedWords, room))
 	if err == nil {
-		p.speed, err = d.probe(ctx, probeText('T', min(timedWords, room)), timedOutput)
+		p.speed, err = d.probe(ctx, timed, timedOutput)
+	}
+	if err == nil && about.slots > 0 {
+		var changed sample
+		changed, err = d.probe(ctx, timed[:len(timed)/3]+probeText('!', 1), leastOutput)
+		p.checkpoints = changed.cached != nil && *changed.cached <= stray
 	}
 	if err != nil {
 		p.doubt = fmt.Sprintf("the server refused a probe (%v)", err)

@@ -6,7 +6,8 @@
 //
 //	Reset      wait until the server is idle, and empty its cache
 //	Counters   before and after, to reconcile with what the meter saw
-//	Healthy    afterwards; if it is not, the trial is an error, and
+//	Review     afterwards, to see from the replies that the model is still the same
+//	Healthy    likewise; if either fails, the trial is an error, and
 //	Recover    starts our own server again, or waits for an attached one
 //
 // A server that could cost money is never asked to generate anything.
@@ -33,6 +34,12 @@ type Options struct {
 	Timeout  time.Duration // of a trial, to warn of a server that is too slow for it
 	Patience time.Duration // how long to wait for an attached server to return or be idle; 0: five minutes
 
+	// Earlier is what a resumed run has recorded of this model. Where lab chooses the
+	// server's build or flags, it then chooses as it did for the run's first trials.
+	Earlier record.Model
+
+	// Debian unpacks Debian's llama-server into dir, for use at prefix, with or without CUDA.
+	Debian func(ctx context.Context, dir, prefix string, cuda bool) error
 	// Conda installs conda-forge's packages into dir, for use at prefix. A spec
 	// such as "__cuda=12.9" is no package: it says what the host's driver supports.
 	Conda func(ctx context.Context, dir, prefix string, specs ...string) error
@@ -40,6 +47,9 @@ type Options struct {
 	Listen string // HOST:PORT for a server that lab starts; empty: a free port on loopback
 	Key    string // the API key that such a server is to ask for
 }
+
+// resumes reports whether the run has loaded this model before, on a server that lab started.
+func (o Options) resumes() bool { return o.Earlier.Server != "" && !o.Earlier.Attached }
 
 func (o Options) logf(format string, args ...any) {
 	if o.Log != nil {
@@ -64,13 +74,14 @@ type description struct {
 	slots      int
 	probeWords int    // the shortest prompt that it is sure to cache; 0: as usual
 	instance   string // differs after a restart, on a server that shows that
-	noTools    bool   // its chat template leaves tools out
+	noTools    bool   // its chat template leaves out tools, or earlier calls of them
 	paid       bool
 }
 
 // advice is how the user would mend a server.
 type advice struct {
 	cache   string
+	tools   string
 	context string // a format for the tokens wanted
 }
 
@@ -86,6 +97,9 @@ type Server struct {
 	facts record.Model
 	paid  bool
 	reset *reset // nil if none was proved
+
+	listed  bool // the server's list of models had ours at first
+	history history
 }
 
 // Open starts or attaches to the server for spec, which need not have been checked.
@@ -119,16 +133,18 @@ func (s *Server) start(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	s.facts.Flags, s.facts.Backend = p.flags, p.backend(ctx)
 	if s.spec.Source != Rehearsal {
 		s.options.logf("loading %s with %s", s.spec.Name, p.binary)
 	}
-	if s.client, err = p.start(ctx, s.options); err != nil {
+	if s.client, err = s.startFitted(ctx, p); err != nil {
 		return err
 	}
 	s.client.Kind = meter.LlamaServer
-	s.process, s.driver = p, &llama{client: s.client, restart: s.restart}
-	return nil
+	s.process = p
+	s.driver = &llama{client: s.client, restart: s.restart}
+	s.facts.Flags = p.flags
+	s.notePlacement(ctx)
+	return s.noteConfigFiles()
 }
 
 func (s *Server) restart(ctx context.Context) error {
@@ -149,6 +165,7 @@ func (s *Server) attach(ctx context.Context) error {
 		return err
 	}
 	s.client = r.client
+	s.listed = r.Model != "" && !r.unlisted
 	s.paid = s.spec.Price != nil || r.Kind == otherAPI && !s.spec.Warm
 	switch r.Kind {
 	case meter.LlamaServer:
@@ -156,7 +173,7 @@ func (s *Server) attach(ctx context.Context) error {
 	case meter.Ollama:
 		s.driver = ollama{r.client}
 	default:
-		s.driver = compatible{r.client}
+		s.driver = compatible{r.client, s.options.Patience}
 	}
 	if r.unlisted {
 		s.warn("the server does not list this model; check its name")

@@ -48,6 +48,10 @@ type Spec struct {
 
 	Flags  []string `toml:"flags" json:"flags,omitempty"`   // for the llama-server that lab starts
 	Binary string   `toml:"binary" json:"binary,omitempty"` // another llama-server, such as a fork
+	// Dir is the folder of the lab.toml that has this entry. A path in Flags that is not found from
+	// the working folder starts there. It is empty for a model that is named by itself, and only
+	// for such a built-in name does lab choose settings that fit the GPU.
+	Dir string `toml:"-" json:"-"`
 
 	Server string `toml:"server" json:"server,omitempty"`   // the URL to attach to
 	KeyEnv string `toml:"key_env" json:"key_env,omitempty"` // the variable that holds its API key
@@ -195,6 +199,9 @@ func checkGGUF(path string) error {
 	}
 	return nil
 }
+
+// ErrHubUnreachable is in the error of [Download] when the model hub gives no answer, so that the size is unknown.
+var ErrHubUnreachable = hub.ErrUnreachable
 
 // Download returns how many bytes of weights opening a checked spec would download.
 func Download(ctx context.Context, spec Spec) (int64, error) {

@@ -1,7 +1,6 @@
 package model
 
 import (
-	"context"
 	"errors"
 	"math"
 	"os"
@@ -9,8 +8,6 @@ import (
 	"reflect"
 	"slices"
 	"strings"
-	"sync"
-	"sync/atomic"
 	"testing"
 
 	"lab/internal/hint"
@@ -132,22 +129,8 @@ func TestServerFlags(t *testing.T) {
 		"--ctx-size 5120 --metrics --reasoning off -np 1":         {Context: 4096, Flags: []string{"-np", "1"}},
 		"--parallel 4 --metrics --ctx_size 99 -rea on":            {Flags: []string{"--ctx_size", "99", "-rea", "on"}},
 	} {
-		if got := strings.Join(serverFlags(spec, false, help), " "); got != want {
+		if got := strings.Join(serverFlags(spec, Options{}, help), " "); got != want {
 			t.Errorf("got  %s\nwant %s", got, want)
-		}
-	}
-}
-
-func TestDevices(t *testing.T) {
-	const cpu = "Available devices:\n  BLAS: MKL (0 MiB, 0 MiB free)\n"
-	const gpus = cpu + "  CUDA0: NVIDIA GeForce RTX 4090 (24080 MiB, 23000 MiB free)\n  Vulkan0: AMD Radeon (RADV) (8192 MiB, 100 MiB free)\n"
-	for want, got := range map[string]string{
-		"CPU": devices(cpu, ""),
-		"NVIDIA GeForce RTX 4090 (CUDA0), AMD Radeon (RADV) (Vulkan0)": devices(gpus, ""),
-		"AMD Radeon (RADV) (Vulkan0)":                                  devices(gpus, "Vulkan0"),
-	} {
-		if got != want {
-			t.Errorf("got %q, want %q", got, want)
 		}
 	}
 }
@@ -203,60 +186,5 @@ func TestDigestIsRememberedUntilTheFileChanges(t *testing.T) {
 	}
 	if sum, _ := read(); sum == zeros {
 		t.Error("a file that was replaced, keeping its size and time, kept its digest")
-	}
-}
-
-func TestInstall(t *testing.T) {
-	path := t.TempDir()
-	t.Setenv("PATH", path)
-	t.Setenv("SUDO_UID", "")
-	t.Setenv("LAB_CACHE", t.TempDir())
-	var installs atomic.Int32
-	var asked []string
-	conda := func(fails string) Options {
-		return Options{Conda: func(_ context.Context, dir, _ string, specs ...string) error {
-			installs.Add(1)
-			asked = specs
-			err := errors.Join(os.Mkdir(filepath.Join(dir, "bin"), 0o755), os.WriteFile(filepath.Join(dir, "bin", program), nil, 0o755))
-			if strings.Contains(specs[0], fails) {
-				return errors.New("the download broke off")
-			}
-			return err
-		}}
-	}
-
-	_, err := Install(t.Context(), Spec{}, conda("cpu"))
-	wantError(t, err, hint.StatusBroken, "broke off", "PATH")
-	_, err = Install(t.Context(), Spec{}, Options{})
-	wantError(t, err, hint.StatusBroken, "not installed")
-
-	installs.Store(0)
-	var all sync.WaitGroup
-	for range 3 {
-		all.Go(func() {
-			if binary, err := Install(t.Context(), Spec{}, conda("nothing")); err != nil || binary != (build{}).binary() {
-				t.Errorf("%s, %v", binary, err)
-			}
-		})
-	}
-	if all.Wait(); installs.Load() != 1 {
-		t.Errorf("%d installs", installs.Load())
-	}
-
-	driver := "#!/bin/sh\necho '| NVIDIA-SMI 575.57   Driver Version: 575.57   CUDA Version: 12.9 |'\n"
-	if err := os.WriteFile(filepath.Join(path, "nvidia-smi"), []byte(driver), 0o755); err != nil {
-		t.Fatal(err)
-	}
-	large := Spec{Source: catalogue["qwen-27b"]}
-	var log strings.Builder
-	failing := conda("cuda")
-	failing.Log = &log
-	if binary, err := Install(t.Context(), large, failing); err != nil || binary != (build{}).binary() {
-		t.Errorf("without a CUDA build: %s, %v", binary, err)
-	}
-	wantText(t, log.String(), "warning: the CUDA build")
-	binary, err := Install(t.Context(), large, conda("nothing"))
-	if err != nil || !strings.Contains(binary, "-cuda/") || !slices.Equal(asked, []string{"llama.cpp ==9222 cuda*", "__cuda=12.9"}) {
-		t.Errorf("%s from %q, %v", binary, asked, err)
 	}
 }

@@ -2,8 +2,8 @@ package model
 
 import (
 	"context"
+	"errors"
 	"fmt"
-	"net/http"
 	"slices"
 	"time"
 
@@ -18,8 +18,16 @@ const firstIdlePause = 1100 * time.Millisecond
 // Reset waits until the server is idle, and empties its prompt cache if Facts
 // says that it can. It fails if the server is no longer the one described there.
 func (s *Server) Reset(ctx context.Context) error {
-	if s.paid {
-		return nil
+	if s.history.swapped != nil {
+		return s.history.swapped
+	}
+	if err := s.pauseAfterOutage(ctx); err != nil {
+		return err
+	}
+	if s.paid || s.client.Kind != meter.LlamaServer {
+		if err := s.Healthy(ctx); err != nil || s.paid {
+			return err
+		}
 	}
 	if err := s.confirm(ctx); err != nil {
 		return s.orDeath(err)
@@ -98,7 +106,7 @@ func (s *Server) confirm(ctx context.Context) error {
 
 func (s *Server) unchanged(now description) error {
 	if what := difference(s.about.Model, now.Model); what != "" {
-		return hint.With(fmt.Errorf("the server at %s has changed during the run: %s", s.client.URL, what), "start it as it was, and resume the run")
+		return s.changed(what)
 	}
 	return nil
 }
@@ -117,20 +125,19 @@ func difference(was, now record.Model) string {
 	return ""
 }
 
-// Healthy returns an error if the server has died, or was restarted since Reset.
+// Healthy returns an error if the server has died, has lost the model, or was restarted since Reset.
 func (s *Server) Healthy(ctx context.Context) error {
 	if s.client.Kind != meter.LlamaServer {
-		_, err := s.client.get(ctx, "/v1/models")
-		if status := statusOf(err); status != 0 && status < http.StatusInternalServerError {
-			return nil
-		}
-		return err
+		return s.stillServes(ctx)
 	}
 	now, err := s.driver.describe(ctx)
 	if err != nil {
 		return s.orDeath(fmt.Errorf("the model server does not answer: %w", err))
 	}
-	if now.instance != s.about.instance && !s.paid {
+	if s.paid {
+		return s.unchanged(now) // a restart does no harm, since its cache is never emptied
+	}
+	if now.instance != s.about.instance {
 		return fmt.Errorf("the server at %s was restarted", s.client.URL)
 	}
 	return nil
@@ -159,10 +166,13 @@ func (s *Server) Recover(ctx context.Context) error {
 		}
 		return s.Reset(ctx)
 	}
+	if s.history.swapped != nil {
+		return s.history.swapped
+	}
 	s.options.logf("waiting up to %v for the server at %s", s.options.Patience, s.client.URL)
 	err := poll(ctx, 50*time.Millisecond, s.options.Patience, "the server at "+s.client.URL.String(), func() (bool, error) {
-		_, err := s.client.get(ctx, "/v1/models")
-		return err == nil || statusOf(err) == http.StatusNotFound, nil
+		err := s.stillServes(ctx)
+		return err == nil || errors.Is(err, errChanged), nil // Reset reports a change
 	})
 	if err != nil {
 		return hint.With(err, "start it again, and resume the run")

@@ -16,6 +16,15 @@ type Model struct {
 	Template string   `json:"template,omitempty"`
 	Backend  string   `json:"backend,omitempty"` // CPU, or the GPUs by name
 
+	// CPULayers of the model's Layers ran wholly or partly on the CPU, although the server had a GPU.
+	// Both are 0 if none did, or if that is not known.
+	CPULayers int      `json:"cpu_layers,omitzero"`
+	Layers    int      `json:"layers,omitzero"`
+	Config    []string `json:"config,omitzero"` // the settings that llama-server took from config.ini, as "key = value"
+
+	RejectedEfforts []string `json:"rejected_efforts,omitzero"` // the reasoning efforts that the template refuses, and lab removes
+	Checkpoints     bool     `json:"checkpoints,omitzero"`      // the server resumes a prompt only at checkpoints
+
 	PromptPerSecond *float64 `json:"prompt_per_second,omitempty"`
 	OutputPerSecond *float64 `json:"output_per_second,omitempty"`
 	ColdCache       bool     `json:"cold_cache"` // the reset between trials was proved to work

@@ -6,6 +6,7 @@ import (
 	"cmp"
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"io"
 	"io/fs"
@@ -24,6 +25,9 @@ import (
 
 // Prefix starts a reference.
 const Prefix = "hf:"
+
+// ErrUnreachable says that the hub gave no answer about a repository.
+var ErrUnreachable = errors.New("the model hub cannot be reached")
 
 const defaultQuant = "Q4_K_M"
 
@@ -153,9 +157,12 @@ func (r Ref) list(ctx context.Context) (sizes map[string]int64, err error) {
 	}
 	resp, err := http.DefaultClient.Do(req)
 	if err != nil {
-		return nil, hint.With(fmt.Errorf("looking up %s: %w", r.Repo, err), "check the connection, or name a GGUF file with --model")
+		return nil, r.unreachable(err)
 	}
 	defer resp.Body.Close()
+	if resp.StatusCode >= http.StatusInternalServerError || slices.Contains(blockedStatuses, resp.StatusCode) {
+		return nil, r.unreachable(fmt.Errorf("%s answered %s", req.URL.Host, resp.Status))
+	}
 	if resp.StatusCode != http.StatusOK {
 		err := fmt.Errorf("looking up %s: %s answered %s", r.Repo, req.URL.Host, resp.Status)
 		if resp.StatusCode == http.StatusUnauthorized || resp.StatusCode == http.StatusNotFound { // the hub hides which repositories exist
@@ -175,6 +182,14 @@ func (r Ref) list(ctx context.Context) (sizes map[string]int64, err error) {
 		sizes[f.Path] = f.Size
 	}
 	return sizes, nil
+}
+
+// blockedStatuses come from a proxy or a rate limit, and say nothing of the repository.
+var blockedStatuses = []int{http.StatusForbidden, http.StatusProxyAuthRequired, http.StatusTooManyRequests}
+
+func (r Ref) unreachable(cause error) error {
+	return hint.With(fmt.Errorf("looking up %s: %w: %w", r.Repo, ErrUnreachable, cause),
+		"check the connection, set HF_TOKEN if the model is gated, or name a GGUF file with --model")
 }
 
 // modelsAmong keeps the first file of each model, sorted.
