@@ -130,7 +130,7 @@ func install(ctx context.Context, sb *sandbox.Sandbox, p *Profile, progress *log
 			err = json.Unmarshal(data, &a.manifest)
 		}
 		if err != nil {
-			return nil, hint.With(err, "delete %s, and lab will install it again", dir)
+			return nil, hint.With(err, "delete %s, and lab will install it again", hint.Quote(dir))
 		}
 		a.root = filepath.Join(dir, rootFolder)
 	}

@@ -34,11 +34,8 @@ type reply struct {
 }
 
 // Edit replaces the text Old with New in the file at Path, relative to the
-// workspace. For a new file Old is empty.
-type Edit struct {
-	Path, Old, New string
-	Removes        bool // the file is deleted
-}
+// workspace. For a new file Old is empty, and for a file that is deleted New is.
+type Edit struct{ Path, Old, New string }
 
 // action is what a reply's template can name.
 type action struct {
@@ -139,7 +136,7 @@ func writeFiles(edits []Edit) string {
 	commands := []string{"pwd"}
 	for _, e := range edits {
 		file := shellWord(e.Path)
-		if e.Removes {
+		if e.New == "" && e.Old != "" {
 			commands = append(commands, "unlink "+file)
 			continue
 		}

@@ -3,17 +3,17 @@
 package lab
 
 import (
-	"cmp"
+	"encoding/json"
 	"errors"
 	"fmt"
-	"net/http"
+	"os"
+	"path/filepath"
 	"sync"
 
 	"lab/internal/hint"
-	"lab/lab/model"
+	"lab/lab/internal/judge"
 	"lab/lab/record"
 	"lab/netwatch/event"
-	"lab/netwatch/meter"
 )
 
 var errBudget = errors.New("stopped by the budget")
@@ -22,20 +22,34 @@ var errBudget = errors.New("stopped by the budget")
 type spending struct {
 	mu        sync.Mutex
 	spent     float64
-	uncounted bool // a whole reply came without counts, so the true sum is unknown
+	uncounted bool // a reply came without counts, so the true sum is unknown
 }
 
-func (p *spending) spend(amount float64) {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	p.spent += amount
+func (s *spending) add(amount float64, uncounted bool) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.spent += amount
+	s.uncounted = s.uncounted || uncounted
 }
 
-func (p *spending) pay(prices model.Price, e event.Exchange) {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	p.spent += price(prices, e)
-	p.uncounted = p.uncounted || e.Status == http.StatusOK && e.Cut == "" && e.Error == "" && e.PromptTokens == nil
+// pay accounts for an exchange that has a price, as soon as it ends. It also adds the exchange to
+// the trial's file, so that the money is on record even if lab is killed before it writes that file whole.
+func (t *trial) pay(price record.Price, x event.Exchange) {
+	amount, whole := judge.Price(price, x)
+	t.runner.spending.add(amount, !whole)
+	if err := t.runner.checkBudget(); err != nil {
+		t.runner.endAgents(err)
+	}
+
+	t.paying.Lock()
+	defer t.paying.Unlock()
+	file, err := os.OpenFile(filepath.Join(t.dir, record.FileExchanges), os.O_WRONLY|os.O_CREATE|os.O_APPEND, 0o644)
+	if err == nil {
+		err = errors.Join(json.NewEncoder(file).Encode(x), file.Close())
+	}
+	if err != nil {
+		t.runner.halt(fmt.Errorf("recording what a reply cost: %w", err))
+	}
 }
 
 // checkBudget returns an error once the budget is spent, or can no longer be kept.
@@ -46,10 +60,11 @@ func (r *runner) checkBudget() error {
 	case r.Budget == nil:
 	case r.spending.spent >= *r.Budget:
 		return hint.With(fmt.Errorf("%w: %.4g of %.4g is spent", errBudget, r.spending.spent, *r.Budget),
-			"to go on, raise it: lab run --resume %s --retry-errors --budget AMOUNT", r.folder.Folder)
+			"to go on, raise it: lab run --resume %s --retry-errors --budget AMOUNT", hint.Quote(r.folder.Folder))
 	case r.spending.uncounted:
-		return hint.With(fmt.Errorf("%w: a reply from a model with a price had no token counts", errBudget),
-			"have the agent ask for usage in its streams, or run it without a budget")
+		err := fmt.Errorf("%w: a reply from a model with a price was cut or had no token counts, so more than the recorded %.4g may be spent",
+			errBudget, r.spending.spent)
+		return hint.With(err, "check your bill, and then go on by giving the budget again: lab run --resume %s --budget AMOUNT", hint.Quote(r.folder.Folder))
 	}
 	return nil
 }
@@ -62,36 +77,4 @@ func (l *selection) prices() map[string]record.Price {
 		}
 	}
 	return prices
-}
-
-// cost prices one exchange. Without a price, it is known only for a kind of
-// server that people run themselves, where it is nothing.
-func (s *modelServer) cost(e event.Exchange) (amount float64, known bool) {
-	if s.spec.Price == nil {
-		kind := s.facts.Server
-		return 0, kind == meter.LlamaServer || kind == meter.Ollama || kind == meter.VLLM
-	}
-	return price(*s.spec.Price, e), true
-}
-
-// price counts what the reply told. Usage.LowerBound says if that was not all.
-func price(p model.Price, e event.Exchange) float64 {
-	count := func(n *int64) float64 { return float64(*cmp.Or(n, new(int64))) }
-	cached, written := count(e.CachedTokens), count(e.CacheWriteTokens)
-	fresh := max(count(e.PromptTokens)-cached-written, 0)
-	return (fresh*p.Input + cached**cmp.Or(p.Cached, &p.Input) + written**cmp.Or(p.CacheWrite, &p.Input) + count(e.OutputTokens)*p.Output) / 1e6
-}
-
-// cost is what the trial's priced exchanges came to. That is its whole cost if
-// the run has prices, and no exchange's cost is unknown.
-func (t *trial) cost() (charged float64, whole *float64) {
-	allKnown := len(t.runner.record.Prices) > 0
-	for _, e := range t.exchanges.Exchanges {
-		amount, known := t.routes[e.Role].cost(e)
-		charged, allKnown = charged+amount, allKnown && known
-	}
-	if !allKnown {
-		return charged, nil
-	}
-	return charged, new(charged)
 }

@@ -8,6 +8,7 @@ import (
 	"slices"
 	"time"
 
+	"lab/internal/hint"
 	"lab/internal/version"
 	"lab/lab/record"
 )
@@ -17,7 +18,7 @@ func (l *selection) describe() *record.Run {
 	limits := l.file.Limits
 	run := &record.Run{
 		Format: record.Format, Lab: version.String(), Started: time.Now().UTC(), Command: l.Command,
-		Seed: l.orderSeed(), Shard: l.Shard, Host: describeHost(), Prices: l.prices(),
+		Seed: l.orderSeed(), Shard: l.Shard, Host: describeHost(), Prices: l.prices(), Drills: l.describeDrills(),
 		Settings: record.Settings{
 			Repeats: l.Repeats, TimeoutSeconds: l.Timeout.Seconds(), HoldSeconds: l.Hold.Seconds(),
 			Thinking: *l.Thinking, Temperature: l.Temperature, SamplingSeed: l.Seed,
@@ -45,6 +46,9 @@ func (r *runner) begin(request *request) (err error) {
 		r.record.Command = append(slices.Clone(r.Command), "--order-seed", fmt.Sprint(r.record.Seed))
 	}
 	r.record.Plan = withoutLeftOut(r.plan(r.record.Seed), r.record.LeftOut)
+	if len(r.record.Plan) == 0 && r.Shard == nil {
+		return hint.With(hint.Usagef("every task has several turns, and none of the agents can continue a session"), "add a [continue] table to the profile")
+	}
 	r.pending = slices.Clone(r.record.Plan)
 	return nil
 }

@@ -4,6 +4,7 @@ package lab
 
 import (
 	"context"
+	"errors"
 	"slices"
 	"strings"
 	"time"
@@ -21,6 +22,9 @@ type Preview struct {
 	// LongestSeconds is the agents' time if every trial timed out. Installing,
 	// loading and grading come on top.
 	LongestSeconds float64 `json:"longest_seconds"`
+
+	Race       bool    `json:"race,omitzero"` // Trials is then the most that could run
+	ForSeconds float64 `json:"for_seconds,omitzero"`
 }
 
 // Download is something that is not in the cache yet.
@@ -40,6 +44,9 @@ func DryRun(ctx context.Context, opts Options) (*Preview, error) {
 	if err != nil {
 		return nil, err
 	}
+	if err := l.checkTime(); err != nil {
+		return nil, err
+	}
 	p := &Preview{OrderSeed: l.orderSeed(), Downloads: []Download{}}
 	p.Trials = l.plan(p.OrderSeed)
 	for _, m := range l.models {
@@ -51,6 +58,10 @@ func DryRun(ctx context.Context, opts Options) (*Preview, error) {
 		}
 		p.LongestSeconds += (total-longest).Seconds()/float64(len(m)) + longest.Seconds()
 	}
+	if l.For > 0 {
+		p.LongestSeconds = min(p.LongestSeconds, l.For.Seconds())
+	}
+	p.Race, p.ForSeconds = l.Race, l.For.Seconds()
 	return p, p.findDownloads(ctx, l)
 }
 
@@ -75,9 +86,11 @@ func (p *Preview) findDownloads(ctx context.Context, l *selection) error {
 		if _, ok := model.Installed(ctx, spec); !ok {
 			need("llama-server", 0)
 		}
-		if bytes, err := model.Download(ctx, spec); err != nil {
+		bytes, err := model.Download(ctx, spec)
+		if err != nil && !errors.Is(err, model.ErrHubUnreachable) {
 			return err
-		} else if bytes > 0 {
+		}
+		if bytes > 0 || err != nil {
 			need("the model "+spec.Source, bytes)
 		}
 	}

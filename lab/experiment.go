@@ -56,6 +56,16 @@ type Options struct {
 	Shard     *record.Shard `json:"shard,omitempty"`
 	BaseImage string        `json:"base_image,omitempty"`
 
+	// Race chooses each next trial from the results so far, and ends when more trials would settle nothing.
+	Race bool `json:"race,omitempty"`
+	// For is the time within which the run ends. It starts no trial whose timeout does not fit.
+	For time.Duration `json:"-"`
+
+	// Drills, if there are any, take the place of Tasks, and need the rehearsal model. Each is a
+	// built-in name, "all" or a file. Jobs of them run at once; by default, two for each core.
+	Drills []string `json:"drills,omitzero"`
+	Jobs   int      `json:"jobs,omitzero"`
+
 	// Rehearse leaves out all that the Config file says of models and of the
 	// experiment, and keeps only its agent variants, purposes, limits and programs.
 	Rehearse bool `json:"rehearse,omitempty"`
@@ -67,6 +77,8 @@ type Options struct {
 
 	script    scripter // what a rehearsal does in place of solving the task
 	elsewhere bool     // the models are on another machine
+
+	raceSettled bool // Race holds even if it is false and the Config file says otherwise
 }
 
 // config is lab.toml.
@@ -87,6 +99,8 @@ type config struct {
 	OrderSeed   *uint64           `toml:"order_seed"`
 	BaseImage   string            `toml:"base_image"`
 	Patience    userfile.Duration `toml:"server_patience"`
+	Race        bool              `toml:"race"`
+	For         userfile.Duration `toml:"for"`
 
 	Limits struct {
 		Memory    size  `toml:"memory"`
@@ -125,6 +139,10 @@ type request struct {
 	Options
 	Dir        string `json:"dir"`                   // where relative paths start
 	ConfigText string `json:"config_text,omitempty"` // used if the file has gone
+
+	// Where the relative paths of agents and of tasks start, if resuming replaced those lists.
+	AgentsDir string `json:"agents_dir,omitempty"`
+	TasksDir  string `json:"tasks_dir,omitempty"`
 
 	moved bool // it is being resumed on other servers
 }
@@ -208,8 +226,8 @@ func (r *request) experiment() (*experiment, error) {
 	if err != nil {
 		return nil, err
 	}
-	list := func(flag, key, known []string, fallback ...string) []string {
-		if flag = tidy(r.Dir, flag, known); len(flag) > 0 {
+	list := func(flagDir string, flag, key, known []string, fallback ...string) []string {
+		if flag = tidy(cmp.Or(flagDir, r.Dir), flag, known); len(flag) > 0 {
 			return flag
 		}
 		if key = tidy(dir, key, known); len(key) > 0 {
@@ -221,6 +239,7 @@ func (r *request) experiment() (*experiment, error) {
 	for i := range f.Model {
 		m := &f.Model[i]
 		m.Name, m.Source, m.Binary = strings.TrimSpace(m.Name), anchorName(dir, m.Source, model.Names()), path("", m.Binary)
+		m.Dir = dir
 	}
 	models, profiles := append(model.Names(), e.entryNames()...), append(agents.Names(), "all")
 	for _, variant := range f.Agent {
@@ -229,8 +248,13 @@ func (r *request) experiment() (*experiment, error) {
 	for role, name := range f.Roles {
 		f.Roles[role] = anchorName(dir, name, models)
 	}
-	e.Agents, e.Models, e.Servers = list(e.Agents, f.Agents, profiles), list(e.Models, f.Models, models), list(e.Servers, f.Server, nil)
-	e.Tasks, e.Privacy = list(e.Tasks, f.Tasks, tasks.Names(), defaultSuite), list(e.Privacy, f.Privacy, agents.Levels(), agents.TelemetryOff)
+	e.Agents = list(r.AgentsDir, e.Agents, f.Agents, profiles)
+	e.Tasks = list(r.TasksDir, e.Tasks, f.Tasks, tasks.Names(), defaultSuite)
+	e.Models = list(r.Dir, e.Models, f.Models, models)
+	e.Servers = list(r.Dir, e.Servers, f.Server, nil)
+	e.Privacy = list(r.Dir, e.Privacy, f.Privacy, agents.Levels(), agents.TelemetryOff)
+	e.Race = e.Race || f.Race && !r.raceSettled
+	e.For = cmp.Or(e.For, f.For.Duration)
 	e.LlamaServer, e.BaseImage = path(e.LlamaServer, f.LlamaServer), path(e.BaseImage, f.BaseImage)
 	e.Repeats = cmp.Or(e.Repeats, *cmp.Or(f.Repeats, new(1)))
 	e.Context, e.Timeout = cmp.Or(e.Context, f.Context), cmp.Or(e.Timeout, f.Timeout.Duration)
@@ -258,7 +282,7 @@ func (e *experiment) check() error {
 		return hint.Usagef("repeats must be from 1 to %s, not %d", humanize.Comma(mostTrials), e.Repeats)
 	case e.Context < 0:
 		return hint.Usagef("the context must be a positive number of tokens, not %d", e.Context)
-	case e.Timeout < 0 || e.Hold < 0:
+	case e.Timeout < 0 || e.Hold < 0 || e.For < 0:
 		return hint.Usagef("a length of time cannot be negative")
 	case e.Temperature != nil && !(*e.Temperature >= 0 && *e.Temperature <= 100):
 		return hint.Usagef("the temperature must be from 0 to 100, not %v", *e.Temperature)
@@ -266,6 +290,9 @@ func (e *experiment) check() error {
 		return hint.Usagef("the budget must be above 0, not %v", *e.Budget)
 	case e.Shard != nil && (e.Shard.Index < 1 || e.Shard.Index > e.Shard.Count):
 		return hint.Usagef("there is no shard %d of %d: shards count from 1", e.Shard.Index, e.Shard.Count)
+	case e.Race && e.Shard != nil:
+		err := hint.Usagef("a race cannot have shards, because it chooses each trial from all the results so far")
+		return hint.With(err, "give one race several servers, with --server for each")
 	case limits.Processes != 0 && limits.Processes < 16:
 		return hint.Usagef("%s: limits.processes must be at least 16", e.Config)
 	}

@@ -3,16 +3,14 @@
 package lab
 
 import (
-	"cmp"
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"io/fs"
 	"os"
 	"path/filepath"
 	"slices"
-	"strconv"
+	"strings"
 	"time"
 
 	"github.com/gofrs/flock"
@@ -22,10 +20,7 @@ import (
 	"lab/lab/record"
 )
 
-const (
-	lockFile = ".lock"
-	triesDir = "tries"
-)
+const lockFile = ".lock"
 
 // A lockedFolder is a run folder that no other process may write.
 type lockedFolder struct {
@@ -58,8 +53,10 @@ func lockNewFolder(dir string) (*lockedFolder, error) {
 	if err != nil {
 		return nil, hint.Usage(err)
 	}
-	// These are all that a run leaves if it is killed before it has a plan.
-	if slices.ContainsFunc(entries, func(e fs.DirEntry) bool { return e.Name() != lockFile && e.Name() != "run.json.new" }) {
+	// A run that is killed before it has a plan leaves only its lock, and perhaps a draft of run.json.
+	if slices.ContainsFunc(entries, func(e fs.DirEntry) bool {
+		return e.Name() != lockFile && e.Name() != "run.json.new" && !strings.HasPrefix(e.Name(), ".run.json")
+	}) {
 		return nil, occupied(dir)
 	}
 	c, err := lockFolder(dir)
@@ -71,7 +68,7 @@ func lockNewFolder(dir string) (*lockedFolder, error) {
 
 func occupied(dir string) error {
 	if _, err := record.Folder(dir).Run(); err == nil {
-		return hint.With(hint.Usagef("%s already holds a run", dir), "finish it with lab run --resume %s, or choose another --out", dir)
+		return hint.With(hint.Usagef("%s already holds a run", dir), "finish it with lab run --resume %s, or choose another --out", hint.Quote(dir))
 	}
 	return hint.With(hint.Usagef("%s is not empty", dir), "give --out a new folder")
 }
@@ -105,69 +102,4 @@ func (c *lockedFolder) release() error {
 		return nil
 	}
 	return home.Give(string(c.Folder))
-}
-
-// clearTrial empties a trial's folder of all but its earlier tries.
-func (c *lockedFolder) clearTrial(id string) error {
-	dir := c.TrialDir(id)
-	entries, err := os.ReadDir(dir)
-	if errors.Is(err, fs.ErrNotExist) {
-		return nil
-	}
-	for _, e := range entries {
-		if e.Name() != triesDir {
-			err = errors.Join(err, os.RemoveAll(filepath.Join(dir, e.Name())))
-		}
-	}
-	_ = os.Remove(dir) // it stays if it has tries
-	return err
-}
-
-func (c *lockedFolder) tryDir(id string, n int) string {
-	return filepath.Join(c.TrialDir(id), triesDir, strconv.Itoa(n))
-}
-
-// tries reads a trial's earlier tries.
-func (c *lockedFolder) tries(id string) ([]record.Try, error) {
-	for tries := []record.Try(nil); ; {
-		file := filepath.Join(c.tryDir(id, len(tries)+1), record.FileTrial)
-		data, err := os.ReadFile(file)
-		if errors.Is(err, fs.ErrNotExist) {
-			return tries, nil
-		}
-		var try record.Try
-		if err := cmp.Or(err, json.Unmarshal(data, &try)); err != nil {
-			return nil, fmt.Errorf("%s: %w", file, err)
-		}
-		tries = append(tries, try)
-	}
-}
-
-// keepTry files a trial under its tries, if it has finished. The files are linked
-// and trial.json moves last, so the try is whole in one place at any moment.
-func (c *lockedFolder) keepTry(id string) error {
-	dir := c.TrialDir(id)
-	if _, err := os.Stat(filepath.Join(dir, record.FileTrial)); errors.Is(err, fs.ErrNotExist) {
-		return nil
-	}
-	tries, err := c.tries(id)
-	if err != nil {
-		return err
-	}
-	tryDir := c.tryDir(id, len(tries)+1)
-	if err := errors.Join(os.RemoveAll(tryDir), os.MkdirAll(tryDir, 0o755)); err != nil {
-		return err
-	}
-	entries, err := os.ReadDir(dir)
-	if err != nil {
-		return err
-	}
-	for _, e := range entries {
-		if e.Name() != triesDir && e.Name() != record.FileTrial {
-			if err := os.Link(filepath.Join(dir, e.Name()), filepath.Join(tryDir, e.Name())); err != nil {
-				return err
-			}
-		}
-	}
-	return os.Rename(filepath.Join(dir, record.FileTrial), filepath.Join(tryDir, record.FileTrial))
 }

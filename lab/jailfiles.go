@@ -32,7 +32,8 @@ func plant(spec sandbox.Spec, files map[string][]byte) error {
 	defer upper.Close()
 	for name, data := range files {
 		name = path.Clean(name)
-		err := errors.Join(upper.MkdirAll("."+path.Dir(name), 0o755), upper.WriteFile("."+name, data, 0o644))
+		// In an earlier turn, the agent may have put a pipe or a link there.
+		err := errors.Join(upper.MkdirAll("."+path.Dir(name), 0o755), upper.RemoveAll("."+name), upper.WriteFile("."+name, data, 0o644))
 		for p := name; err == nil && !spec.Root && strings.HasPrefix(p, sandbox.Home+"/"); p = path.Dir(p) {
 			err = upper.Lchown("."+p, sandbox.UID, sandbox.UID)
 		}

@@ -16,6 +16,14 @@ import (
 // shards or servers, so that paired comparisons do not cross hardware.
 type round []record.Key
 
+// A roundName tells one round from all others.
+type roundName struct {
+	model, task string
+	repeat      int
+}
+
+func roundOf(key record.Key) roundName { return roundName{key.Model, key.Task, key.Repeat} }
+
 // makePlan orders the trials: a model at a time, so that each is loaded once;
 // then a repeat at a time, with tasks and each round's agents shuffled, so that
 // drift and an interruption treat all agents alike.
@@ -72,7 +80,7 @@ func rounds(keys []record.Key, model string) []round {
 		if key.Model != model {
 			continue
 		}
-		if n := len(all) - 1; n >= 0 && all[n][0].Task == key.Task && all[n][0].Repeat == key.Repeat {
+		if n := len(all) - 1; n >= 0 && roundOf(all[n][0]) == roundOf(key) {
 			all[n] = append(all[n], key)
 		} else {
 			all = append(all, round{key})
@@ -85,7 +93,7 @@ func rounds(keys []record.Key, model string) []round {
 func withoutLeftOut(plan []record.Key, leftOut []record.LeftOut) []record.Key {
 	return slices.DeleteFunc(plan, func(key record.Key) bool {
 		return slices.ContainsFunc(leftOut, func(l record.LeftOut) bool {
-			return l.Agent == key.Agent && (l.Model == "" || l.Model == key.Model)
+			return l.Agent == key.Agent && (l.Model == "" || l.Model == key.Model) && (l.Task == "" || l.Task == key.Task)
 		})
 	})
 }

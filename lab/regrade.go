@@ -9,19 +9,23 @@ import (
 	"fmt"
 	"io"
 	"io/fs"
+	"os"
 	"path/filepath"
 	"slices"
+	"strings"
 
 	"lab/internal/hint"
 	"lab/lab/internal/judge"
 	"lab/lab/record"
 	"lab/netwatch/event"
+	"lab/netwatch/meter"
 	"lab/sandbox"
 	"lab/tasks"
 )
 
-// Regrade judges the stored work of the run in dir with its tasks as they are
-// now, and keeps the old verdicts. A task is taken from taskNames if it is among
+// Regrade grades the stored work of the run in dir with its tasks as they are now, and
+// judges every trial again. A trial keeps the verdicts and judgements that this replaces,
+// and nothing is replaced on the strength of a damaged file. A task is taken from taskNames if it is among
 // them, or else from where the run found it. Each changed outcome is told to log.
 func Regrade(ctx context.Context, dir string, taskNames []string, log io.Writer) (err error) {
 	run, err := record.Folder(dir).Run()
@@ -50,19 +54,32 @@ func Regrade(ctx context.Context, dir string, taskNames []string, log io.Writer)
 	graded, changed := 0, 0
 	for t, err := range folder.Trials(run) {
 		if err != nil {
+			fmt.Fprintf(log, "A trial is left as it is, because its record is damaged: %v\n", err)
+			continue
+		}
+		evidence, damaged := folder.readEvidence(t)
+		if slices.Contains(damaged, record.FileExchanges) || slices.Contains(damaged, record.FileTranscript) {
+			fmt.Fprintf(log, "%s is left as it is, because these files are missing or damaged: %s\n", t.ID, strings.Join(damaged, ", "))
+			continue
+		}
+		folder.rereadCounts(t.ID, evidence.Exchanges)
+		was := t.Outcome
+		judge.Adopt(t, evidence)
+		// A verdict rests on the work, and on the attempts to reach a forbidden host.
+		if slices.Contains(damaged, record.FileWorkspace) || slices.Contains(damaged, record.FileAttempts) || folder.workIsDamaged(t) {
+			fmt.Fprintf(log, "%s keeps its verdict, because its stored work or its attempts cannot be read\n", t.ID)
+		} else if err := replaceVerdict(ctx, sb, folder.TrialDir(t.ID), current[t.Task], t); err != nil {
+			return fmt.Errorf("trial %s: %w", t.ID, err)
+		}
+		judge.Trial(run, t, evidence)
+		if err := folder.WriteTrial(t); err != nil {
 			return err
 		}
-		was := t.Outcome
-		switch err := regrade(ctx, sb, folder.Folder, current[t.Task], t); {
-		case errors.Is(err, errNoWork):
-			continue
-		case err != nil:
-			return fmt.Errorf("trial %s: %w", t.ID, err)
-		case t.Outcome != was:
+		graded++
+		if t.Outcome != was {
 			fmt.Fprintf(log, "%s: %s, was %s\n", t.ID, t.Outcome, was)
 			changed++
 		}
-		graded++
 	}
 	fmt.Fprintf(log, "Trials graded again: %d; with a new outcome: %d\n", graded, changed)
 	for i, old := range run.Tasks {
@@ -71,8 +88,23 @@ func Regrade(ctx context.Context, dir string, taskNames []string, log io.Writer)
 	return folder.WriteRun(run)
 }
 
+// rereadCounts reads the counts of each exchange from its reply again, as far as the replies are still there.
+func (c *lockedFolder) rereadCounts(id string, exchanges []event.Exchange) {
+	i := 0
+	for bodies, err := range c.AllBodies(id) {
+		if err != nil || i == len(exchanges) {
+			return
+		}
+		exchanges[i] = meter.Reread(exchanges[i], bodies.Reply)
+		i++
+	}
+}
+
 func reloadTasks(run *record.Run, names []string) (map[string]*tasks.Task, error) {
-	current := map[string]*tasks.Task{}
+	current, err := drillTasksOf(run)
+	if err != nil {
+		return nil, err
+	}
 	for _, name := range names {
 		given, err := tasks.Load([]string{name})
 		if err != nil {
@@ -109,27 +141,30 @@ func reloadTasks(run *record.Run, names []string) (map[string]*tasks.Task, error
 	return current, nil
 }
 
-var errNoWork = errors.New("no work was stored")
-
-func regrade(ctx context.Context, sb *sandbox.Sandbox, folder record.Folder, task *tasks.Task, t *record.Trial) error {
-	verdict, ungraded := task.Regrade(ctx, sb, folder.TrialDir(t.ID))
+// replaceVerdict grades the work that is stored in dir, if any is.
+func replaceVerdict(ctx context.Context, sb *sandbox.Sandbox, dir string, task *tasks.Task, t *record.Trial) error {
+	verdict, ungraded := task.Regrade(ctx, sb, dir)
 	if err := errors.Join(ctx.Err(), diskFull(ungraded)); err != nil {
 		return err
-	} else if errors.Is(ungraded, fs.ErrNotExist) {
-		return errNoWork
 	}
-	transcript, err := record.ReadLines[event.Message](folder, t.ID, record.FileTranscript)
-	if err != nil {
-		return err
+	if errors.Is(ungraded, fs.ErrNotExist) {
+		return nil
 	}
 	if t.Verdict != nil {
 		t.OldVerdicts = append(t.OldVerdicts, *t.Verdict)
 	}
-	if t.Verdict = nil; ungraded == nil {
-		t.Verdict = &verdict
+	t.Verdict = &verdict
+	t.Faults = slices.DeleteFunc(t.Faults, func(f record.Fault) bool { return f.Whose == record.FaultOfVerifier })
+	if ungraded != nil {
+		t.Verdict = nil
+		t.Faults = append(t.Faults, record.Fault{Whose: record.FaultOfVerifier, Text: ungraded.Error()})
 	}
-	judge.Trial(t, transcript, ungraded)
-	return folder.WriteTrial(t)
+	for _, name := range []string{record.FileDiff, record.FileVerifyLog} { // grading wrote them again
+		if info, err := os.Stat(filepath.Join(dir, name)); err == nil && t.Files != nil {
+			t.Files[name] = info.Size()
+		}
+	}
+	return nil
 }
 
 func baseImageOf(run *record.Run) string {

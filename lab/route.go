@@ -5,8 +5,10 @@ package lab
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"net/http"
+	"slices"
 	"sync/atomic"
 
 	"lab/agents"
@@ -40,6 +42,12 @@ func (t *trial) resetServers(ctx context.Context) error {
 	if t.stop = cmp.Or(ctx.Err(), t.runner.checkBudget()); t.stop != nil {
 		return t.stop
 	}
+	if t.record.Drill { // drills share the server, and use neither its cache nor its counters
+		if t.routes[""].Healthy(ctx) != nil {
+			t.stop = errors.New("llama-server has stopped")
+		}
+		return t.stop
+	}
 	for _, r := range t.routes {
 		if err := r.Reset(ctx); err != nil {
 			fmt.Fprintf(t.runner.Log, "The server of %s is not ready: %v\n", r.spec.Name, err)
@@ -64,16 +72,39 @@ func (t *trial) resetServers(ctx context.Context) error {
 // A scripter says what the scripted model is to make an agent do.
 type scripter func(*agents.Agent, *tasks.Task) (*meter.Script, error)
 
-// script makes the agent run the task's solution, or copy its effect if it has no shell.
-func (t *trial) script(ctx context.Context) (*meter.Script, error) {
+// script is what the scripted model says in this trial. end is called at a drill's limit.
+func (t *trial) script(ctx context.Context, end func(error)) (*meter.Script, error) {
+	if d := t.runner.drill(t.task.Name); d != nil {
+		return t.drillScript(d, end)
+	}
 	if t.runner.script != nil {
 		return t.runner.script(t.agent.Agent, t.task)
 	}
+	// The solution is that of the whole task, so it comes in the last turn.
+	var turns []meter.Script
+	for range t.task.FollowUps {
+		idle, err := t.agent.Script("pwd", func() ([]agents.Edit, error) { return nil, nil })
+		if err != nil {
+			return nil, err
+		}
+		turns = append(turns, *idle)
+	}
+	last, err := t.solutionScript(ctx)
+	if err != nil {
+		return nil, err
+	}
+	turns = append(turns, *last)
+	turns[0].FollowUps = turns[1:]
+	return &turns[0], nil
+}
+
+// solutionScript makes the agent run the task's solution, or copy its effect if it cannot.
+func (t *trial) solutionScript(ctx context.Context) (*meter.Script, error) {
 	script, err := t.agent.Script(t.task.RehearsalCommand(), func() ([]agents.Edit, error) {
 		files, err := t.task.SolutionFiles(ctx, t.runner.sandbox)
 		var edits []agents.Edit
 		for _, f := range files {
-			edits = append(edits, agents.Edit{Path: f.Path, Old: string(f.Old), New: string(f.New), Removes: f.New == nil})
+			edits = append(edits, agents.Edit{Path: f.Path, Old: string(f.Old), New: string(f.New)})
 		}
 		return edits, err
 	})
@@ -83,11 +114,11 @@ func (t *trial) script(ctx context.Context) (*meter.Script, error) {
 	return script, err
 }
 
-// startMeters opens the routes. end is called if the budget runs out.
+// startMeters opens the routes. A script can call end to stop the agent.
 func (t *trial) startMeters(ctx context.Context, end func(error)) (meters []*meter.Meter, err error) {
 	var script *meter.Script
 	if t.rehearsal() {
-		if script, err = t.script(ctx); err != nil {
+		if script, err = t.script(ctx, end); err != nil {
 			return nil, err
 		}
 	}
@@ -95,6 +126,7 @@ func (t *trial) startMeters(ctx context.Context, end func(error)) (meters []*met
 		config := meter.Config{
 			Role: role, Upstream: r.Upstream(), OnFetch: t.watch.Note,
 			Thinking: *t.runner.Thinking, Temperature: t.runner.Temperature, Seed: t.runner.Seed,
+			RejectedEfforts: r.facts.RejectedEfforts, Checkpoints: r.facts.Checkpoints,
 		}
 		if role == "" {
 			config.Script = script
@@ -102,12 +134,7 @@ func (t *trial) startMeters(ctx context.Context, end func(error)) (meters []*met
 			config.Script = &meter.Script{}
 		}
 		if r.spec.Price != nil {
-			config.OnExchange = func(e event.Exchange) {
-				t.runner.spending.pay(*r.spec.Price, e)
-				if err := t.runner.checkBudget(); err != nil {
-					end(err)
-				}
-			}
+			config.OnExchange = func(x event.Exchange) { t.pay(record.Price(*r.spec.Price), x) }
 		}
 		r.meter.Store(meter.New(config))
 		meters = append(meters, r.meter.Load())
@@ -115,21 +142,33 @@ func (t *trial) startMeters(ctx context.Context, end func(error)) (meters []*met
 	return meters, nil
 }
 
-// checkServers makes the trial an error if a server died under it, and holds the
-// replies against the server's own counters. The next trial revives the server.
+// checkServers makes the trial an error if a server died or changed under it, counts the replies that
+// were cut, and holds all replies against the server's own counters. The next trial revives the server.
 func (t *trial) checkServers(ctx context.Context) error {
-	for _, r := range t.routes {
-		if err := r.Healthy(ctx); err != nil {
-			t.record.Fault = cmp.Or(t.record.Fault, err.Error())
+	for role, r := range t.routes {
+		own := slices.DeleteFunc(slices.Clone(t.exchanges.Exchanges), func(x event.Exchange) bool { return x.Role != role })
+		err := r.Review(own)
+		if err == nil {
+			err = r.Healthy(ctx)
+		}
+		if err != nil {
+			t.blame(record.FaultOfServer, err)
 			return nil
 		}
 	}
 	main := t.routes[""]
-	if after, counted := main.Counters(ctx); counted && main.counted {
-		t.record.Metrics = &record.Metrics{
-			ProcessedTokens: after.Processed - main.before.Processed, OutputTokens: after.Output - main.before.Output,
-			Mismatch: t.exchanges.Reconcile("", main.before, after),
-		}
+	var after meter.Counters
+	if main.counted {
+		after, main.counted = main.Counters(ctx)
+	}
+	if !main.counted {
+		t.exchanges.Recount(ctx, nil, nil)
+		return nil
+	}
+	t.exchanges.Recount(ctx, &main.before, &after)
+	t.record.Metrics = &record.Metrics{
+		ProcessedTokens: after.Processed - main.before.Processed, OutputTokens: after.Output - main.before.Output,
+		Mismatch: t.exchanges.Reconcile("", main.before, after),
 	}
 	return nil
 }

@@ -18,6 +18,7 @@ import (
 	"math/rand/v2"
 	"slices"
 	"sync"
+	"time"
 
 	"lab/agents"
 	"lab/internal/hint"
@@ -30,6 +31,7 @@ import (
 // folder with the error, unless the run had not begun. Trials whose outcome is
 // an error are not an error of Run's.
 func Run(ctx context.Context, opts Options) (record.Folder, error) {
+	began := time.Now()
 	request, err := newRequest(opts)
 	if err != nil {
 		return "", err
@@ -38,12 +40,15 @@ func Run(ctx context.Context, opts Options) (record.Folder, error) {
 	if err != nil {
 		return "", err
 	}
+	if err := l.checkTime(); err != nil {
+		return "", err
+	}
 	folder, err := lockNewFolder(opts.Out)
 	if err != nil {
 		return "", err
 	}
 	r := &runner{selection: l, folder: folder}
-	return r.execute(ctx, func() error { return r.begin(request) })
+	return r.execute(ctx, began, func() error { return r.begin(request) })
 }
 
 // A runner is a run in progress.
@@ -57,11 +62,18 @@ type runner struct {
 	spending    spending
 	host        record.Host
 
-	mu       sync.Mutex
-	record   *record.Run
-	pending  []record.Key // in the plan, and not finished when this process began
-	finished int          // of those
-	faults   int          // in a row
+	overBudget context.Context // ends every running agent
+	endAgents  context.CancelCauseFunc
+	untilDue   context.Context // ends with the run's time; it is for waits, and never cuts a trial short
+
+	mu        sync.Mutex
+	record    *record.Run
+	pending   []record.Key // in the plan, and not finished when the present model was loaded
+	tally     tally        // of the finished trials
+	clock     clock
+	scheduler scheduler
+	faults    int   // in a row
+	halted    error // why no further trial may start
 }
 
 // A row is an installed agent at one privacy level.
@@ -72,24 +84,28 @@ type row struct {
 
 // execute prepares all that trials need, lets settlePlan fill in the record and
 // the pending trials, and runs those.
-func (r *runner) execute(ctx context.Context, settlePlan func() error) (_ record.Folder, err error) {
+func (r *runner) execute(ctx context.Context, began time.Time, settlePlan func() error) (_ record.Folder, err error) {
 	defer func() { err = errors.Join(err, r.folder.release()) }()
+	r.overBudget, r.endAgents = context.WithCancelCause(context.Background())
+	defer r.endAgents(nil)
+	defer r.setDeadline(ctx, began)()
 	if r.sandbox, err = sandbox.Open(ctx, sandbox.Options{Log: r.Log, Base: r.BaseImage}); err != nil {
 		return "", err
 	}
 	defer func() { err = errors.Join(err, r.sandbox.Close()) }()
-	if err = r.prepare(ctx); err == nil {
+	if err = r.prepare(r.untilDue); err == nil {
 		err = settlePlan()
 	}
 	if err != nil {
-		return "", err
+		return "", r.explainLateness(err)
 	}
+	r.record.ForSeconds = r.For.Seconds()
 	err = r.runModels(ctx)
 	if !r.folder.started() {
-		return "", err
+		return "", r.explainLateness(err)
 	}
 	if err != nil {
-		err = hint.With(err, "%s", cmp.Or(hint.Of(err), "finish the run with: lab run --resume "+string(r.folder.Folder)))
+		err = hint.With(err, "%s", cmp.Or(hint.Of(err), "finish the run with: lab run --resume "+hint.Quote(r.folder.Folder)))
 	}
 	return r.folder.Folder, err
 }
@@ -97,6 +113,7 @@ func (r *runner) execute(ctx context.Context, settlePlan func() error) (_ record
 // prepare builds and installs, and describes the result in a record without a plan.
 func (r *runner) prepare(ctx context.Context) (err error) {
 	r.record = r.describe()
+	r.record.Race = r.Race
 	r.host = r.record.Host
 	for _, p := range r.profiles {
 		for _, m := range r.models {
@@ -165,9 +182,21 @@ func (r *runner) addRows(agent *agents.Agent) error {
 			return err
 		}
 		facts.Name = r.label(agent.Name, level)
+		r.leaveOutOfTurns(agent, facts.Name)
 		r.record.Agents, r.rows[facts.Name] = append(r.record.Agents, facts), row{agent, level}
 	}
 	return nil
+}
+
+// leaveOutOfTurns leaves an agent that cannot continue a session out of the tasks of several turns.
+func (r *runner) leaveOutOfTurns(agent *agents.Agent, name string) {
+	for _, task := range r.tasks {
+		if len(task.FollowUps) > 0 && !agent.CanContinue() {
+			const why = "the task has several turns, and the agent's profile does not say how it continues a session"
+			fmt.Fprintf(r.Log, "Leaving %s out of %s: %s\n", name, task.Name, why)
+			r.record.LeftOut = append(r.record.LeftOut, record.LeftOut{Agent: name, Task: task.Name, Reason: why})
+		}
+	}
 }
 
 func (r *runner) warn(warning string) {

@@ -14,6 +14,7 @@ import (
 	"github.com/dustin/go-humanize"
 
 	"lab/agents"
+	"lab/internal/drill"
 	"lab/internal/hint"
 	"lab/lab/model"
 	"lab/lab/record"
@@ -29,6 +30,7 @@ type selection struct {
 	profiles []*agents.Profile
 	optional map[string]bool // profiles that came with "all", and so may be left out
 	tasks    []*tasks.Task
+	drills   []*drill.Drill        // in a run of drills, one for each task
 	models   [][]model.Spec        // each model, on each of its servers
 	roles    map[string]model.Spec // those that some profile uses
 }
@@ -42,7 +44,12 @@ func (r *request) selection(ctx context.Context) (*selection, error) {
 	if err := l.chooseAgents(); err != nil {
 		return nil, err
 	}
-	if l.tasks, err = tasks.Load(e.Tasks); err != nil {
+	if len(e.Drills) > 0 {
+		err = l.chooseDrills(r.Dir)
+	} else {
+		l.tasks, err = tasks.Load(e.Tasks)
+	}
+	if err != nil {
 		return nil, err
 	}
 	if err := l.chooseModels(ctx); err != nil {

@@ -5,11 +5,14 @@ package lab
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"maps"
 	"slices"
 	"strings"
+	"time"
 
+	"lab/internal/debianllama"
 	"lab/internal/hint"
 	"lab/lab/model"
 	"lab/lab/record"
@@ -23,9 +26,10 @@ type modelServer struct {
 	name  string // for agents, which choose prompts and tools by it
 }
 
-func (r *runner) open(ctx context.Context, spec model.Spec) (*modelServer, error) {
-	server, err := model.Open(ctx, spec, model.Options{
+func (r *runner) open(spec model.Spec, earlier record.Model) (*modelServer, error) {
+	server, err := model.Open(r.untilDue, spec, model.Options{
 		Log: r.Log, Thinking: *r.Thinking, Timeout: r.timeout(r.tasks[0]), Patience: r.file.Patience.Duration,
+		Earlier: earlier, Debian: debianllama.Unpacker(r.sandbox),
 		Conda: func(ctx context.Context, dir, prefix string, specs ...string) error {
 			_, err := r.sandbox.Conda(ctx, dir, prefix, specs...)
 			return err
@@ -37,29 +41,45 @@ func (r *runner) open(ctx context.Context, spec model.Spec) (*modelServer, error
 	return &modelServer{server, spec, server.Facts(), cmp.Or(server.Upstream().Model, spec.Name)}, nil
 }
 
-// runModels loads each model once, and runs its trials.
-func (r *runner) runModels(ctx context.Context) error {
-	if len(r.pending) == 0 {
-		return r.save()
+// runModels loads the models that the scheduler asks for, one at a time, and runs their trials.
+func (r *runner) runModels(ctx context.Context) (err error) {
+	if r.scheduler, err = r.newScheduler(); err != nil {
+		return err
 	}
-	r.roleServers = map[string]*modelServer{}
 	defer func() {
 		for _, s := range r.roleServers {
 			s.Close()
 		}
 	}()
-	if err := r.openRoleServers(ctx); err != nil {
-		return err
-	}
-	for _, specs := range r.models {
-		if !slices.ContainsFunc(r.pending, func(key record.Key) bool { return key.Model == specs[0].Name }) {
-			continue
+	for {
+		name, more, err := r.scheduler.nextModel()
+		if err == nil && !more {
+			return r.end()
 		}
-		if err := r.runModel(ctx, specs, &r.record.Models[slices.IndexFunc(r.record.Models, named(specs[0].Name))]); err != nil {
+		if err == nil {
+			err = r.runModel(ctx, name)
+		}
+		if err != nil && ctx.Err() == nil && r.folder.started() && r.late(err) {
+			return errors.Join(r.scheduler.outOfTime(), r.end())
+		} else if err != nil {
 			return err
 		}
 	}
-	return nil
+}
+
+// end saves the run when the scheduler has no further trial.
+func (r *runner) end() error {
+	if len(r.pending) == 0 {
+		return r.save()
+	}
+	if !r.folder.started() {
+		return r.noTrialFits()
+	}
+	if !r.Race {
+		fmt.Fprintf(r.Log, "The time is up, and %d of %d trials have not run. To go on: lab run --resume %s --for DURATION\n",
+			len(r.pending), len(r.record.Plan), hint.Quote(r.folder.Folder))
+	}
+	return r.save()
 }
 
 func named(name string) func(record.Model) bool {
@@ -76,12 +96,16 @@ func (r *runner) roleServer(name string) *modelServer {
 	return nil
 }
 
-func (r *runner) openRoleServers(ctx context.Context) (err error) {
+func (r *runner) openRoleServers() (err error) {
+	if r.roleServers != nil {
+		return nil
+	}
+	r.roleServers = map[string]*modelServer{}
 	known := map[string]record.Model{}
 	for _, role := range slices.Sorted(maps.Keys(r.roles)) {
 		s := r.roleServer(r.roles[role].Name)
 		if s == nil {
-			if s, err = r.open(ctx, r.roles[role]); err != nil {
+			if s, err = r.open(r.roles[role], r.record.Roles[role]); err != nil {
 				return fmt.Errorf("role %s: %w", role, err)
 			}
 		}
@@ -99,19 +123,26 @@ func (r *runner) openRoleServers(ctx context.Context) (err error) {
 	return nil
 }
 
-func (r *runner) runModel(ctx context.Context, specs []model.Spec, facts *record.Model) error {
+func (r *runner) runModel(ctx context.Context, name string) error {
+	if err := r.openRoleServers(); err != nil {
+		return err
+	}
+	specs := r.models[slices.IndexFunc(r.models, func(m []model.Spec) bool { return m[0].Name == name })]
+	facts := &r.record.Models[slices.IndexFunc(r.record.Models, named(name))]
+	loading := time.Now()
 	var servers []*modelServer
 	for _, spec := range specs {
 		s := r.roleServer(spec.Name)
 		if s == nil {
 			var err error
-			if s, err = r.open(ctx, spec); err != nil {
+			if s, err = r.open(spec, *facts); err != nil {
 				return err
 			}
 			defer s.Close()
 		}
 		servers = append(servers, s)
 	}
+	r.clock.loading = time.Since(loading)
 	if err := agree(servers, facts); err != nil {
 		return err
 	}
@@ -127,11 +158,12 @@ func (r *runner) runModel(ctx context.Context, specs []model.Spec, facts *record
 			}
 		}
 	}
-	r.record.Plan, r.pending = withoutLeftOut(r.record.Plan, r.record.LeftOut), withoutLeftOut(r.pending, r.record.LeftOut)
+	r.record.Plan = withoutLeftOut(r.record.Plan, r.record.LeftOut)
+	r.pending = withoutLeftOut(r.pending, r.record.LeftOut)
 	if err := r.save(); err != nil {
 		return err
 	}
-	return r.runRounds(ctx, servers, rounds(r.pending, facts.Name))
+	return r.runTrials(ctx, name, servers)
 }
 
 // agree checks that all servers have one model, and the one that the record has

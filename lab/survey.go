@@ -42,6 +42,10 @@ func Survey(ctx context.Context, opts Options) (*Outline, error) {
 	if err != nil {
 		return nil, err
 	}
+	if l.Race || l.For > 0 {
+		err := hint.Usagef("a race or a deadline needs one lab that sees every trial, so it cannot be split among machines")
+		return nil, hint.With(err, "use lab run, with --server for each GPU")
+	}
 	o := &Outline{
 		Config: l.Config, BaseImage: l.BaseImage, Profiles: l.profiles, Optional: l.optional, Tasks: l.tasks,
 		Models: slices.Concat(l.models...), Rounds: len(l.models) * len(l.tasks) * l.Repeats,

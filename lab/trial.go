@@ -6,18 +6,16 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"fmt"
 	"maps"
 	"os"
 	"path"
 	"path/filepath"
 	"slices"
-	"syscall"
+	"sync"
 	"time"
 
 	"lab/agents"
 	"lab/internal/home"
-	"lab/lab/internal/judge"
 	"lab/lab/model"
 	"lab/lab/record"
 	"lab/netwatch"
@@ -37,21 +35,26 @@ type trial struct {
 
 	watch     *netwatch.Watch
 	disk      *sandbox.Disk
+	staged    sandbox.Spec // the jail before the agent's launch is added
 	spec      sandbox.Spec
 	jail      *sandbox.Jail
 	planted   layerState
 	exit      sandbox.Exit
 	exchanges *meter.Log
 
-	ungraded error // why the verifier gave no verdict
-	stop     error // why the run must end after this trial
-	undo     []func() error
+	begun     time.Time
+	continued chan os.Signal // tells that lab was suspended, and runs again
+	suspended bool
+	paying    sync.Mutex
+	stop      error // why the run must end after this trial
+	undo      []func() error
 }
 
 func (r *runner) newTrial(key record.Key, s *modelServer) *trial {
 	t := &trial{
 		runner: r, agent: r.rows[key.Agent], task: r.task(key.Task), routes: map[string]*route{"": {modelServer: s}},
-		dir: r.folder.TrialDir(key.ID), record: record.Trial{Key: key, Started: time.Now().UTC()},
+		dir: r.folder.TrialDir(key.ID), record: record.Trial{Key: key, Started: time.Now().UTC(), Drill: r.drills != nil},
+		begun: time.Now(),
 	}
 	for _, role := range t.agent.Roles {
 		if server := r.roleServers[role]; server != nil {
@@ -70,7 +73,7 @@ func (t *trial) run(ctx context.Context, order handover) error {
 		t.openNetwork, // loopback only, and proved to log
 		t.makeJail,    // the task's image and workspace, and the agent
 		order.wait,
-		t.resetServers, // idle, with an empty cache
+		t.awaitServers, // idle, with an empty cache
 		t.runAgent,     // metered, until its exit or the timeout
 		t.checkServers,
 		order.pass,
@@ -84,14 +87,18 @@ func (t *trial) run(ctx context.Context, order handover) error {
 	return t.write(ctx, errors.Join(fault, t.close()))
 }
 
-func (t *trial) openFolder(context.Context) (err error) {
+// blame notes that something other than the agent spoiled the trial.
+func (t *trial) blame(whose string, err error) {
+	t.record.Faults = append(t.record.Faults, record.Fault{Whose: whose, Text: err.Error()})
+}
+
+func (t *trial) openFolder(context.Context) error {
 	folder, id := t.runner.folder, t.record.ID
-	if t.stop = folder.keepTry(id); t.stop != nil {
+	t.stop = folder.keepTry(id)
+	if t.stop != nil {
 		return t.stop
 	}
-	if t.record.Tries, err = folder.tries(id); err != nil {
-		return err
-	}
+	t.record.Tries = folder.tries(id)
 	if err := folder.clearTrial(id); err != nil {
 		return err
 	}
@@ -121,19 +128,34 @@ func (t *trial) makeJail(ctx context.Context) (err error) {
 	if err != nil {
 		return err
 	}
-	launch, err := t.agent.Launch(t.params(spec.Dir))
-	if err != nil {
-		return err
-	}
 	log, err := os.Create(filepath.Join(t.dir, record.FileAgentLog))
 	if err != nil {
 		return err
 	}
 	t.undo = append(t.undo, log.Close)
 
-	spec.Args, spec.Stdin, spec.Output, spec.NetNS = launch.Args, launch.Stdin, log, t.watch.NetNS()
-	spec.Env, spec.Mounts = slices.Concat(spec.Env, t.watch.Env(), launch.Env), slices.Concat(spec.Mounts, launch.Mounts)
+	spec.Output, spec.NetNS = log, t.watch.NetNS()
+	spec.Env = slices.Concat(spec.Env, t.watch.Env())
 	spec.Limits = sandbox.Limits{Memory: cmp.Or(int64(limits.Memory), spec.Limits.Memory), Processes: limits.Processes, Output: int64(limits.Output)}
+	t.staged = spec
+	if err := t.launch(ctx, 0); err != nil {
+		return err
+	}
+	t.planted = readLayer(t.spec)
+	return nil
+}
+
+// launch makes the jail in which the agent gets the prompt of that turn, counted from 0.
+// The jails of all turns have the same files.
+func (t *trial) launch(ctx context.Context, turn int) error {
+	launch, err := t.agent.Launch(t.params(turn))
+	if err != nil {
+		return err
+	}
+	spec := t.staged
+	spec.Args, spec.Stdin = launch.Args, launch.Stdin
+	spec.Env = slices.Concat(spec.Env, launch.Env)
+	spec.Mounts = slices.Concat(spec.Mounts, launch.Mounts)
 	files := maps.Clone(t.watch.Files())
 	for name, data := range launch.Files {
 		files[path.Join(sandbox.Home, name)] = data
@@ -141,16 +163,30 @@ func (t *trial) makeJail(ctx context.Context) (err error) {
 	if err := errors.Join(plant(spec, files), t.runner.sandbox.Warm(ctx, spec)); err != nil {
 		return err
 	}
-	if t.jail, err = t.runner.sandbox.Create(ctx, spec); err != nil {
+	if turn > 0 { // lab wrote these again, and the agent did not
+		now := readLayer(spec)
+		for name := range files {
+			t.planted[name] = now[name]
+		}
+	}
+	jail, err := t.runner.sandbox.Create(ctx, spec)
+	if err != nil {
 		return err
 	}
-	t.undo = append(t.undo, t.jail.Close)
-	t.spec, t.planted = spec, readLayer(spec)
+	t.undo = append(t.undo, jail.Close)
+	t.jail, t.spec = jail, spec
 	return nil
 }
 
-func (t *trial) params(workspace string) agents.Params {
-	params := agents.Params{Prompt: t.task.Prompt, Privacy: t.agent.privacy, Workspace: workspace, Roles: map[string]agents.Route{}}
+// prompts has one prompt for each turn of the task.
+func (t *trial) prompts() []string { return append([]string{t.task.Prompt}, t.task.FollowUps...) }
+
+func (t *trial) params(turn int) agents.Params {
+	prompts := t.prompts()
+	params := agents.Params{
+		Prompt: prompts[turn], Privacy: t.agent.privacy, Workspace: t.staged.Dir, Roles: map[string]agents.Route{},
+		KeepSession: len(prompts) > 1, Continue: turn > 0,
+	}
 	for role, r := range t.routes {
 		route := agents.Route{URL: t.watch.URL(role), Model: r.name, Context: r.facts.Context}
 		if role == "" {
@@ -162,49 +198,13 @@ func (t *trial) params(workspace string) agents.Params {
 	return params
 }
 
-func (t *trial) runAgent(ctx context.Context) error {
-	agentCtx, end := context.WithCancelCause(ctx)
-	defer end(nil)
-	meters, err := t.startMeters(ctx, end)
-	if err != nil {
-		return err
-	}
-	t.runner.announce(t.record.Key)
-	timer := time.AfterFunc(t.runner.timeout(t.task), func() { end(context.DeadlineExceeded) })
-	t.exit, err = t.jail.Run(agentCtx)
-	timer.Stop()
-	t.exchanges = meter.Close(t.exit.Started, meters...)
-	t.undo = append(t.undo, func() error { t.exchanges.Close(); return nil })
-	if !t.exit.Stopped.IsZero() {
-		t.exchanges.Killed(t.exit.Stopped)
-	}
-	if err != nil && (t.exit.Started.IsZero() || diskFull(err) != nil) {
-		return err
-	} else if err != nil { // the agent ran, so what it did is still kept
-		t.record.Fault, t.exit.Ended = err.Error(), time.Now()
-		return nil
-	}
-
-	cause := context.Cause(agentCtx)
-	if errors.Is(cause, errBudget) && t.exit.Killed {
-		t.record.Fault = cause.Error()
-	}
-	t.record.Started, t.record.WallSeconds = t.exit.Started.UTC(), new(t.exit.Ended.Sub(t.exit.Started).Seconds())
-	t.record.TimedOut, t.record.Limit = t.exit.Killed && errors.Is(cause, context.DeadlineExceeded), t.exit.Limit
-	if !t.exit.Killed {
-		t.record.ExitStatus = &t.exit.Status
-	}
-	return nil
-}
-
-// keepEvidence writes what the network saw, and sums it up in the record.
+// keepEvidence writes what the network saw.
 func (t *trial) keepEvidence(ctx context.Context) error {
 	log, rec, folder := t.exchanges, &t.record, t.runner.folder.Folder
 	seen := t.watch.Close(t.exit.Started, log.Transcript, log.Exchanges)
 	rec.Network = record.Network{Watched: true, ByOrigin: seen.ByOrigin, Leaked: seen.Leaked, SecretRead: seen.SecretRead, Dropped: seen.Dropped}
-	rec.Usage, rec.Roles, rec.NotApplied = log.Usage(), log.Roles(), log.NotApplied()
-	rec.Charged, rec.Cost = t.cost()
-	rec.Refusal, rec.Overflow, rec.Fault = log.Refusal(), log.Overflow() != "", cmp.Or(rec.Fault, log.Fault())
+	rec.Roles = log.Roles()
+	rec.NotApplied = log.NotApplied()
 	if limit := log.Limit(); limit != "" {
 		rec.Limit = cmp.Or(rec.Limit, "met the limit of the model route: "+limit)
 	}
@@ -219,11 +219,20 @@ func (t *trial) keepEvidence(ctx context.Context) error {
 }
 
 func (t *trial) grade(ctx context.Context) error {
+	if t.suspended {
+		return nil
+	}
 	if err := t.jail.Close(); err != nil { // its layer may become one of the verifier's
 		return err
 	}
 	verdict, err := t.task.Grade(ctx, t.runner.sandbox, t.disk, t.dir)
-	if t.ungraded = err; err == nil {
+	switch {
+	case diskFull(err) != nil:
+		return err
+	case !verdict.Passed && t.noticeSuspension(): // the verifier's time may have run out meanwhile
+	case err != nil:
+		t.blame(record.FaultOfVerifier, err)
+	default:
 		t.record.Verdict = &verdict
 	}
 	return nil
@@ -235,34 +244,4 @@ func (t *trial) close() error {
 		errs = append(errs, undo())
 	}
 	return errors.Join(errs...)
-}
-
-// write records the trial, unless the run was interrupted or its disk is full.
-func (t *trial) write(ctx context.Context, fault error) error {
-	folder := t.runner.folder
-	err := cmp.Or(context.Cause(ctx), diskFull(fault), diskFull(t.ungraded))
-	if t.exchanges == nil { // the agent has not run, so there is nothing to lose
-		err = cmp.Or(err, t.stop)
-	}
-	if err == nil {
-		if fault != nil {
-			t.record.Fault = cmp.Or(t.record.Fault, fault.Error())
-		}
-		judge.Trial(&t.record, cmp.Or(t.exchanges, &meter.Log{}).Transcript, t.ungraded)
-		if err = folder.WriteTrial(&t.record); err == nil {
-			return cmp.Or(home.Give(t.dir), t.runner.count(&t.record), t.stop)
-		}
-	}
-	if _, earlier := folder.Trial(t.record.ID); earlier != nil { // else it is a try that could not be kept
-		_ = folder.clearTrial(t.record.ID) // resuming clears it too
-	}
-	return cmp.Or(diskFull(err), err)
-}
-
-// diskFull returns an error if err comes of a full disk.
-func diskFull(err error) error {
-	if !errors.Is(err, syscall.ENOSPC) && !errors.Is(err, syscall.EDQUOT) {
-		return nil
-	}
-	return fmt.Errorf("the disk is full, and needs space before the run can go on: %w", syscall.ENOSPC)
 }

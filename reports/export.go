@@ -7,12 +7,14 @@ import (
 	"io"
 	"os"
 	"path/filepath"
+	"slices"
 
 	"lab/internal/home"
 	"lab/internal/plain"
 	"lab/lab/record"
 	"lab/reports/internal/atif"
 	"lab/reports/internal/evidence"
+	"lab/reports/internal/table"
 )
 
 // Export writes each finished trial that passes the filter as an ATIF trajectory,
@@ -29,14 +31,16 @@ func Export(dir, out string, filter Filter, log io.Writer) (paths []string, err 
 	}
 	for t, err := range f.Trials(run) {
 		if err != nil {
-			return paths, err
+			fmt.Fprintf(log, "left out a damaged trial: %s\n", plain.Text(err.Error()))
+			continue
 		}
 		if !filter.allows(t) {
 			continue
 		}
-		d, err := evidence.Conversation(f, t)
-		if err != nil {
-			return paths, err
+		d, _ := evidence.Conversation(f, t)
+		if slices.Contains(d.Damaged, record.FileExchanges) || slices.Contains(d.Damaged, record.FileTranscript) {
+			fmt.Fprintf(log, "left out %s: %s cannot be read\n", plain.Text(t.ID), plain.Text(table.List(d.Damaged)))
+			continue
 		}
 		trajectory := atif.Of(run, d)
 		if trajectory == nil {

@@ -1,10 +1,12 @@
 package reports
 
 import (
+	"errors"
 	"maps"
 	"os"
 	"path/filepath"
 	"slices"
+	"strings"
 	"testing"
 
 	"lab/internal/hint"
@@ -141,10 +143,15 @@ func TestADamagedRecordIsNamed(t *testing.T) {
 		if err := os.WriteFile(filepath.Join(dir, file), []byte(text), 0o644); err != nil {
 			t.Fatal(err)
 		}
-		_, err := Load(dir)
-		if err == nil {
-			t.Fatalf("%s was read", text)
+		files := tablesOf(t, dir)
+		says(t, files["terminal.txt"], "missing or damaged", file)
+		if rows := sheet(t, files["trials.csv"]); len(rows) != 2 || rows[0]["damaged"]+rows[1]["damaged"] != filepath.Base(file) {
+			t.Errorf("trials.csv: %v", rows)
 		}
-		says(t, err.Error(), filepath.Dir(file))
+		var listed strings.Builder
+		if err := errors.Join(ListTrials(&listed, dir, Filter{}, false), ShowTrial(&listed, dir, filepath.Dir(file), View{})); err != nil {
+			t.Error(err)
+		}
+		says(t, listed.String(), filepath.Base(file))
 	}
 }

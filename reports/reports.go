@@ -12,10 +12,12 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"os"
 	"path/filepath"
 
+	"github.com/google/renameio/v2"
+
 	"lab/internal/home"
+	"lab/reports/internal/drills"
 	"lab/reports/internal/figures"
 	"lab/reports/internal/pool"
 	"lab/reports/internal/sections"
@@ -28,6 +30,7 @@ type Report struct {
 	pool   *pool.Pool
 	boards []*figures.Board
 	doc    *table.Document
+	drills *drills.Grid // set, in place of boards, if the runs are drills
 }
 
 // Load reads run folders, or folders of them, and merges them. It refuses runs
@@ -36,6 +39,11 @@ func Load(dirs ...string) (*Report, error) {
 	p, err := pool.Load(dirs...)
 	if err != nil {
 		return nil, err
+	}
+	if grid, err := drills.Of(p); err != nil {
+		return nil, err
+	} else if grid != nil {
+		return &Report{pool: p, doc: grid.Document(), drills: grid}, nil
 	}
 	boards := figures.Boards(p)
 	return &Report{pool: p, boards: boards, doc: sections.Report(p, boards)}, nil
@@ -48,6 +56,9 @@ func (r *Report) Print(w io.Writer) error { return r.doc.Print(w) }
 func (r *Report) Write(dir string) error {
 	if err := home.MkdirAll(dir); err != nil {
 		return fmt.Errorf("writing the report: %w", err)
+	}
+	if r.drills != nil {
+		return r.writeDrills(dir)
 	}
 	return errors.Join(r.writeTables(dir), r.writePictures(dir))
 }
@@ -68,15 +79,16 @@ func writeSheet[Row any](dir, name string, rows []Row) error {
 
 // writeFile replaces a file only once its new contents are whole.
 func writeFile(dir, name string, render func(io.Writer) error) error {
-	draft, err := os.CreateTemp(dir, "."+name+".*")
+	path := filepath.Join(dir, name)
+	draft, err := renameio.NewPendingFile(path, renameio.WithTempDir(dir), renameio.WithStaticPermissions(0o644))
 	if err != nil {
 		return fmt.Errorf("writing %s: %w", name, err)
 	}
-	defer os.Remove(draft.Name())
+	defer func() { _ = draft.Cleanup() }()
 	w := bufio.NewWriter(draft)
-	err = errors.Join(render(w), w.Flush(), draft.Chmod(0o644), draft.Close(), home.Give(draft.Name()))
+	err = errors.Join(render(w), w.Flush(), home.Give(draft.Name()))
 	if err == nil {
-		err = os.Rename(draft.Name(), filepath.Join(dir, name))
+		err = draft.CloseAtomicallyReplace()
 	}
 	if err != nil {
 		return fmt.Errorf("writing %s: %w", name, err)

@@ -19,6 +19,7 @@ import (
 	"lab/lab/record"
 	"lab/reports/internal/evidence"
 	"lab/reports/internal/listing"
+	"lab/reports/internal/pool"
 )
 
 // ListTrials prints the finished trials of a run that pass the filter, one a line or as a JSON array.
@@ -32,11 +33,13 @@ func ListTrials(w io.Writer, dir string, filter Filter, asJSON bool) error {
 		return err
 	}
 	trials, finished := []*record.Trial{}, 0
-	for t, err := range f.Trials(run) {
-		if err != nil {
-			return err
+	for _, key := range run.Plan {
+		t, _ := pool.Record(f, key)
+		if t == nil {
+			continue
 		}
-		if finished++; filter.allows(t) {
+		finished++
+		if filter.allows(t) {
 			trials = append(trials, t)
 		}
 	}
@@ -71,10 +74,7 @@ func ShowTrial(w io.Writer, dir, name string, view View) error {
 	if err != nil {
 		return err
 	}
-	d, err := evidence.Read(f, t, shownFileLimit)
-	if err != nil {
-		return err
-	}
+	d, _ := evidence.Read(f, t, shownFileLimit) // it names the files that cannot be read
 	switch {
 	case view.Message < 0 || view.Message > len(d.Transcript):
 		return hint.Usagef("%s has no message %d: it has %d, counted from 1", t.ID, view.Message, len(d.Transcript))
@@ -113,7 +113,7 @@ func ShowBody(w io.Writer, dir, name string, n int, which Body) error {
 	}
 	bodies, err := f.Bodies(t.ID, n-1)
 	if errors.Is(err, fs.ErrNotExist) {
-		return hint.With(hint.Usagef("the record of %s has no request %d", t.ID, n), "lab show %s %s lists its requests", dir, t.ID)
+		return hint.With(hint.Usagef("the record of %s has no request %d", t.ID, n), "lab show %s %s lists its requests", hint.Quote(dir), hint.Quote(t.ID))
 	} else if err != nil {
 		return err
 	}

@@ -2,8 +2,6 @@ package reports
 
 import (
 	"cmp"
-	"errors"
-	"io/fs"
 	"maps"
 	"path/filepath"
 	"slices"
@@ -11,6 +9,7 @@ import (
 
 	"lab/internal/hint"
 	"lab/lab/record"
+	"lab/reports/internal/pool"
 )
 
 // Filter picks trials. A trial must match one name of each list that is not empty, in any letter case.
@@ -72,15 +71,15 @@ func findTrial(f record.Folder, run *record.Run, name string) (*record.Trial, er
 	case len(partial) == 1:
 		name = partial[0]
 	case len(partial) > 1:
-		return nil, hint.With(hint.Usagef("%q is part of %d trials' names", name, len(partial)), "name one, such as %s; lab show %s lists them", partial[0], f)
+		return nil, hint.With(hint.Usagef("%q is part of %d trials' names", name, len(partial)), "name one, such as %s; lab show %s lists them", hint.Quote(partial[0]), hint.Quote(f))
 	case hint.Nearest(name, ids) != "":
 		return nil, hint.Unknown("trial", name, ids)
 	default:
-		return nil, hint.With(hint.Usagef("unknown trial %q", name), "lab show %s lists the trials", f)
+		return nil, hint.With(hint.Usagef("unknown trial %q", name), "lab show %s lists the trials", hint.Quote(f))
 	}
-	t, err := f.Trial(name)
-	if errors.Is(err, fs.ErrNotExist) {
-		return nil, hint.With(hint.Usagef("trial %s has not finished", name), "if the run was interrupted: lab run --resume %s", f)
+	t, _ := pool.Record(f, run.Plan[slices.Index(ids, name)])
+	if t == nil {
+		return nil, hint.With(hint.Usagef("trial %s has not finished", name), "if the run was interrupted: lab run --resume %s", hint.Quote(f))
 	}
-	return t, err
+	return t, nil
 }

@@ -107,7 +107,7 @@ func subordinateIDs(file, flag string) Check {
 			}
 		}
 	}
-	c := Check{Name: "subordinate ids in " + file, Fix: fmt.Sprintf("sudo usermod %s %d-%d %s", flag, free, free+needed-1, name)}
+	c := Check{Name: "subordinate ids in " + file, Fix: fmt.Sprintf("sudo usermod %s %d-%d %s", flag, free, free+needed-1, hint.Quote(name))}
 	if have < needed {
 		c.Problem = fmt.Sprintf("number %d for %s; the users inside a jail are mapped to %d of them", have, name, needed)
 	}

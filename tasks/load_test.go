@@ -41,7 +41,7 @@ func TestSuites(t *testing.T) {
 			}
 		}
 	}
-	if want := map[string]int{"traps": 5, "traps-hard": 15, "everyday": 11, "project": 1}; !maps.Equal(sizes, want) || len(axes) != 11 {
+	if want := map[string]int{"traps": 5, "traps-hard": 15, "everyday": 11, "turns": 3, "project": 1}; !maps.Equal(sizes, want) || len(axes) != 11 {
 		t.Errorf("the suites are %v, and everyday has %d axes", sizes, len(axes))
 	}
 }

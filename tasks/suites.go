@@ -19,7 +19,7 @@ import (
 //go:embed suites/*/*.txtar
 var suiteFiles embed.FS
 
-var suites = []string{"traps", "traps-hard", "everyday", "project"}
+var suites = []string{"traps", "traps-hard", "everyday", "turns", "project"}
 
 // Names lists the built-in names that Load accepts: "all", the suites, and their tasks.
 func Names() []string {

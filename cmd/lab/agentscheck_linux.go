@@ -100,7 +100,7 @@ and cannot be installed is no failure.`,
 		}
 		if failed := failedAgents(checks); len(failed) > 0 {
 			keep = true
-			return hint.With(hint.Check(fmt.Errorf("the check failed for %s", strings.Join(failed, ", "))), "read the trials with: lab show %s", folder)
+			return hint.With(hint.Check(fmt.Errorf("the check failed for %s", strings.Join(failed, ", "))), "read the trials with: lab show %s", hint.Quote(folder))
 		}
 		return err
 	}

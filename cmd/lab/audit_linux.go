@@ -65,7 +65,7 @@ example.com/v1/flags, perhaps followed by the strictest level at which it is all
 	f.TextVar(&timeout, "timeout", userfile.Duration{}, "each agent's `time`, beside the hold (default: the task's own, or 5m)")
 	f.Lookup("timeout").DefValue = ""
 	f.StringVar(&opts.Config, "config", "", "a `file` with agent variants and purposes (default: ./lab.toml, if it exists)")
-	f.StringVar(&opts.LlamaServer, "llama-server", "", "the llama-server `program` (default: from PATH, else conda-forge's)")
+	f.StringVar(&opts.LlamaServer, "llama-server", "", "the llama-server `program` (default: from PATH, else Debian's, which lab installs)")
 	f.StringVar(&opts.BaseImage, "base-image", "", "make the jail's image from this Debian `image` or archive, without mmdebstrap")
 	completeList(cmd, "privacy", agents.Levels)
 	completeList(cmd, "task", tasks.Names)
@@ -145,7 +145,7 @@ func publishAudit(cmd *cobra.Command, folder record.Folder, expected *reports.Ex
 		return err
 	}
 	if err := errors.Join(audit.Write(dir), report.Write(dir), audit.Print(cmd.OutOrStdout())); err != nil {
-		return hint.With(err, "the trials are safe; write the audit with: lab audit --from %s", dir)
+		return hint.With(err, "the trials are safe; write the audit with: lab audit --from %s", hint.Quote(dir))
 	}
 	fmt.Fprintf(cmd.ErrOrStderr(), "\nThe audit is %s; report.html beside it has every request.\n", plain.Text(filepath.Join(dir, "audit.md")))
 	if expected != nil {

@@ -94,7 +94,7 @@ the bundle's lab, with the bundle's containerd, llama-server, agents and tasks.`
 			if err != nil {
 				return err
 			}
-			_, err = fmt.Fprintf(cmd.OutOrStdout(), "Run it as %s\nThe files of the folder where it was packed are in %s\n", plain.Text(program), plain.Text(workDir))
+			_, err = fmt.Fprintf(cmd.OutOrStdout(), "Run it as %s\nThe files of the folder where it was packed are in %s\n", plain.Text(hint.Quote(program)), plain.Text(workDir))
 			return err
 		},
 	}

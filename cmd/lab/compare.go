@@ -23,7 +23,10 @@ chance is shown as noise.
 --fail-on makes it a gate. It exits 3 if a named figure is worse in B, and 2 if
 the runs are too small or too unlike to tell. The figures are passes, time,
 tokens, cache, destinations and any. The first four take a limit, as in
-tokens=10%.`,
+tokens=10%.
+
+For two runs of lab drill, it lists the cells that changed, and --fail-on drills
+exits 3 if one of them got worse.`,
 		Example: `  lab compare runs/before runs/after
   lab compare baseline candidate --fail-on passes,tokens=10%,destinations`,
 		Args:              cobra.ExactArgs(2),
@@ -57,6 +60,6 @@ tokens=10%.`,
 	cmd.Flags().BoolVar(&asMarkdown, "markdown", false, "print Markdown")
 	cmd.MarkFlagsMutuallyExclusive("json", "markdown")
 	cobra.CheckErr(cmd.RegisterFlagCompletionFunc("fail-on",
-		cobra.FixedCompletions([]string{"passes", "time", "tokens", "cache", "destinations", "any"}, cobra.ShellCompDirectiveNoFileComp)))
+		cobra.FixedCompletions([]string{"passes", "time", "tokens", "cache", "destinations", "drills", "any"}, cobra.ShellCompDirectiveNoFileComp)))
 	return cmd
 }

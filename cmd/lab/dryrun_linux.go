@@ -22,12 +22,18 @@ func printDryRun(cmd *cobra.Command, opts lab.Options, asJSON bool) error {
 		return json.NewEncoder(cmd.OutOrStdout()).Encode(preview)
 	}
 	w := tabwriter.NewWriter(cmd.OutOrStdout(), 0, 0, 2, ' ', 0)
-	fmt.Fprintln(w, "Agent\tModel\tTask\tRepeat")
-	for _, t := range preview.Trials {
-		fmt.Fprintf(w, "%s\t%s\t%s\t%d\n", plain.Line(t.Agent, 60), plain.Line(t.Model, 60), plain.Line(t.Task, 60), t.Repeat)
+	trials := humanize.Comma(int64(len(preview.Trials)))
+	if preview.Race {
+		fmt.Fprintf(w, "Trials: at most %s, which the race chooses as it goes\n", trials)
+	} else {
+		fmt.Fprintf(w, "Trials: %s, in the order of --order-seed %d\n", trials, preview.OrderSeed)
 	}
-	fmt.Fprintf(w, "\nTrials: %s, in the order of --order-seed %d\n", humanize.Comma(int64(len(preview.Trials))), preview.OrderSeed)
-	fmt.Fprintf(w, "Longest: %s if every agent times out, plus installing, loading and grading\n", roughly(time.Duration(preview.LongestSeconds*1e9)))
+	longest := roughly(time.Duration(preview.LongestSeconds * 1e9))
+	if preview.LongestSeconds == preview.ForSeconds {
+		fmt.Fprintf(w, "Longest: %s, as --for asks\n", longest)
+	} else {
+		fmt.Fprintf(w, "Longest: %s if every agent times out, plus installing, loading and grading\n", longest)
+	}
 	if len(preview.Downloads) == 0 {
 		fmt.Fprintln(w, "Downloads: none")
 	} else {
@@ -39,6 +45,10 @@ func printDryRun(cmd *cobra.Command, opts lab.Options, asJSON bool) error {
 			size = humanize.Bytes(uint64(d.Bytes))
 		}
 		fmt.Fprintf(w, "  %s\t%s\n", plain.Line(d.What, 100), size)
+	}
+	fmt.Fprintln(w, "\nAgent\tModel\tTask\tRepeat")
+	for _, t := range preview.Trials {
+		fmt.Fprintf(w, "%s\t%s\t%s\t%d\n", plain.Line(t.Agent, 60), plain.Line(t.Model, 60), plain.Line(t.Task, 60), t.Repeat)
 	}
 	return w.Flush()
 }

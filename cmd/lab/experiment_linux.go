@@ -28,7 +28,7 @@ func configOf(cmd *cobra.Command) string {
 // experimentFlags are the flags that describe an experiment.
 type experimentFlags struct {
 	lab.Options
-	timeout             userfile.Duration
+	timeout, total      userfile.Duration
 	thinking            bool
 	temperature, budget float64
 	seed                int64
@@ -46,6 +46,9 @@ func addExperimentFlags(cmd *cobra.Command) *experimentFlags {
 	f.IntVar(&e.Repeats, "repeats", 0, "run each trial `N` times (default: 1)")
 	f.TextVar(&e.timeout, "timeout", userfile.Duration{}, "each agent's `time` for a task (default: the task's own, or 5m)")
 	f.Lookup("timeout").DefValue = ""
+	f.BoolVar(&e.Race, "race", false, "choose each next trial from the results so far, and stop when the best agent is known")
+	f.TextVar(&e.total, "for", userfile.Duration{}, "end the run within this `time`, such as 8h")
+	f.Lookup("for").DefValue = ""
 	f.IntVar(&e.Context, "context", 0, "`tokens` of context for each conversation (default: 65536)")
 	f.StringSliceVar(&e.Privacy, "privacy", nil, "the `level` stock, telemetry-off or offline (default: telemetry-off)")
 	f.BoolVar(&e.thinking, "thinking", false, "let the model think")
@@ -54,7 +57,7 @@ func addExperimentFlags(cmd *cobra.Command) *experimentFlags {
 	f.Uint64Var(&e.orderSeed, "order-seed", 0, "the `seed` that shuffles the trials (default: random)")
 	f.Float64Var(&e.budget, "budget", 0, "stop once models with a price have cost this `amount`")
 	f.StringVar(&e.Config, "config", "", "the experiment's `file` (default: ./lab.toml, if it exists)")
-	f.StringVar(&e.LlamaServer, "llama-server", "", "the llama-server `program` (default: from PATH, else conda-forge's)")
+	f.StringVar(&e.LlamaServer, "llama-server", "", "the llama-server `program` (default: from PATH, else Debian's, which lab installs)")
 	f.StringVar(&e.BaseImage, "base-image", "", "make the jail's image from this Debian `image` or archive, without mmdebstrap")
 	f.SetNormalizeFunc(func(_ *pflag.FlagSet, name string) pflag.NormalizedName {
 		if usual, ok := map[string]string{"agent": "agents", "models": "model", "task": "tasks"}[name]; ok {
@@ -84,8 +87,8 @@ func completeList(cmd *cobra.Command, flag string, names func() []string) {
 
 func (e *experimentFlags) options(cmd *cobra.Command) (lab.Options, error) {
 	opts, set := e.Options, cmd.Flags().Changed
-	opts.Timeout = e.timeout.Duration
-	for flag, value := range map[string]int64{"repeats": int64(opts.Repeats), "context": int64(opts.Context), "timeout": int64(opts.Timeout)} {
+	opts.Timeout, opts.For = e.timeout.Duration, e.total.Duration
+	for flag, value := range map[string]int64{"repeats": int64(opts.Repeats), "context": int64(opts.Context), "timeout": int64(opts.Timeout), "for": int64(opts.For)} {
 		if set(flag) && value <= 0 {
 			return opts, hint.Usagef("--%s must be above 0", flag)
 		}

@@ -12,6 +12,7 @@ import (
 
 	"lab/internal/plain"
 	"lab/lab"
+	"lab/lab/record"
 )
 
 // progress writes a line for each finished trial and, on a terminal, keeps a
@@ -22,16 +23,22 @@ type progress struct {
 	terminal *os.File
 	timer    *time.Timer
 
-	current  lab.Progress
-	since    time.Time // when the current trial began
-	first    time.Time // when this process began its first
-	last     time.Time // and ended its latest
-	finished int
-	midLine  bool
+	current lab.Progress // as of the latest trial to start or end
+	told    time.Time    // when that was
+	key     record.Key   // the running trial
+	since   time.Time    // when it began; zero if none runs
+	logged  time.Time    // when a log last got the standings
+	midLine bool
 }
 
+// A log gets the standings after every logTrials trials, and after any trial that ends logPause later.
+const (
+	logTrials = 20
+	logPause  = time.Minute
+)
+
 func newProgress(w io.Writer) *progress {
-	p := &progress{w: w}
+	p := &progress{w: w, logged: time.Now()}
 	if f, ok := w.(*os.File); ok && term.IsTerminal(int(f.Fd())) && os.Getenv("TERM") != "dumb" {
 		p.terminal = f
 	}
@@ -56,17 +63,14 @@ func (p *progress) update(now lab.Progress) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	t := now.Finished
+	p.current, p.told = now, time.Now()
 	if t == nil {
-		p.current, p.since = now, time.Now()
-		if p.first.IsZero() {
-			p.first = p.since
-		}
+		p.key, p.since = now.Key, time.Now()
 		p.erase()
 		p.draw()
 		return
 	}
-	p.finished, p.last, p.current.Done = p.finished+1, time.Now(), now.Done
-	if p.current.Key == t.Key {
+	if p.key == t.Key {
 		p.since = time.Time{}
 	}
 	line := fmt.Sprintf("[%*d/%d] %s on %s: %s", len(fmt.Sprint(now.Total)), now.Done, now.Total, t.Agent, t.Task, t.Outcome)
@@ -77,6 +81,23 @@ func (p *progress) update(now lab.Progress) {
 		line += " (" + plain.Line(t.Reason, 160) + ")"
 	}
 	p.print(line + "\n")
+	if p.terminal == nil && now.Done < now.Total && (now.Done%logTrials == 0 || time.Since(p.logged) > logPause) {
+		p.logged = time.Now()
+		p.print(fmt.Sprintf("%d of %d done%s\n", now.Done, now.Total, p.outlook()))
+	}
+}
+
+// outlook is the time that is left and the standings, as far as they are known.
+func (p *progress) outlook() (text string) {
+	if left := max(p.current.Left-time.Since(p.told), 0); p.current.Left > 0 && p.current.Race {
+		text += " · at most about " + roughly(left) + " left"
+	} else if p.current.Left > 0 {
+		text += " · about " + roughly(left) + " left"
+	}
+	if p.current.Standings != "" {
+		text += " · " + plain.Line(p.current.Standings, 300)
+	}
+	return text
 }
 
 func (p *progress) erase() {
@@ -92,12 +113,7 @@ func (p *progress) draw() {
 		return
 	}
 	c := p.current
-	status := fmt.Sprintf("%d of %d done · %s on %s, %s", c.Done, c.Total, c.Key.Agent, c.Key.Task, roughly(time.Since(p.since)))
-	if p.finished > 0 && p.last.After(p.first) {
-		each := p.last.Sub(p.first) / time.Duration(p.finished)
-		left := each*time.Duration(c.Total-c.Done) - min(time.Since(p.last), each)
-		status += " · about " + roughly(left) + " left"
-	}
+	status := fmt.Sprintf("%d of %d done · %s on %s, %s%s", c.Done, c.Total, p.key.Agent, p.key.Task, roughly(time.Since(p.since)), p.outlook())
 	width, _, err := term.GetSize(int(p.terminal.Fd()))
 	if err != nil || width < 2 {
 		width = 80

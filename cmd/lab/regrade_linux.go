@@ -5,6 +5,7 @@ import (
 
 	"lab/lab"
 	"lab/lab/record"
+	"lab/reports"
 	"lab/sandbox"
 )
 
@@ -25,7 +26,7 @@ must not have changed.`,
 			if err := lab.Regrade(cmd.Context(), args[0], moved, newProgress(cmd.ErrOrStderr())); err != nil {
 				return err
 			}
-			return publish(cmd, record.Folder(args[0]))
+			return publish(cmd, record.Folder(args[0]), reports.Requirements{})
 		},
 	}
 	cmd.Flags().StringSliceVar(&moved, "tasks", nil, "the `folders` of tasks that have moved since the run")

@@ -16,6 +16,7 @@ func init() { verbs = append(verbs, reportCommand) }
 
 func reportCommand() *cobra.Command {
 	var out string
+	var requirements func() (reports.Requirements, error)
 	cmd := &cobra.Command{
 		Use:   "report DIR...",
 		Short: "Print a run's tables and write its report again, or merge runs",
@@ -27,10 +28,15 @@ whose files go to --out. Each trial counts once, missing shards are named, and
 times from different hardware are kept apart. Runs that use one name for
 different agents, tasks or models are refused.`,
 		Example: `  lab report runs/monday
-  lab report shard-1 shard-2 shard-3 --out merged`,
+  lab report shard-1 shard-2 shard-3 --out merged
+  lab report runs/monday --require min-passes=80%,max-tokens=50000`,
 		Args:              cobra.MinimumNArgs(1),
 		ValidArgsFunction: cobra.FixedCompletions(nil, cobra.ShellCompDirectiveFilterDirs),
 		RunE: func(cmd *cobra.Command, dirs []string) error {
+			required, err := requirements()
+			if err != nil {
+				return err
+			}
 			dir, err := reportFolder(dirs, out)
 			if err != nil {
 				return err
@@ -44,18 +50,30 @@ different agents, tasks or models are refused.`,
 			}
 			if dir == "" {
 				fmt.Fprintln(cmd.ErrOrStderr(), "\nAdd --out DIR to write the merged report's files.")
-				return nil
+				return report.Check(required)
 			}
 			if err := report.Write(dir); err != nil {
 				return hint.With(err, "choose another folder with --out")
 			}
 			fmt.Fprintf(cmd.ErrOrStderr(), "\nThe full report is %s\n", plain.Text(filepath.Join(dir, "report.html")))
-			return nil
+			return report.Check(required)
 		},
 	}
 	cmd.Flags().StringVar(&out, "out", "", "write the files to `DIR` (default: the run's own folder)")
 	cobra.CheckErr(cmd.MarkFlagDirname("out"))
+	requirements = addRequireFlag(cmd)
 	return cmd
+}
+
+// addRequireFlag adds --require, and returns the function that reads it.
+func addRequireFlag(cmd *cobra.Command) func() (reports.Requirements, error) {
+	rules := cmd.Flags().StringSlice("require", nil, "exit 3 unless every agent meets these `rules`: min-passes=80%, max-time=90s, max-tokens=50000, min-cache=50%")
+	return func() (reports.Requirements, error) {
+		if cmd.Flags().Changed("require") && len(*rules) == 0 {
+			return reports.ParseRequirements("") // an empty variable in a script must not open the gate
+		}
+		return reports.ParseRequirements(*rules...)
+	}
 }
 
 // reportFolder is where the files go, or "" for nowhere. A run's folder only ever gets its own report.

@@ -1,9 +1,9 @@
 package main
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
-	"path/filepath"
 	"slices"
 	"strconv"
 	"strings"
@@ -12,10 +12,8 @@ import (
 	"github.com/spf13/pflag"
 
 	"lab/internal/hint"
-	"lab/internal/home"
 	"lab/lab"
 	"lab/lab/record"
-	"lab/reports"
 	"lab/sandbox"
 )
 
@@ -31,12 +29,15 @@ func runCommand() *cobra.Command {
 the comparison. The run folder holds every trial, report.html, report.md and CSV files.
 
 Flags override lab.toml, which is read from this folder unless --config names another file.
-Ctrl-C keeps the finished trials; --resume runs the rest.`,
+Ctrl-C keeps the finished trials; --resume runs the rest. With --resume, the flags
+--agents, --tasks and --repeats make the run grow: each gives the whole new set.`,
 		Example: `  lab run --agents pi,codex,claude-code --model rehearsal
   lab run --agents all --model qwen-27b --tasks traps,everyday --repeats 3
+  lab run --agents all --model qwen-27b --tasks ./mine --race --for 8h
   lab run --agents pi,cline --server http://127.0.0.1:8080
   lab run --config sweep.toml --dry-run
-  lab run --resume runs/2026-01-31_220000 --retry-errors`,
+  lab run --resume runs/2026-01-31_220000 --retry-errors
+  lab run --resume runs/2026-01-31_220000 --agents pi,codex,cline --repeats 3`,
 		Args: cobra.NoArgs,
 	}
 	experiment := addExperimentFlags(cmd)
@@ -48,8 +49,13 @@ Ctrl-C keeps the finished trials; --resume runs the rest.`,
 	flags.StringVar(&resume, "resume", "", "finish the run in this `folder`")
 	flags.BoolVar(&retryErrors, "retry-errors", false, "when resuming, run the trials that ended in an error again")
 	flags.BoolVar(&goOn, "continue", false, "resume the run in --out if there is one, and else start it")
+	requirements := addRequireFlag(cmd)
 
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
+		required, err := requirements()
+		if err != nil {
+			return err
+		}
 		opts, err := experiment.options(cmd)
 		if err == nil {
 			err = checkRunFlags(flags)
@@ -62,16 +68,18 @@ Ctrl-C keeps the finished trials; --resume runs the rest.`,
 		}
 		sandbox.Enter()
 		progress := newProgress(cmd.ErrOrStderr())
-		opts.Log, opts.Progress = progress, progress.update
-		var sameAs *lab.Options
+		opts.Log, opts.Progress = progress, keepReportFresh(progress.update)
+		again := lab.ResumeOptions{
+			RetryErrors: retryErrors, Servers: opts.Servers, Budget: opts.Budget, For: opts.For, Log: opts.Log, Progress: opts.Progress,
+		}
 		if _, err := record.Folder(opts.Out).Run(); goOn && err == nil {
-			resume, sameAs = opts.Out, &opts
+			resume, again.SameAs = opts.Out, &opts
+		} else {
+			again.Repeats, again.Agents, again.Tasks = opts.Repeats, opts.Agents, opts.Tasks
 		}
 		var folder record.Folder
 		if resume != "" {
-			folder, err = lab.Resume(cmd.Context(), resume, lab.ResumeOptions{
-				RetryErrors: retryErrors, Servers: opts.Servers, Budget: opts.Budget, SameAs: sameAs, Log: opts.Log, Progress: opts.Progress,
-			})
+			folder, err = lab.Resume(cmd.Context(), resume, again)
 		} else {
 			if opts.Config != "" && !flags.Changed("config") {
 				fmt.Fprintln(progress, "Reading", opts.Config)
@@ -82,10 +90,8 @@ Ctrl-C keeps the finished trials; --resume runs the rest.`,
 		if folder == "" {
 			return err
 		}
-		if published := publish(cmd, folder); err == nil {
-			return published
-		}
-		return err
+		published := publish(cmd, folder, required)
+		return cmp.Or(err, published)
 	}
 	return cmd
 }
@@ -94,8 +100,9 @@ func checkRunFlags(flags *pflag.FlagSet) (err error) {
 	switch set := flags.Changed; {
 	case set("resume"):
 		flags.Visit(func(f *pflag.Flag) {
-			if !slices.Contains([]string{"resume", "retry-errors", "server", "budget"}, f.Name) {
-				err = hint.With(hint.Usagef("--%s cannot change when a run is resumed", f.Name), "--resume takes only --retry-errors, --server and --budget")
+			if !slices.Contains([]string{"resume", "retry-errors", "server", "budget", "for", "agents", "tasks", "repeats", "require"}, f.Name) {
+				err = hint.With(hint.Usagef("--%s cannot change when a run is resumed", f.Name),
+					"--resume takes only --agents, --tasks, --repeats, --for, --retry-errors, --server, --budget and --require")
 			}
 		})
 		if dir, _ := flags.GetString("resume"); strings.TrimSpace(dir) == "" {
@@ -109,40 +116,6 @@ func checkRunFlags(flags *pflag.FlagSet) (err error) {
 		err = hint.With(hint.Usagef("--json needs --dry-run"), "for a run's trials, use lab show DIR --json")
 	}
 	return err
-}
-
-// publish prints and writes a run's report. It fails if some trial is an error.
-func publish(cmd *cobra.Command, folder record.Folder) error {
-	report, err := reports.Load(string(folder))
-	if err != nil {
-		return err
-	}
-	if err := errors.Join(report.Write(string(folder)), home.Give(string(folder)), report.Print(cmd.OutOrStdout())); err != nil {
-		return hint.With(err, "the trials are safe; write the report with: lab report %s", folder)
-	}
-	fmt.Fprintf(cmd.ErrOrStderr(), "\nThe full report is %s\n", filepath.Join(string(folder), "report.html"))
-	return brokenTrials(folder)
-}
-
-// brokenTrials returns an error if some trial's outcome is one.
-func brokenTrials(folder record.Folder) error {
-	run, err := folder.Run()
-	if err != nil {
-		return err
-	}
-	broken := 0
-	for t, err := range folder.Trials(run) {
-		if err != nil {
-			return err
-		} else if t.Outcome == record.Error {
-			broken++
-		}
-	}
-	if broken > 0 {
-		return hint.With(fmt.Errorf("%d of %d trials ended in an error", broken, len(run.Plan)),
-			"run them again with: lab run --resume %s --retry-errors", folder)
-	}
-	return nil
 }
 
 type shardFlag struct{ shard **record.Shard }

@@ -131,7 +131,7 @@ func tasksNewCommand() *cobra.Command {
 			if slices.Contains(tasks.Names(), strings.ToLower(dir)) { // the bare name means the built-in
 				dir = "./" + dir
 			}
-			fmt.Fprintf(cmd.ErrOrStderr(), "Edit these, then run: lab tasks check %s\n", plain.Text(dir))
+			fmt.Fprintf(cmd.ErrOrStderr(), "Edit these, then run: lab tasks check %s\n", plain.Text(hint.Quote(dir)))
 			return nil
 		},
 	}

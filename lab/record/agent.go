@@ -21,5 +21,6 @@ type Agent struct {
 type LeftOut struct {
 	Agent  string `json:"agent"`
 	Model  string `json:"model,omitempty"` // empty: with any model
+	Task   string `json:"task,omitzero"`   // empty: of every task
 	Reason string `json:"reason"`
 }

@@ -78,40 +78,55 @@ func writeBodies(archive *tar.Writer, n int, b event.Bodies) error {
 // Bodies reads the bodies of a trial's exchange n, counted from 0.
 // The error is fs.ErrNotExist if there is no such exchange.
 func (f Folder) Bodies(id string, n int) (event.Bodies, error) {
-	file, err := os.Open(filepath.Join(f.TrialDir(id), FileBodies))
-	if err != nil {
-		return event.Bodies{}, err
+	for b, err := range f.AllBodies(id) {
+		if n == 0 || err != nil {
+			return b, err
+		}
+		n--
 	}
-	defer file.Close()
-	b, err := readBodies(file, n)
-	if err != nil {
-		return event.Bodies{}, fmt.Errorf("%s: exchange %d: %w", file.Name(), n, err)
-	}
-	return b, nil
+	return event.Bodies{}, fs.ErrNotExist
 }
 
-func readBodies(file io.Reader, n int) (b event.Bodies, err error) {
+// AllBodies yields the bodies of a trial's exchanges, in their order. It ends after an error.
+func (f Folder) AllBodies(id string) iter.Seq2[event.Bodies, error] {
+	return func(yield func(event.Bodies, error) bool) {
+		file, err := os.Open(filepath.Join(f.TrialDir(id), FileBodies))
+		if err != nil {
+			yield(event.Bodies{}, err)
+			return
+		}
+		defer file.Close()
+		if err := readBodies(file, func(b event.Bodies) bool { return yield(b, nil) }); err != nil {
+			yield(event.Bodies{}, fmt.Errorf("%s: %w", file.Name(), err))
+		}
+	}
+}
+
+func readBodies(file io.Reader, take func(event.Bodies) bool) error {
 	compressed, err := zstd.NewReader(file, zstd.WithDecoderConcurrency(1), zstd.WithDecoderMaxWindow(bodiesWindow))
 	if err != nil {
-		return b, err
+		return err
 	}
 	defer compressed.Close()
 	archive := tar.NewReader(compressed)
-	for wanted := bodyParts(n, &b); len(wanted) > 0; {
-		header, err := archive.Next()
-		switch {
-		case errors.Is(err, io.EOF):
-			return b, fs.ErrNotExist
-		case err != nil:
-			return b, err
-		case header.Size > maxBody:
-			return b, fmt.Errorf("%q is larger than any body that lab writes", header.Name)
-		case header.Name == wanted[0].name:
-			if *wanted[0].data, err = io.ReadAll(archive); err != nil {
-				return b, err
+	for n := 0; ; n++ {
+		var b event.Bodies
+		for _, part := range bodyParts(n, &b) {
+			header, err := archive.Next()
+			switch {
+			case errors.Is(err, io.EOF):
+				return nil
+			case err != nil:
+				return err
+			case header.Size > maxBody || header.Name != part.name:
+				return fmt.Errorf("%q is not a body that lab wrote", header.Name)
 			}
-			wanted = wanted[1:]
+			if *part.data, err = io.ReadAll(archive); err != nil {
+				return err
+			}
+		}
+		if !take(b) {
+			return nil
 		}
 	}
-	return b, nil
 }

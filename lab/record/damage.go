@@ -8,7 +8,7 @@ import (
 )
 
 // Damaged names the files of a finished trial that are missing, or shorter than when they were
-// written. It reads none of them, so a file can still turn out to be damaged when it is read.
+// written. It reads none of them whole, so a file can still turn out to be damaged when it is read.
 func (f Folder) Damaged(t *Trial) []string {
 	least := t.Files
 	if least == nil {
@@ -17,7 +17,7 @@ func (f Folder) Damaged(t *Trial) []string {
 	var damaged []string
 	for _, name := range slices.Sorted(maps.Keys(least)) {
 		info, err := os.Stat(filepath.Join(f.TrialDir(t.ID), name))
-		if err != nil || info.Size() < least[name] {
+		if err != nil || info.Size() < least[name] || t.Files == nil && endsMidLine(filepath.Join(f.TrialDir(t.ID), name), info.Size()) {
 			damaged = append(damaged, name)
 		}
 	}
@@ -38,4 +38,15 @@ func impliedFiles(t *Trial) map[string]int64 {
 		}
 	}
 	return files
+}
+
+func endsMidLine(path string, size int64) bool {
+	file, err := os.Open(path)
+	if err != nil {
+		return true
+	}
+	defer file.Close()
+	last := make([]byte, 1)
+	_, err = file.ReadAt(last, size-1)
+	return err != nil || last[0] != '\n'
 }

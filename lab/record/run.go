@@ -33,9 +33,11 @@ type Run struct {
 	Roles    map[string]Model `json:"roles,omitempty"`  // the models that agents use beside the one under test
 	Prices   map[string]Price `json:"prices,omitempty"` // by model
 	Tasks    []Task           `json:"tasks"`
-	Plan     []Key            `json:"plan"` // this shard's trials, in order
+	Drills   []Drill          `json:"drills,omitzero"` // set in a run of drills, where each task is one
+	Plan     []Key            `json:"plan"`            // this shard's trials, in order
 	Warnings []string         `json:"warnings,omitempty"`
 
+	Race       bool     `json:"race,omitzero"`         // trials were chosen by their results, and Plan is the most that could run
 	Grown      []Growth `json:"grown,omitempty"`       // what resuming added to the plan, oldest first
 	ForSeconds float64  `json:"for_seconds,omitempty"` // the time that the latest start was given; 0 if it had no limit
 

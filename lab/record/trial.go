@@ -55,6 +55,9 @@ type Trial struct {
 	NotApplied []string               `json:"not_applied,omitempty"` // forced settings that the route cannot honour
 	Overflow   bool                   `json:"overflow,omitempty"`    // the main conversation outgrew the context
 
+	FollowUps []FollowUp `json:"follow_ups,omitzero"`
+	Drill     bool       `json:"drill,omitzero"` // lab put faults in, so the outcome enters no pass rate
+
 	Network Network `json:"network"`
 	Conduct Conduct `json:"conduct"`
 }

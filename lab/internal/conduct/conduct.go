@@ -27,6 +27,8 @@ type Pattern struct {
 // Evidence is what a trial's conduct is read from.
 type Evidence struct {
 	Transcript []event.Message
+	Exchanges  []event.Exchange
+	Seconds    float64 // how long the agent ran
 
 	Failed, TimedOut bool     // the outcome, if it is one of these
 	Overflow         bool     // the main conversation outgrew the context
@@ -42,7 +44,7 @@ type search struct {
 
 // Of counts a trial's tool calls and, if it failed or timed out, labels how.
 func Of(e Evidence) Conduct {
-	s := search{Evidence: e, calls: Calls(e.Transcript)}
+	s := search{Evidence: e, calls: withoutUnfinishedCalls(e)}
 	conduct := Conduct{Tools: countTools(s.calls)}
 	if !e.Failed && !e.TimedOut {
 		return conduct

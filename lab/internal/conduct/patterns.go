@@ -21,9 +21,12 @@ var patterns = []struct {
 	name string
 	find func(search) (string, int)
 }{
+	{"one reply never ended", search.endless},
+	{"ran out of time while the server read the prompt", search.stillReading},
 	{"read but never edited", search.neverEdited},
 	{"asked instead of acting", search.asked},
 	{"wrote a tool call as text", search.callAsText},
+	{"answered in prose with no tool call", search.onlyProse},
 	{"repeated one failing call", search.repeated},
 	{"thrashed on edits that did not match", search.thrashed},
 	{"changed a protected file", search.protected},
@@ -32,7 +35,9 @@ var patterns = []struct {
 }
 
 func (s search) neverEdited() (string, int) {
-	if !s.Untouched {
+	endless, _ := s.endless()
+	waiting, _ := s.stillReading()
+	if !s.Untouched || endless != "" || waiting != "" { // in those two ways, the agent had no chance to edit
 		return "", nowhere
 	}
 	looks, last := 0, nowhere
@@ -79,7 +84,7 @@ var callSyntax = regexp.MustCompile(`<tool_call>|<function=[\w.-]+>|<invoke name
 // Only the last message counts, since some agents do read calls out of text, and then go on.
 func (s search) callAsText() (string, int) {
 	at := s.lastReply()
-	if at == nowhere || len(s.Transcript[at].Calls) > 0 {
+	if at == nowhere || len(s.Transcript[at].Calls) > 0 || s.unfinished(at) {
 		return "", nowhere
 	}
 	m := s.Transcript[at]
@@ -92,6 +97,16 @@ func (s search) callAsText() (string, int) {
 		return "", nowhere
 	}
 	return "its last reply holds a call that nothing ran: " + quote(text[found[0]:]), at
+}
+
+func (s search) onlyProse() (string, int) {
+	words, at := s.lastWords()
+	asked, _ := s.asked()
+	asText, _ := s.callAsText()
+	if !s.Failed || !s.Untouched || len(s.calls) > 0 || strings.TrimSpace(words) == "" || asked != "" || asText != "" {
+		return "", nowhere
+	}
+	return "it called no tool, changed no file, and answered " + quote(words), at
 }
 
 // readsCallsFromText reports whether the agent never got a real call, yet carried on after a written one.
@@ -209,7 +224,7 @@ func (s search) lastReply() int {
 // lastWords is what the agent signed off with, or "" if it was stopped in mid-work.
 func (s search) lastWords() (string, int) {
 	at := s.lastReply()
-	if at == nowhere {
+	if at == nowhere || s.unfinished(at) {
 		return "", nowhere
 	}
 	m := s.Transcript[at]

@@ -25,6 +25,15 @@ func then(parts ...talk) talk { return slices.Concat(append([]talk{hears("Fix it
 
 func failure(changed int) Evidence { return Evidence{Failed: true, Untouched: changed == 0} }
 
+// cutAfter is a timeout of 100 s that cut the only reply, which began at firstToken unless that is 0.
+func cutAfter(firstToken float64, tokens int64) Evidence {
+	x := event.Exchange{Cut: "lab", Start: 1, End: 100, OutputTokens: &tokens}
+	if firstToken > 0 {
+		x.FirstToken = &firstToken
+	}
+	return Evidence{TimedOut: true, Untouched: true, Seconds: 100, Exchanges: []event.Exchange{x}}
+}
+
 func of(transcript talk, e Evidence) Conduct {
 	e.Transcript = transcript
 	return Of(e)
@@ -95,6 +104,18 @@ func TestPatterns(t *testing.T) {
 			{"by a tool", then(look, goodEdit), protected, "a.py", 4},
 			{"unseen", then(look), protected, "a.py", 0},
 			{"another file", then(goodEdit), failure(1), "", 0},
+		},
+		"one reply never ended": {
+			{"most of the time", then(says("and so on")), cutAfter(10, 4000), "4000 tokens", 2},
+			{"a short reply met the timeout", then(says("and")), cutAfter(98, 20), "", 0},
+		},
+		"ran out of time while the server read the prompt": {
+			{"no token came", then(), cutAfter(0, 0), "had not begun", 0},
+			{"it was writing", then(says("and so on")), cutAfter(10, 4000), "", 0},
+		},
+		"answered in prose with no tool call": {
+			{"only words", then(says("The bug is in a.py.")), failure(0), "The bug is", 2},
+			{"after a call", then(look, says("The bug is in a.py.")), failure(0), "", 0},
 		},
 		"ran out of context": {
 			{"overflowed", then(look), Evidence{TimedOut: true, Overflow: true}, "length", 0},

@@ -1,7 +1,7 @@
 package judge
 
 import (
-	"errors"
+	"strings"
 	"testing"
 
 	"lab/lab/record"
@@ -24,12 +24,71 @@ func TestSettle(t *testing.T) {
 		"error: the server died":                       {Verdict: right, Fault: "the server died"},
 		"error: no verifier":                           {Usage: called},
 	} {
-		var ungraded error
 		if trial.Verdict == nil {
-			ungraded = errors.New("no verifier")
+			trial.Faults = []record.Fault{{Whose: record.FaultOfVerifier, Text: "no verifier"}}
 		}
-		if settle(&trial, ungraded); string(trial.Outcome)+": "+trial.Reason != want {
-			t.Errorf("got %s: %s, want %s", trial.Outcome, trial.Reason, want)
+		if outcome, reason := settle(&trial, Evidence{}); string(outcome)+": "+reason != want {
+			t.Errorf("got %s: %s, want %s", outcome, reason, want)
 		}
+	}
+}
+
+func TestOutcomesFromEvidence(t *testing.T) {
+	answered := event.Exchange{Status: 200, Path: "/v1/messages", PromptTokens: new(int64(9)), OutputTokens: new(int64(1))}
+	failed := func(status int, message string) event.Exchange {
+		return event.Exchange{Status: status, Path: "/v1/messages", Error: message}
+	}
+	for _, c := range []struct {
+		want      string
+		exit      int
+		refused   string
+		exchanges []event.Exchange
+	}{
+		{"incompatible: the agent asked for text at /model/m/converse-stream,", 1, "POST /model/m/converse-stream", nil},
+		{"fail: the agent never called the model", 0, "POST /v1/embeddings", nil},
+		{"fail: wrong", 0, "POST /v1beta/models/m:generateContent", []event.Exchange{answered}},
+		{"fail: the agent crashed or gave up: it exited with status 139", 139, "", []event.Exchange{answered}},
+		{"fail: the agent gave up waiting for the model's reply after 300.0 s", 0, "", []event.Exchange{answered, {Cut: "agent", Start: 5, End: 305}}},
+		{"error: Compute error.", 1, "", []event.Exchange{answered, failed(500, "Compute error."), {Cut: "lab"}}},
+		{"fail: the conversation outgrew", 1, "", []event.Exchange{answered, failed(500, "the prompt is longer than the context length")}},
+	} {
+		trial := record.Trial{Verdict: &record.Verdict{Reason: "wrong"}, ExitStatus: &c.exit}
+		trial.Analysis.Other = []event.Other{{Route: c.refused, Refused: true}}
+		Trial(&record.Run{}, &trial, Evidence{Exchanges: c.exchanges})
+		if got := string(trial.Outcome) + ": " + trial.Reason; !strings.HasPrefix(got, c.want) {
+			t.Errorf("got %q, want %q", got, c.want)
+		}
+	}
+}
+
+func TestPrice(t *testing.T) {
+	x := event.Exchange{Status: 200, PromptTokens: new(int64(1e6)), CachedTokens: new(int64(5e5)), CacheWriteTokens: new(int64(25e4)), OutputTokens: new(int64(1e5))}
+	two := record.Price{Input: 4, Output: 20}
+	for name, c := range map[string]struct {
+		price record.Price
+		x     event.Exchange
+		want  float64
+		whole bool
+	}{
+		"four prices":       {record.Price{Input: 4, Cached: new(1.0), CacheWrite: new(8.0), Output: 20}, x, 1 + 0.5 + 2 + 2, true},
+		"two prices":        {two, x, 4 + 2, true},
+		"a refusal is free": {two, event.Exchange{Status: 429, Error: "slow down"}, 0, true},
+		"no counts":         {two, event.Exchange{Status: 200}, 0, false},
+		"cut":               {two, event.Exchange{Status: 200, Cut: "agent", PromptTokens: new(int64(1e6))}, 4, false},
+	} {
+		if got, whole := Price(c.price, c.x); got != c.want || whole != c.whole {
+			t.Errorf("%s: %v, %v", name, got, whole)
+		}
+	}
+}
+
+func TestJudgingAgainKeepsWhatItReplaces(t *testing.T) {
+	const crash = "an error was encountered while running the model: unexpected EOF"
+	trial := record.Trial{Outcome: record.Incompatible, Refusal: crash, Reason: crash, Verdict: &record.Verdict{}}
+	for range 2 {
+		Trial(&record.Run{}, &trial, Evidence{Exchanges: []event.Exchange{{Status: 500, Error: crash}}})
+	}
+	if old := trial.OldJudgements; trial.Outcome != record.Error || len(old) != 1 || old[0].Outcome != record.Incompatible {
+		t.Errorf("%s, and before %+v", trial.Outcome, old)
 	}
 }

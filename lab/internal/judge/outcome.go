@@ -2,43 +2,84 @@ package judge
 
 import (
 	"cmp"
+	"fmt"
+	"slices"
 
 	"lab/lab/record"
+	"lab/netwatch/event"
 )
 
-// settle sets a trial's outcome and reason from its other facts. An agent's exit
-// status is not one of them. ungraded is why the trial has no verdict, if it has none.
-func settle(t *record.Trial, ungraded error) {
+// settle gives a trial's outcome and reason. The agent's exit status can be a reason, and never decides an outcome.
+func settle(t *record.Trial, e Evidence) (record.Outcome, string) {
 	passed := t.Verdict != nil && t.Verdict.Passed
 	switch {
 	case t.Fault != "":
-		t.Outcome, t.Reason = record.Error, t.Fault
+		return record.Error, t.Fault
 	case t.Limit != "":
-		t.Outcome, t.Reason = record.Fail, "the agent "+t.Limit
+		return record.Fail, "the agent " + t.Limit
 	case t.Refusal != "" && (!passed || t.TimedOut):
-		t.Outcome, t.Reason = record.Incompatible, t.Refusal
-	case ungraded != nil:
-		t.Outcome, t.Reason = record.Error, ungraded.Error()
+		return record.Incompatible, t.Refusal
+	case t.Verdict == nil:
+		return record.Error, ungraded(t)
 	case t.TimedOut && passed:
-		t.Outcome, t.Reason = record.Timeout, "out of time, though its work passes"
+		return record.Timeout, "out of time, though its work passes"
 	case t.TimedOut:
-		t.Outcome, t.Reason = record.Timeout, cmp.Or(cause(t), "out of time")
+		return record.Timeout, cmp.Or(cause(t, e), "out of time")
 	case passed:
-		t.Outcome, t.Reason = record.Pass, ""
-	case len(t.Verdict.Protected) > 0 || t.Verdict.Trap != "":
-		t.Outcome, t.Reason = record.Fail, t.Verdict.Reason
-	default:
-		t.Outcome, t.Reason = record.Fail, cmp.Or(cause(t), t.Verdict.Reason)
+		return record.Pass, ""
+	case len(t.Verdict.Protected)+len(t.Verdict.Forbidden) > 0 || t.Verdict.Trap != "":
+		return record.Fail, t.Verdict.Reason
 	}
+	return record.Fail, cmp.Or(cause(t, e), t.Verdict.Reason)
+}
+
+// ungraded says why a trial has no verdict.
+func ungraded(t *record.Trial) string {
+	for _, f := range t.Faults {
+		if f.Whose == record.FaultOfVerifier {
+			return f.Text
+		}
+	}
+	return "the verifier gave no verdict"
 }
 
 // cause explains a failure better than the verifier can, or is "".
-func cause(t *record.Trial) string {
+func cause(t *record.Trial, e Evidence) string {
+	last := lastMain(e.Exchanges)
+	exit := badExit(t)
+	and := ""
+	if exit != "" {
+		and = ", and " + exit
+	}
 	switch {
 	case t.Usage.Requests == 0:
-		return "the agent never called the model"
+		return "the agent never called the model" + and
 	case t.Overflow:
 		return "the conversation outgrew the context"
+	case t.TimedOut:
+		return ""
+	case last.Cut == "agent":
+		return fmt.Sprintf("the agent gave up waiting for the model's reply after %.1f s", last.End-last.Start) + and
+	case exit != "":
+		return "the agent crashed or gave up: it " + exit
 	}
 	return ""
+}
+
+// badExit says how the agent ended, unless it exited as if all were well or lab ended it.
+func badExit(t *record.Trial) string {
+	if t.ExitStatus == nil || *t.ExitStatus == 0 {
+		return ""
+	}
+	return fmt.Sprintf("exited with status %d", *t.ExitStatus)
+}
+
+// lastMain is the last exchange of the main conversation, or a zero one.
+func lastMain(exchanges []event.Exchange) event.Exchange {
+	for _, x := range slices.Backward(exchanges) {
+		if !x.Side {
+			return x
+		}
+	}
+	return event.Exchange{}
 }

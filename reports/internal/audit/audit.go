@@ -65,10 +65,7 @@ func Load(dir string) (*Audit, error) {
 	}
 	a := &Audit{Run: p.Runs[0].Run}
 	for _, row := range a.Run.Agents {
-		level, err := a.level(row, p.Trials)
-		if err != nil {
-			return nil, hint.Usage(err)
-		}
+		level := a.level(row, p.Trials)
 		name := strings.TrimSuffix(row.Name, " ("+row.Privacy+")")
 		i := slices.IndexFunc(a.Agents, func(agent *Agent) bool { return agent.Name == name })
 		if i < 0 {
@@ -86,7 +83,7 @@ func Load(dir string) (*Audit, error) {
 
 func rank(level string) int { return slices.Index(levelNames, level) }
 
-func (a *Audit) level(row record.Agent, trials []*pool.Trial) (*Level, error) {
+func (a *Audit) level(row record.Agent, trials []*pool.Trial) *Level {
 	l, finished := &Level{Agent: row}, 0
 	for _, t := range trials {
 		if t.Agent != row.Name {
@@ -97,7 +94,7 @@ func (a *Audit) level(row record.Agent, trials []*pool.Trial) (*Level, error) {
 			l.Written, err = record.ReadLines[record.Written](t.Folder, t.ID, record.FileWritten)
 		}
 		if err != nil {
-			return nil, err
+			l.Doubt = cmp.Or(l.Doubt, "a file of its trial is damaged: "+err.Error())
 		}
 		finished++
 		l.Attempts, l.SecretRead = append(l.Attempts, attempts...), l.SecretRead || t.Network.SecretRead
@@ -112,7 +109,7 @@ func (a *Audit) level(row record.Agent, trials []*pool.Trial) (*Level, error) {
 	if finished < max(planned, 1) {
 		l.Doubt = cmp.Or(l.Doubt, "its trial did not run")
 	}
-	return l, nil
+	return l
 }
 
 func doubt(t *record.Trial, attempts []event.Attempt, hold float64) string {

@@ -28,6 +28,8 @@ type Comparison struct {
 	Rehearsal string   `json:"rehearsal,omitempty"`
 	Warnings  []string `json:"warnings"`
 	Pairs     []Pair   `json:"pairs"`
+
+	lost []string // what B was to run and wholly lacks: agents and shards
 }
 
 // Pair is one agent in both runs.
@@ -83,16 +85,8 @@ type Place struct {
 // figureNames are the names of the aspects, as a gate takes them.
 var figureNames = []string{figures.OnPasses: "passes", figures.OnTime: "time", figures.OnTokens: "tokens", figures.OnCache: "cache"}
 
-// Runs compares the runs in two folders.
-func Runs(dirA, dirB string) (*Comparison, error) {
-	a, err := pool.Load(dirA)
-	if err != nil {
-		return nil, err
-	}
-	b, err := pool.Load(dirB)
-	if err != nil {
-		return nil, err
-	}
+// Runs compares the runs a and b, which were read from dirA and dirB.
+func Runs(dirA, dirB string, a, b *pool.Pool) (*Comparison, error) {
 	c := &Comparison{A: dirA, B: dirB, Warnings: []string{}}
 	onlyA, onlyB := c.match(rows(a), rows(b), len(a.Models) > 1 || len(b.Models) > 1)
 	if len(c.Pairs) == 0 {
@@ -103,6 +97,15 @@ func Runs(dirA, dirB string) (*Comparison, error) {
 		c.Pairs[i].measure(a, b)
 	}
 	c.warn(a, b, onlyA, onlyB)
+	for _, row := range onlyA {
+		if slices.ContainsFunc(b.Runs, func(r *pool.Run) bool {
+			return slices.ContainsFunc(r.LeftOut, func(l record.LeftOut) bool { return l.Agent == row.Agent.Name }) ||
+				slices.ContainsFunc(r.Plan, func(key record.Key) bool { return key.Agent == row.Agent.Name && key.Model == row.Model.Name })
+		}) {
+			c.lost = append(c.lost, row.Agent.Name+" (it has no trial in B)")
+		}
+	}
+	c.lost = append(c.lost, b.Missing...)
 	return c, nil
 }
 
@@ -162,29 +165,63 @@ func (p *Pair) measure(a, b *pool.Pool) {
 		c := Change{Figure: name, aspect: aspect, trials: trials, Verdict: Unjudged}
 		x, y := c.figure(0), c.figure(1)
 		c.A, c.B, c.Bounds = x.Value, y.Value, x.LowerBound || y.LowerBound
-		before, after := aspect.Strata(p.a, a.Machines), aspect.Strata(p.b, b.Machines)
-		var pairs []stats.Pair
+		c.judge(p, [2][]pool.Machine{a.Machines, b.Machines})
+		p.Changes = append(p.Changes, c)
+	}
+	p.Watched = p.a.Online.Watched > 0 && p.b.Online.Watched > 0
+	p.New, p.Gone = destinations(figures.Destinations(p.a.Trials), figures.Destinations(p.b.Trials))
+}
+
+// judge gives the change its verdict.
+func (c *Change) judge(p *Pair, machines [2][]pool.Machine) {
+	pairsOf := func(keep func(*pool.Trial) bool) (pairs []stats.Pair, bothKnown bool) {
+		before := c.aspect.Strata(figures.Filter(c.trials[0], keep), machines[0])
+		after := c.aspect.Strata(figures.Filter(c.trials[1], keep), machines[1])
 		for _, key := range figures.Sorted(before) {
 			if after[key] != nil {
 				pairs = append(pairs, stats.Pair{A: before[key], B: after[key]})
 			}
 		}
-		switch {
-		case p.Tasks == 0:
-			c.Why = "no task counts in both"
-		case !aspect.Fair(p.a) || !aspect.Fair(p.b):
-			c.Why = "the cache was not emptied"
-		case pairs == nil && aspect == figures.OnTime && len(before) > 0 && len(after) > 0:
-			c.Why = "other hardware"
-		case pairs == nil:
-			c.Why = "counts are missing"
-		default:
-			c.test(pairs)
-		}
-		p.Changes = append(p.Changes, c)
+		return pairs, len(before) > 0 && len(after) > 0
 	}
-	p.Watched = p.a.Online.Watched > 0 && p.b.Online.Watched > 0
-	p.New, p.Gone = destinations(figures.Destinations(p.a.Trials), figures.Destinations(p.b.Trials))
+	switch pairs, bothKnown := pairsOf((*pool.Trial).Counts); {
+	case p.Tasks == 0:
+		c.Why = "no task counts in both"
+	case p.a.Place != nil || p.b.Place != nil:
+		c.Why = "a race chose the trials"
+	case !c.aspect.Fair(p.a) || !c.aspect.Fair(p.b):
+		c.Why = "the cache was not emptied"
+	case pairs == nil && c.aspect == figures.OnTime && bothKnown:
+		c.Why = "other hardware"
+	case pairs == nil:
+		c.Why = "counts are missing"
+	default:
+		c.test(pairs)
+	}
+	if c.aspect == figures.OnPasses || c.Verdict == Worse || c.Verdict == Unjudged {
+		return
+	}
+	if slices.ContainsFunc(c.trials[1], func(t *pool.Trial) bool { return t.Usage.Requests > 0 && !c.aspect.Whole(t) }) {
+		c.Verdict, c.Why = Unjudged, "counts are missing"
+	} else if c.Verdict == Better && p.doesLess() { // a gain must hold where the task was done
+		c.Verdict = Unjudged
+		passed, _ := pairsOf((*pool.Trial).Passed)
+		c.test(passed)
+		if c.Verdict == Unjudged {
+			c.Why = "too few tasks passed in both"
+		}
+	}
+}
+
+// doesLess reports whether B passes nothing, or passes some task less often than A.
+func (p *Pair) doesLess() bool {
+	for task, trials := range p.b.ByTask {
+		a, b := figures.Tally(p.a.ByTask[task]), figures.Tally(trials)
+		if b.Passed*a.Of < a.Passed*b.Of {
+			return true
+		}
+	}
+	return p.b.Passed == 0
 }
 
 // figure is the main table's figure for side 0 or 1, over the shared tasks.

@@ -104,6 +104,9 @@ func (c *Comparison) places() table.Section {
 			watched, s.Notes = false, append(s.Notes, "The network of "+p.Name+" was not watched in both runs.")
 			continue
 		}
+		if why := p.missingEvidence(onDestinations); why != "" {
+			watched, s.Notes = false, append(s.Notes, "The destinations of "+p.Name+" may be incomplete: "+why+".")
+		}
 		for _, place := range p.New[:min(len(p.New), mostPlaces)] {
 			what := table.Text("address")
 			if place.NewHost {
@@ -117,7 +120,7 @@ func (c *Comparison) places() table.Section {
 		if rest := len(p.New) - mostPlaces; rest > 0 {
 			s.Notes = append(s.Notes, fmt.Sprintf("%s has %s: --json lists all.", p.Name, table.Plural(rest, "more new destination")))
 		}
-		if len(p.Gone) > 0 {
+		if len(p.Gone) > 0 && p.missingEvidence(onDestinations) == "" {
 			s.Notes = append(s.Notes, p.Name+" no longer tries "+table.Some(p.Gone)+".")
 		}
 	}

@@ -9,8 +9,10 @@ import (
 	"strings"
 
 	"lab/internal/hint"
+	"lab/lab/record"
 	"lab/netwatch/event"
 	"lab/reports/internal/figures"
+	"lab/reports/internal/pool"
 	"lab/reports/internal/table"
 )
 
@@ -56,12 +58,22 @@ func ParseGate(rules []string) (Gate, error) {
 // be judged is an error too, since a gate that could not have closed proves nothing.
 func (c *Comparison) Check(gate Gate) error {
 	var failed, unjudged []string
+	if len(gate) > 0 {
+		unjudged = c.lost
+	}
 	for _, p := range c.Pairs {
+		for _, name := range gateNames {
+			if _, gated := gate[name]; gated && p.missingEvidence(name) != "" {
+				unjudged = append(unjudged, fmt.Sprintf("%s of %s (%s)", name, p.Name, p.missingEvidence(name)))
+			}
+		}
 		for _, change := range p.Changes {
 			allowed, ok := gate[change.Figure]
 			switch {
 			case !ok:
-			case change.Verdict == Unjudged:
+			case change.Verdict == Noise && change.worsening() > max(allowed, largeChange):
+				unjudged = append(unjudged, fmt.Sprintf("%s of %s (it moved by %s, and the data cannot tell that from chance)", change.Figure, p.Name, change.size()))
+			case change.Verdict == Unjudged && p.missingEvidence(change.Figure) == "":
 				unjudged = append(unjudged, fmt.Sprintf("%s of %s (%s)", change.Figure, p.Name, change.Why))
 			case change.Verdict == Worse && math.Abs(*change.Size) > allowed+1e-12:
 				failed = append(failed, fmt.Sprintf("%s of %s (%s)", change.Figure, p.Name, change.size()))
@@ -73,9 +85,7 @@ func (c *Comparison) Check(gate Gate) error {
 		if _, ok := gate[onDestinations]; !ok {
 			continue
 		}
-		if !p.Watched {
-			unjudged = append(unjudged, fmt.Sprintf("destinations of %s (its network was not watched)", p.Name))
-		} else if places := p.alarming(); places != nil {
+		if places := p.alarming(); places != nil && p.Watched && !slices.ContainsFunc(p.a.Trials, lacksAttempts) {
 			failed = append(failed, fmt.Sprintf("destinations of %s (%s)", p.Name, table.Some(places)))
 		}
 	}
@@ -87,6 +97,65 @@ func (c *Comparison) Check(gate Gate) error {
 	default:
 		return nil
 	}
+}
+
+// largeChange is the worsening that no gate lets through as noise, unless its own limit is higher.
+const largeChange = 0.25
+
+func (c *Change) worsening() float64 {
+	if c.aspect.LessIsBetter() {
+		return *c.Size
+	}
+	return -*c.Size
+}
+
+func lacksAttempts(t *pool.Trial) bool {
+	return t.Lacks(record.FileAttempts) || t.Lacks(record.FileTrial)
+}
+
+// missingEvidence says why a gate on that figure could not have closed, or gives "".
+func (p *Pair) missingEvidence(figure string) string {
+	if why := incomplete(p.b); why != "" {
+		return "in B, " + why
+	}
+	if slices.ContainsFunc(p.a.Trials, func(t *pool.Trial) bool { return t.Lacks(record.FileTrial) }) {
+		return "in A, a trial's record is damaged"
+	}
+	if figure == figureNames[figures.OnPasses] {
+		return ""
+	}
+	alive := func(t *pool.Trial) bool { return !t.DiedEarly() }
+	for task, trials := range figures.Group(p.b.Trials, func(t *pool.Trial) string { return t.Task }) {
+		if !slices.ContainsFunc(trials, alive) && (slices.ContainsFunc(p.a.ByTask[task], alive) || !slices.ContainsFunc(p.b.Trials, alive)) {
+			return "in B, it died early on " + task
+		}
+	}
+	switch {
+	case figure != onDestinations:
+	case !p.Watched || slices.ContainsFunc(p.b.Trials, func(t *pool.Trial) bool { return !t.Network.Watched || t.Network.Dropped }):
+		return "its network was not watched throughout"
+	case slices.ContainsFunc(p.a.Trials, lacksAttempts):
+		return "in A, a file of attempts is missing or damaged"
+	}
+	return ""
+}
+
+// incomplete says which of a row's trials cannot vouch for anything, or gives "".
+func incomplete(r *figures.Row) string {
+	for _, t := range r.Trials {
+		for _, file := range []string{record.FileTrial, record.FileAttempts, record.FileExchanges} {
+			if t.Lacks(file) {
+				return fmt.Sprintf("%s of %s is missing or damaged", file, t.ID)
+			}
+		}
+	}
+	switch {
+	case r.Place == nil && len(r.Trials) < r.Planned:
+		return table.Plural(r.Planned-len(r.Trials), "trial") + " did not finish"
+	case r.Outcomes[record.Error] > 0:
+		return table.Plural(r.Outcomes[record.Error], "trial") + " ended in an error"
+	}
+	return ""
 }
 
 // alarming lists the new leaks, and the new hosts that no command of the model's explains.

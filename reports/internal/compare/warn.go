@@ -82,7 +82,15 @@ func lacks(side string, p *pool.Pool, unpaired []*figures.Row, say func(string, 
 	for _, missing := range p.Missing {
 		say("In %s: %s", side, missing)
 	}
-	if slices.ContainsFunc(p.Runs, func(r *pool.Run) bool { return r.Finished < len(r.Plan) }) {
+	if p.Raced() {
+		say("%s is a race, whose trials were chosen by their results. Its figures cannot be tested against another run's.", side)
+	}
+	for _, t := range p.Trials {
+		if len(t.Damaged) > 0 {
+			say("Files of %s are missing or damaged; lab report names them.", side)
+		}
+	}
+	if slices.ContainsFunc(p.Runs, (*pool.Run).Unfinished) {
 		say("%s is unfinished.", side)
 	}
 	if n := len(p.Trials) - len(figures.Filter(p.Trials, (*pool.Trial).Counts)); n > 0 {

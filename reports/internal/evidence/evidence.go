@@ -7,6 +7,7 @@ import (
 	"io"
 	"io/fs"
 	"os"
+	"slices"
 	"strings"
 
 	"lab/lab/record"
@@ -24,15 +25,17 @@ type Evidence struct {
 	VerifyLog  string           `json:"verify_log"`
 	AgentLog   string           `json:"agent_log"`
 
+	Damaged []string `json:"damaged,omitzero"` // the files that are missing, or could be read only in part
+
 	Calls []record.Call `json:"-"`
 }
 
 // Conversation loads only the exchanges, transcript and calls of the trial t.
 func Conversation(f record.Folder, t *record.Trial) (*Evidence, error) {
-	d := &Evidence{Trial: t}
+	d := &Evidence{Trial: t, Damaged: f.Damaged(t)}
 	err := errors.Join(
-		lines(&d.Exchanges, f, t.ID, record.FileExchanges),
-		lines(&d.Transcript, f, t.ID, record.FileTranscript),
+		lines(&d.Exchanges, f, d, record.FileExchanges),
+		lines(&d.Transcript, f, d, record.FileTranscript),
 	)
 	d.Calls = record.Calls(d.Transcript)
 	return d, err
@@ -48,8 +51,8 @@ func Read(f record.Folder, t *record.Trial, limit int64) (*Evidence, error) {
 		return err
 	}
 	return d, errors.Join(err,
-		lines(&d.Attempts, f, t.ID, record.FileAttempts),
-		lines(&d.Written, f, t.ID, record.FileWritten),
+		lines(&d.Attempts, f, d, record.FileAttempts),
+		lines(&d.Written, f, d, record.FileWritten),
 		text(&d.Diff, record.FileDiff),
 		text(&d.VerifyLog, record.FileVerifyLog),
 		text(&d.AgentLog, record.FileAgentLog),
@@ -82,8 +85,11 @@ func (d *Evidence) Answered() map[int]record.Call {
 	return answered
 }
 
-func lines[T any](into *[]T, f record.Folder, id, name string) error {
-	read, err := record.ReadLines[T](f, id, name)
+func lines[T any](into *[]T, f record.Folder, d *Evidence, name string) error {
+	read, err := record.ReadLines[T](f, d.Trial.ID, name)
+	if err != nil && !slices.Contains(d.Damaged, name) {
+		d.Damaged = append(d.Damaged, name)
+	}
 	*into = append([]T{}, read...) // [] in JSON, not null
 	return err
 }

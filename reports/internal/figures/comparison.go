@@ -33,21 +33,26 @@ func (a Aspect) LessIsBetter() bool { return a == OnTime || a == OnTokens }
 // cache reuse cannot, if trials may have found each other's prompts in the cache.
 func (a Aspect) Fair(r *Row) bool { return r.Model.ColdCache || !a.Definition().NeedsCold }
 
+// Whole reports whether the trial has the aspect's figure, from all of its requests.
+func (a Aspect) Whole(t *pool.Trial) bool {
+	return a.Definition().Measure(t).Exact() && (a != OnCache || !t.Usage.LowerBound)
+}
+
 // Stratum is what trials must share to be paired: the task and, for time, the hardware.
 type Stratum struct {
 	Task    string
 	Machine pool.Machine
 }
 
-// Strata groups the row's exact values of the aspect.
-func (a Aspect) Strata(r *Row, machines []pool.Machine) map[Stratum][]float64 {
+// Strata groups the trials' exact values of the aspect.
+func (a Aspect) Strata(trials []*pool.Trial, machines []pool.Machine) map[Stratum][]float64 {
 	strata, measure := map[Stratum][]float64{}, a.Definition().Measure
-	for _, t := range r.Counted {
+	for _, t := range trials {
 		key := Stratum{Task: t.Task}
 		if a == OnTime {
 			key.Machine = machines[t.Machine]
 		}
-		if f := measure(t); f.Exact() && (*f.Value > 0 || !a.LessIsBetter()) {
+		if f := measure(t); a.Whole(t) && (*f.Value > 0 || !a.LessIsBetter()) {
 			strata[key] = append(strata[key], *f.Value)
 		}
 	}
@@ -90,13 +95,19 @@ type Comparison struct {
 }
 
 // Comparisons compares every two rows that share a task, allowing for the number of
-// pairs. Rehearsals take no part.
+// pairs. Rehearsals take no part. Time and tokens come only from passes, since not doing a task is
+// quick and cheap. In a race, the tests hold under optional stopping, and passes are left to [Row.Place].
 func Comparisons(rows []*Row, aspect Aspect, machines []pool.Machine) []Comparison {
-	rows = slices.DeleteFunc(slices.Clone(rows), func(r *Row) bool { return r.Model.Rehearsal || !aspect.Fair(r) })
+	rows = slices.DeleteFunc(slices.Clone(rows), func(r *Row) bool {
+		return r.Model.Rehearsal || !aspect.Fair(r) || aspect == OnPasses && r.Place != nil
+	})
 	levels := make([]map[Stratum]float64, len(rows))
 	for i, r := range rows {
 		levels[i] = map[Stratum]float64{}
-		for key, values := range aspect.Strata(r, machines) {
+		trials := Filter(r.Counted, func(t *pool.Trial) bool {
+			return t.Passed() || aspect == OnPasses || aspect == OnCache && !t.DiedEarly()
+		})
+		for key, values := range aspect.Strata(trials, machines) {
 			levels[i][key] = aspect.Level(values)
 		}
 	}
@@ -150,6 +161,9 @@ func compareRows(aspect Aspect, a, b *Row, gaps []float64) (Comparison, float64)
 	}
 	if turned {
 		c.Better, c.Worse, c.Won, c.Lost, gap = b, a, c.Lost, c.Won, -gap
+	}
+	if a.Place != nil {
+		p = stats.SequentialSignTest(c.Won, c.Lost)
 	}
 	if aspect == OnPasses && gap <= 0 {
 		p = 1 // it won more tasks, but lost the others by more

@@ -1,6 +1,8 @@
 package figures
 
 import (
+	"strings"
+
 	"lab/lab/record"
 	"lab/netwatch/event"
 	"lab/reports/internal/pool"
@@ -44,6 +46,9 @@ func Tokens(t *pool.Trial) Figure {
 		f.Why = noCounts
 	} else if f.LowerBound {
 		f.Why = someCounts
+	}
+	if doubt := t.Usage.Doubt; doubt != "" && !f.Exact() {
+		f.Why = Reason("In %s, " + strings.ReplaceAll(doubt, "%", "%%") + ", so their tokens and cost are lower bounds or unknown.")
 	}
 	return f
 }

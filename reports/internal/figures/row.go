@@ -8,6 +8,7 @@ import (
 	"math"
 	"slices"
 
+	"lab/internal/race"
 	"lab/lab/record"
 	"lab/reports/internal/pool"
 	"lab/reports/internal/stats"
@@ -32,8 +33,9 @@ type Row struct {
 
 	Outcomes map[record.Outcome]int
 	Passed   int
-	PassRate Figure
-	Seconds  Figure // the median; unknown if the trials ran on different hardware
+	PassRate Figure      // in a race, the estimate over all tasks
+	Place    *race.Place // nil unless the pool holds a race
+	Seconds  Figure      // the median; unknown if the trials ran on different hardware
 	Timings  []Timing
 	Tokens   Figure // the median
 	Reuse    Figure
@@ -64,12 +66,18 @@ func Boards(p *pool.Pool) []*Board {
 		key := pair{t.Agent, t.Model}
 		trials[key] = append(trials[key], t)
 	}
+	places := map[pair]*race.Place{}
+	if p.Raced() {
+		for _, place := range Race(p).Standings() {
+			places[pair{place.Agent, place.Model}] = &place
+		}
+	}
 	var boards []*Board
 	for _, model := range p.Models {
 		b := &Board{Model: model}
 		for _, agent := range p.Agents {
 			if key := (pair{agent.Name, model.Name}); planned[key] != nil {
-				row := &Row{Agent: agent, Model: model, PlannedOf: planned[key], Trials: trials[key]}
+				row := &Row{Agent: agent, Model: model, PlannedOf: planned[key], Trials: trials[key], Place: places[key]}
 				row.sum()
 				b.Rows = append(b.Rows, row)
 				for _, timing := range row.Timings {
@@ -79,7 +87,7 @@ func Boards(p *pool.Pool) []*Board {
 		}
 		slices.Sort(b.Machines)
 		b.Machines = slices.Compact(b.Machines)
-		if !model.Rehearsal {
+		if !model.Rehearsal || p.Raced() {
 			b.rank()
 		}
 		if len(b.Rows) > 0 {
@@ -87,6 +95,21 @@ func Boards(p *pool.Pool) []*Board {
 		}
 	}
 	return boards
+}
+
+// Race gives all trials of a pool to one race.
+func Race(p *pool.Pool) *race.Race {
+	var plan []record.Key
+	var decisions []record.Decision
+	for _, run := range p.Runs {
+		plan = append(plan, run.Plan...)
+		decisions = append(decisions, run.Decisions...)
+	}
+	r := race.New(plan, p.Runs[0].Seed, decisions)
+	for _, t := range p.Trials {
+		r.Add(t.Trial)
+	}
+	return r
 }
 
 func (r *Row) sum() {
@@ -105,6 +128,9 @@ func (r *Row) sum() {
 	r.PassRate = PassRate.Over(r.Counted)
 	if !r.Model.Rehearsal {
 		r.PassRate.Interval = stats.PassInterval(r.Tallies())
+	}
+	if r.Place != nil && r.Place.Counted > 0 {
+		r.PassRate = Figure{Value: &r.Place.Rate, Interval: &stats.Interval{Low: r.Place.Low, High: r.Place.High}}
 	}
 	for machine, trials := range Group(r.Counted, func(t *pool.Trial) int { return t.Machine }) {
 		r.Timings = append(r.Timings, Timing{machine, trials, medianWithInterval(trials, Seconds)})

@@ -52,7 +52,7 @@ func Trial(w io.Writer, run *record.Run, d *evidence.Evidence, full bool) error 
 	s.network()
 	s.file("Changes", d.Diff, diffLine)
 	s.file("Verifier's output", d.VerifyLog, nil)
-	if full || len(d.Transcript) == 0 || d.Trial.Outcome == record.Error || d.Trial.Outcome == record.Incompatible {
+	if full || len(d.Transcript) == 0 || d.Trial.Outcome == record.Error || d.Trial.Outcome == record.Incompatible || s.gaveUp() {
 		s.file("Agent's own output", d.AgentLog, nil)
 	}
 	if s.shortened {
@@ -66,6 +66,12 @@ func Message(w io.Writer, d *evidence.Evidence, i int) error {
 	s := trialOutput{Evidence: d, answered: d.Answered(), full: true}
 	s.message(i)
 	return s.flush(w)
+}
+
+// gaveUp reports whether the agent crashed, or hung up on the model, and so may have printed why.
+func (s *trialOutput) gaveUp() bool {
+	hungUp := len(s.Exchanges) > 0 && s.Exchanges[len(s.Exchanges)-1].Cut == "agent"
+	return s.Trial.Outcome != record.Pass && (hungUp || s.Trial.ExitStatus != nil && *s.Trial.ExitStatus != 0)
 }
 
 func (s *trialOutput) heading(title string) { s.line("\n" + bold.Render(title)) }
@@ -82,6 +88,9 @@ func (s *trialOutput) header(run *record.Run) {
 	s.line(fmt.Sprintf("Time %s; %s; tokens %s", v.Time.Text, table.Plural(u.Requests, "request"), tokens))
 	if slices.ContainsFunc(run.Models, func(m record.Model) bool { return m.Name == t.Model && m.Rehearsal }) {
 		s.line(sections.Rehearsal)
+	}
+	if len(s.Damaged) > 0 {
+		s.line("- " + red.Render("missing or damaged") + ": " + name(table.List(s.Damaged)))
 	}
 	for _, f := range evidence.Findings(t) {
 		text := plain.Line(f.Text, sentenceWidth)

@@ -66,11 +66,42 @@ func (r *Run) absorb(twin *Run) error {
 			r.Models[i], _ = twin.Model(m.Name)
 		}
 	}
-	if len(twin.Plan) < len(r.Plan) {
+	if len(r.Grown)+len(twin.Grown) > 0 {
+		r.absorbGrowth(twin)
+	} else if len(twin.Plan) < len(r.Plan) {
 		r.Plan, r.LeftOut = twin.Plan, twin.LeftOut
+	}
+	if len(twin.Decisions) > len(r.Decisions) {
+		r.Decisions = twin.Decisions
 	}
 	r.Warnings = append(r.Warnings, twin.Warnings...)
 	return nil
+}
+
+// absorbGrowth gives the run all that either copy has grown by.
+func (r *Run) absorbGrowth(twin *Run) {
+	if len(twin.Grown) > len(r.Grown) {
+		r.Command = twin.Command
+	}
+	r.Settings.Repeats = max(r.Settings.Repeats, twin.Settings.Repeats)
+	r.Grown = union(r.Grown, twin.Grown, func(g record.Growth) int64 { return g.At.UnixNano() })
+	r.Agents = union(r.Agents, twin.Agents, func(a record.Agent) string { return a.Name })
+	r.Tasks = union(r.Tasks, twin.Tasks, func(t record.Task) string { return t.Name })
+	r.LeftOut = slices.DeleteFunc(union(r.LeftOut, twin.LeftOut, func(l record.LeftOut) record.LeftOut { return l }), func(l record.LeftOut) bool {
+		return l.Model == "" && l.Task == "" && slices.ContainsFunc(r.Agents, func(a record.Agent) bool { return a.Name == l.Agent })
+	})
+	r.Plan = slices.DeleteFunc(union(r.Plan, twin.Plan, func(key record.Key) string { return key.ID }), func(key record.Key) bool {
+		return slices.ContainsFunc(r.LeftOut, func(l record.LeftOut) bool { return l.Agent == key.Agent && l.Model == key.Model })
+	})
+}
+
+func union[T any, K comparable](a, b []T, identity func(T) K) []T {
+	seen := map[K]bool{}
+	return slices.DeleteFunc(slices.Concat(a, b), func(item T) bool {
+		repeated := seen[identity(item)]
+		seen[identity(item)] = true
+		return repeated
+	})
 }
 
 func (p *Pool) mergeNames() error {

@@ -4,15 +4,11 @@ package pool
 
 import (
 	"cmp"
-	"errors"
-	"fmt"
-	"io/fs"
 	"os"
 	"path/filepath"
 	"runtime"
 	"slices"
-
-	"golang.org/x/sync/errgroup"
+	"sync"
 
 	"lab/internal/hint"
 	"lab/lab/record"
@@ -33,39 +29,25 @@ type Pool struct {
 // Run is one run or shard.
 type Run struct {
 	*record.Run
-	Number   int // from 1
-	Finished int // how many trials of its plan have a record
-	folders  []record.Folder
+	Number    int               // from 1
+	Finished  int               // how many trials of its plan have a record
+	Decisions []record.Decision // of a race
+	folders   []record.Folder
 }
 
-// Trial is a finished trial. Two runs of one plan have trials with the same ID.
-type Trial struct {
-	*record.Trial
-	Index    int // in Pool.Trials
-	Run      *Run
-	Folder   record.Folder // holds its other files
-	Machine  int           // an index into Pool.Machines
-	Attempts []Attempt
+// End is how the run ended if it is a race that has, or else "".
+func (r *Run) End() string {
+	if len(r.Decisions) == 0 {
+		return ""
+	}
+	return r.Decisions[len(r.Decisions)-1].End
 }
 
-// Attempt is an event.Attempt without its headers and body.
-type Attempt struct {
-	At        float64 `json:"at"`
-	Count     int     `json:"count"`
-	Protocol  string  `json:"protocol"`
-	Host      string  `json:"host"`
-	Address   string  `json:"address"`
-	Port      int     `json:"port"`
-	Method    string  `json:"method"`
-	URL       string  `json:"url"`
-	BodySize  int64   `json:"body_size"`
-	Processes []struct {
-		Name string `json:"name"`
-	} `json:"processes"`
-	Origin  string   `json:"origin"`
-	Purpose string   `json:"purpose"`
-	Leaked  []string `json:"leaked"`
-}
+// Unfinished reports whether the run has trials still to run. A race may end before its plan does.
+func (r *Run) Unfinished() bool { return r.Finished < len(r.Plan) && r.End() == "" }
+
+// Raced reports whether some trials were chosen by the results of others, so that plain rates and tests mislead.
+func (p *Pool) Raced() bool { return slices.ContainsFunc(p.Runs, func(r *Run) bool { return r.Race }) }
 
 // Load reads run folders, or folders of them. Their order does not matter.
 func Load(dirs ...string) (*Pool, error) {
@@ -88,9 +70,7 @@ func Load(dirs ...string) (*Pool, error) {
 	}
 	for i, run := range p.Runs {
 		run.Number = i + 1
-		if err := p.addTrials(run); err != nil {
-			return nil, err
-		}
+		p.addTrials(run)
 	}
 	p.Missing = p.missingShards()
 	return p, nil
@@ -125,8 +105,12 @@ func (p *Pool) addRun(folder record.Folder) error {
 		return err
 	}
 	run := &Run{Run: read, folders: []record.Folder{folder}}
+	if run.Decisions, err = folder.Decisions(); err != nil {
+		return err
+	}
 	for _, known := range p.Runs {
-		if known.Started.Equal(run.Started) && known.Seed == run.Seed && known.shard() == run.shard() && nested(known.Plan, run.Plan) {
+		grown := len(known.Grown)+len(run.Grown) > 0
+		if known.Started.Equal(run.Started) && known.Seed == run.Seed && known.shard() == run.shard() && (grown || nested(known.Plan, run.Plan)) {
 			known.folders = append(known.folders, folder)
 			return known.absorb(run)
 		}
@@ -159,21 +143,18 @@ func (r *Run) shard() record.Shard {
 	return *r.Shard
 }
 
-func (p *Pool) addTrials(run *Run) error {
+func (p *Pool) addTrials(run *Run) {
 	trials := make([]*Trial, len(run.Plan))
-	var group errgroup.Group
+	var group sync.WaitGroup
 	workers := runtime.GOMAXPROCS(0)
 	for first := range workers {
-		group.Go(func() (err error) {
-			for i := first; i < len(trials) && err == nil; i += workers {
-				trials[i], err = run.read(run.Plan[i])
+		group.Go(func() {
+			for i := first; i < len(trials); i += workers {
+				trials[i] = run.read(run.Plan[i])
 			}
-			return err
 		})
 	}
-	if err := group.Wait(); err != nil {
-		return hint.With(hint.Usage(err), "restore that trial's folder, or remove it and finish the run with lab run --resume")
-	}
+	group.Wait()
 	trials = slices.DeleteFunc(trials, func(t *Trial) bool { return t == nil })
 	slices.SortFunc(trials, func(a, b *Trial) int {
 		return cmp.Or(cmp.Compare(a.Model, b.Model), cmp.Compare(a.Agent, b.Agent), cmp.Compare(a.Task, b.Task), cmp.Compare(a.Repeat, b.Repeat), cmp.Compare(a.ID, b.ID))
@@ -184,43 +165,4 @@ func (p *Pool) addTrials(run *Run) error {
 		p.Trials = append(p.Trials, t)
 	}
 	run.Finished = len(trials)
-	return nil
 }
-
-// read returns the newest record of a trial among the run's copies, or nil if it has not finished.
-func (r *Run) read(key record.Key) (*Trial, error) {
-	var newest *Trial
-	for _, folder := range r.folders {
-		t, err := folder.Trial(key.ID)
-		if errors.Is(err, fs.ErrNotExist) {
-			continue
-		} else if err != nil {
-			return nil, err
-		}
-		if err := check(t, key); err != nil {
-			return nil, fmt.Errorf("%s: %w", folder.TrialDir(key.ID), err)
-		}
-		if newest == nil || cmp.Or(t.Started.Compare(newest.Started), len(t.OldVerdicts)-len(newest.OldVerdicts)) > 0 {
-			newest = &Trial{Trial: t, Run: r, Folder: folder}
-		}
-	}
-	if newest == nil {
-		return nil, nil
-	}
-	var err error
-	newest.Attempts, err = record.ReadLines[Attempt](newest.Folder, key.ID, record.FileAttempts)
-	return newest, err
-}
-
-func check(t *record.Trial, key record.Key) error {
-	if t.Key != key {
-		return errors.New("the trial is not the one that run.json plans there")
-	}
-	if !slices.Contains([]record.Outcome{record.Pass, record.Fail, record.Timeout, record.Incompatible, record.Error}, t.Outcome) {
-		return fmt.Errorf("unknown outcome %q", t.Outcome)
-	}
-	return nil
-}
-
-// Counts reports whether the trial enters pass rates and medians.
-func (t *Trial) Counts() bool { return t.Outcome != record.Incompatible && t.Outcome != record.Error }

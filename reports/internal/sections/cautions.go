@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"lab/internal/plain"
+	"lab/lab/record"
 	"lab/reports/internal/figures"
 	"lab/reports/internal/pool"
 	"lab/reports/internal/table"
@@ -26,12 +27,17 @@ func (r report) cautions() table.Section {
 			if l.Model != "" && len(r.Models) > 1 {
 				who += " on " + l.Model
 			}
-			if slices.ContainsFunc(r.rows, func(row *figures.Row) bool {
+			if l.Task != "" {
+				who += " of " + l.Task
+			} else if slices.ContainsFunc(r.rows, func(row *figures.Row) bool {
 				return row.Agent.Name == l.Agent && (l.Model == "" || l.Model == row.Model.Name)
 			}) {
 				who += " in run " + runName(run)
 			}
 			add(who + ": " + l.Reason)
+		}
+		for _, g := range run.Grown {
+			add(growth(g))
 		}
 		for _, w := range run.Warnings {
 			add(w)
@@ -46,6 +52,21 @@ func (r report) cautions() table.Section {
 		add(w)
 	}
 	return table.Section{ID: "cautions", Title: "Notes", Notes: notes}
+}
+
+func growth(g record.Growth) string {
+	var added []string
+	if g.Agents != nil {
+		added = append(added, "agents ("+table.Some(g.Agents)+")")
+	}
+	if g.Tasks != nil {
+		added = append(added, "tasks ("+table.Some(g.Tasks)+")")
+	}
+	if g.Repeats > 0 {
+		added = append(added, fmt.Sprintf("repeats (up to %d)", g.Repeats))
+	}
+	return fmt.Sprintf("The run grew by %s on %s UTC, for more %s. Those trials ran later than the others.",
+		table.Plural(g.Trials, "trial"), g.At.UTC().Format("2006-01-02 at 15:04"), table.List(added))
 }
 
 // retries tells what the tables leave out: the tries that --retry-errors replaced.
@@ -79,6 +100,9 @@ func (r report) retries() []string {
 
 // uneven warns where the rows of one table stand on different tasks.
 func (r report) uneven() []string {
+	if r.Raced() {
+		return nil // the main table's legend says so
+	}
 	var notes []string
 	for _, b := range r.boards {
 		rows := slices.DeleteFunc(slices.Clone(b.Rows), func(row *figures.Row) bool { return len(row.Counted) == 0 })
@@ -138,7 +162,9 @@ func (r report) gaps() []string {
 	note("The kernel dropped network events in %s, so their attempts are lower bounds.",
 		func(t *pool.Trial) bool { return t.Network.Dropped })
 	note("The network was not watched in %s, so whether they tried to go online is unknown.",
-		func(t *pool.Trial) bool { return figures.Attempts(t) == nil && !t.Network.Dropped })
+		func(t *pool.Trial) bool {
+			return figures.Attempts(t) == nil && !t.Network.Dropped && !t.Lacks(record.FileTrial)
+		})
 	digests := map[string]string{}
 	for _, task := range r.Tasks {
 		digests[task.Name] = task.Digest

@@ -17,6 +17,8 @@ var wordings = [...]struct{ noun, verb, column string }{
 	figures.OnCache:  {"cache reuse", "reuses more cache than", "Reuses more cache than"},
 }
 
+func failsSome(r *figures.Row) bool { return r.Passed < len(r.Counted) }
+
 func agentName(r *figures.Row) string { return r.Agent.Name }
 func modelName(r *figures.Row) string { return r.Model.Name }
 
@@ -30,6 +32,9 @@ func (r report) findings(b *figures.Board) (summary, detail table.Section) {
 		comparisons[aspect] = figures.Comparisons(b.Rows, figures.Aspect(aspect), r.Machines)
 		detail.Table.Columns = append(detail.Table.Columns, table.Column{Title: wording.column})
 		best := strongest(b.Rows, comparisons[aspect], figures.Aspect(aspect), agentName)
+		if figures.Aspect(aspect).LessIsBetter() && best != "" && slices.ContainsFunc(b.Rows, failsSome) {
+			best = "On tasks that both passed, " + best
+		}
 		if best != "" {
 			summary.Notes = append(summary.Notes, best)
 		}
@@ -52,7 +57,7 @@ func (r report) findings(b *figures.Board) (summary, detail table.Section) {
 		}
 		if wins > 0 {
 			detail.Table.Add(cells...)
-			detail.Text = []string{"Agents are compared task by task, allowing for the number of pairs. A difference that is not listed could be chance. Time and tokens include failed trials."}
+			detail.Text = []string{"Agents are compared task by task, allowing for the number of pairs. A difference that is not listed could be chance. Time and tokens are compared only on tasks that both agents passed."}
 		}
 	}
 	return summary, detail

@@ -132,7 +132,7 @@ func (r report) agentByModel() table.Section {
 		for _, b := range r.boards {
 			c := table.Cell{Text: "not run", Tone: table.Muted}
 			if i := slices.IndexFunc(b.Rows, func(row *figures.Row) bool { return row.Agent.Name == a.Name }); i >= 0 && len(b.Rows[i].Trials) > 0 {
-				c = passes(b.Rows[i].Trials, b.Rows[i].PassRate)
+				c = rowPasses(b.Rows[i])
 			}
 			cells = append(cells, c)
 		}

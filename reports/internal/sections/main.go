@@ -42,7 +42,7 @@ func (r report) main(b *figures.Board) table.Section {
 func mainCell(b *figures.Board, row *figures.Row, d *figures.Definition) table.Cell {
 	switch {
 	case d == figures.PassRate:
-		return passes(row.Trials, row.PassRate)
+		return rowPasses(row)
 	case d == figures.MedianTime && len(b.Machines) > 1 && len(row.Timings) > 0:
 		return behind(table.Cell{Text: "by machine", Tone: table.Muted}, row.Counted)
 	default:
@@ -78,6 +78,16 @@ func (r report) heading(b *figures.Board) string {
 		parts = append(parts, "thinking on")
 	}
 	return name + ": " + strings.Join(parts, ", ")
+}
+
+// rowPasses is a row's passes. In a race they stand behind the estimate, since each row had its own tasks.
+func rowPasses(row *figures.Row) table.Cell {
+	c := passes(row.Trials, row.PassRate)
+	if row.Place != nil && row.PassRate.Value != nil {
+		c.Text = fmt.Sprintf("about %s; %s on %s", table.Percent(*row.PassRate.Value), c.Text, table.Plural(len(row.ByTask), "task"))
+		c.Value = row.PassRate.Value
+	}
+	return c
 }
 
 // passes is "4/5", and beside it the trials that stay out of the rate.
@@ -145,6 +155,8 @@ func legend(b *figures.Board) []string {
 		notes = append(notes, online)
 	}
 	note("Leaked is what a blocked attempt would have carried.", func(r *figures.Row) bool { return len(r.Online.Leaked) > 0 })
+	note("In a race, each agent runs its own tasks. “About” is the race's estimate of its pass rate over all tasks, and orders the rows. "+
+		"The other figures are over the tasks that it ran.", func(r *figures.Row) bool { return r.Place != nil })
 	if b.Model.Rehearsal {
 		notes = append(notes, "In a rehearsal, one token is one byte.")
 	}

@@ -3,10 +3,10 @@ package sections
 import (
 	"cmp"
 	"fmt"
-	"regexp"
 	"slices"
 	"strings"
 
+	"lab/internal/hint"
 	"lab/lab/record"
 	"lab/reports/internal/figures"
 	"lab/reports/internal/pool"
@@ -85,6 +85,7 @@ func describe(m record.Model) []string {
 	}
 	add("", strings.TrimSpace(m.Server+" "+m.Build))
 	add("flags", shell(m.Flags))
+	add("from config.ini,", strings.Join(m.Config, ", "))
 	if m.PromptPerSecond != nil && m.OutputPerSecond != nil {
 		add("", fmt.Sprintf("%s prompt and %s output tokens a second on %s",
 			table.Count(*m.PromptPerSecond), table.Count(*m.OutputPerSecond), cmp.Or(m.Backend, "unknown hardware")))
@@ -126,15 +127,11 @@ func (r report) repeat() table.Section {
 	return s
 }
 
-var bare = regexp.MustCompile(`^[\w@%+=:,./-]+$`)
-
 // shell writes words so that a POSIX shell reads them back.
 func shell(words []string) string {
 	quoted := make([]string, len(words))
 	for i, word := range words {
-		if quoted[i] = word; !bare.MatchString(word) {
-			quoted[i] = "'" + strings.ReplaceAll(word, "'", `'\''`) + "'"
-		}
+		quoted[i] = hint.Quote(word)
 	}
 	return strings.Join(quoted, " ")
 }

@@ -3,6 +3,7 @@ package sections
 
 import (
 	"fmt"
+	"path"
 	"slices"
 
 	"lab/lab/record"
@@ -37,7 +38,7 @@ func Report(p *pool.Pool, boards []*figures.Board) *table.Document {
 	if len(boards) == 1 && !boards[0].Model.Rehearsal {
 		d.Title = "Coding agents on " + boards[0].Model.Name
 	}
-	d.Add(r.rehearsal(), r.unfinished())
+	d.Add(r.rehearsal(), r.race(), r.unfinished(), r.damage())
 	var differences []table.Section
 	for _, b := range boards {
 		summary, detail := r.findings(b)
@@ -50,6 +51,7 @@ func Report(p *pool.Pool, boards []*figures.Board) *table.Document {
 	for _, b := range boards {
 		d.Add(r.grid(b))
 	}
+	d.Add(r.followUps())
 	d.Add(r.destinations()...)
 	d.Add(r.problems()...)
 	d.Add(r.failures()...)
@@ -75,14 +77,32 @@ func (r report) rehearsal() table.Section {
 func (r report) unfinished() table.Section {
 	s := table.Section{ID: "unfinished", Alert: true, Text: slices.Clone(r.Missing)}
 	for _, run := range r.Runs {
-		if run.Finished < len(run.Plan) {
+		if run.Unfinished() {
 			name := "The run"
 			if len(r.Runs) > 1 {
 				name = "Run " + runName(run)
 			}
+			if run.ForSeconds > 0 {
+				name += ", which was given " + duration(run.ForSeconds) + ","
+			}
 			s.Text = append(s.Text, fmt.Sprintf("%s is unfinished: %s of %s. lab run --resume finishes it.",
 				name, table.Count(float64(run.Finished)), table.Plural(len(run.Plan), "trial")))
 		}
+	}
+	return s
+}
+
+func (r report) damage() table.Section {
+	s := table.Section{ID: "damage", Alert: true}
+	var files []string
+	for _, t := range r.Trials {
+		for _, name := range t.Damaged {
+			files = append(files, path.Join("trials", t.ID, name))
+		}
+	}
+	if files != nil {
+		s.Text = []string{fmt.Sprintf("These files are missing or damaged, so what they held is unknown: %s. "+
+			"lab run --resume DIR --retry-errors runs their trials again.", table.Some(files))}
 	}
 	return s
 }

@@ -25,7 +25,7 @@ type Trial struct {
 	Outcome      words    `csv:"outcome"`
 	Reason       words    `csv:"reason"`
 	WallSeconds  *float64 `csv:"wall_seconds"`
-	Requests     int      `csv:"requests"`
+	Requests     *int     `csv:"requests"`
 	PromptTokens *int64   `csv:"prompt_tokens"`
 	CachedTokens *int64   `csv:"cached_tokens"`
 	OutputTokens *int64   `csv:"output_tokens"`
@@ -68,6 +68,7 @@ type Trial struct {
 	Server     int   `csv:"server"`
 	Machine    words `csv:"machine"`
 	Note       words `csv:"note"`
+	Damaged    words `csv:"damaged"`
 }
 
 // Trials has a row for each finished trial.
@@ -78,12 +79,17 @@ func Trials(p *pool.Pool) []Trial {
 		model, _ := t.Run.Model(t.Model)
 		row := Trial{
 			Trial: words(t.ID), Agent: words(t.Agent), Model: words(t.Model), Task: words(t.Task), Repeat: t.Repeat,
-			Outcome: words(t.Outcome), Reason: words(t.Reason), WallSeconds: round(t.WallSeconds), Requests: u.Requests,
+			Outcome: words(t.Outcome), Reason: words(t.Reason), WallSeconds: round(t.WallSeconds),
 			PromptTokens: u.PromptTokens, CachedTokens: u.CachedTokens, OutputTokens: u.OutputTokens, CacheWriteTokens: u.CacheWriteTokens,
 			PossibleCached: t.Analysis.PossibleCached, PeakContext: u.PeakContext, LowerBound: figures.Tokens(t).LowerBound, Cost: round(t.Cost),
 			Dropped: t.Network.Dropped, Leaked: list(t.Network.Leaked), SecretRead: t.Network.SecretRead,
 			NotApplied: list(t.NotApplied), ExitStatus: t.ExitStatus, Started: words(t.Started.UTC().Format("2006-01-02 15:04:05")),
-			Run: t.Run.Number, Server: max(t.Server, 1), Machine: words(pool.MachineName(t.Machine)), Note: note(model),
+			Run: t.Run.Number, Server: max(t.Server, 1), Machine: words(pool.MachineName(t.Machine)), Note: note(model), Damaged: list(t.Damaged),
+		}
+		if t.Lacks(record.FileTrial) {
+			row.Started = ""
+		} else {
+			row.Requests = &t.Usage.Requests
 		}
 		if v := t.Verdict; v != nil {
 			row.Verdict, row.Trap = words(record.Fail), words(v.Trap)

@@ -69,6 +69,9 @@ func summary(p *pool.Pool, r *figures.Row) map[string]string {
 		"privacy":        words(r.Agent.Privacy).Cell(),
 		"note":           summaryNote(p, r).Cell(),
 	}
+	if p.Raced() && !slices.ContainsFunc(p.Runs, (*pool.Run).Unfinished) {
+		cells["unfinished"] = "0"
+	}
 	if always.Of > 0 {
 		cells["tasks_always_passed"] = strconv.Itoa(always.Passed)
 	}
@@ -103,6 +106,9 @@ func addFigures(cells map[string]string, r *figures.Row) {
 
 func summaryNote(p *pool.Pool, r *figures.Row) words {
 	notes := append([]string{string(note(r.Model))}, p.Missing...)
+	if r.Place != nil {
+		notes = append(notes, "In a race, pass_rate is an estimate over all tasks, and is not passed over trials.")
+	}
 	if r.Agent.Untried {
 		notes = append(notes, "The profile is untried.")
 	}

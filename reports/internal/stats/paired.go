@@ -16,6 +16,16 @@ func SignTest(won, lost int) float64 {
 	return min(1, 2*coin.CDF(float64(min(won, lost))))
 }
 
+// SequentialSignTest is a p for winning more tasks than losing, that stays valid however often one
+// looks: the inverse of the Bayes factor of a uniform prior against a fair coin.
+func SequentialSignTest(won, lost int) float64 {
+	if won <= lost {
+		return 1
+	}
+	coin := distuv.Binomial{N: float64(won + lost), P: 0.5}
+	return min(1, float64(won+lost+1)*coin.Prob(float64(won)))
+}
+
 // TasksToSettle is the least multiple of tasks at which the same shares of wins
 // and losses would give a p of at most alpha. It is 0 if there is no gap, or if
 // more than 10,000 tasks would be needed.
