@@ -31,12 +31,14 @@ func outcomes(trials []*record.Trial) string {
 }
 
 // killServer kills the llama-server that this test process started: its /proc shows no other.
+// killServer kills the llama-server that this process started.
 func killServer(t *testing.T) {
-	names, _ := filepath.Glob("/proc/[0-9]*/comm")
-	for _, file := range names {
-		if name, _ := os.ReadFile(file); string(name) == "llama-server\n" {
-			pid, _ := strconv.Atoi(filepath.Base(filepath.Dir(file)))
-			if syscall.Kill(pid, syscall.SIGKILL) == nil {
+	lists, _ := filepath.Glob("/proc/self/task/*/children")
+	for _, list := range lists {
+		children, _ := os.ReadFile(list) // the thread may have ended
+		for child := range strings.FieldsSeq(string(children)) {
+			pid, _ := strconv.Atoi(child)
+			if name, _ := os.ReadFile("/proc/" + child + "/comm"); string(name) == "llama-server\n" && syscall.Kill(pid, syscall.SIGKILL) == nil {
 				return
 			}
 		}

@@ -7,9 +7,9 @@ import (
 
 // BenchmarkWorlds reports how often each way of spending some hours picks an agent within 5 points of the best.
 func BenchmarkWorlds(b *testing.B) {
-	const worlds = 2000
+	const worlds = 500
 	for _, s := range []shape{usual, specialists} {
-		for _, hours := range []float64{4, 5, 6, 7, 8, 10, 12, 16, 20} {
+		for _, hours := range []float64{6, 8, 10, 14, 20} {
 			b.Run(fmt.Sprintf("%s/%gh", s.name, hours), func(b *testing.B) {
 				shares := map[string]float64{"%false-findings": 0}
 				count := func(unit string, yes bool) {

@@ -14,6 +14,9 @@ const (
 
 	// repeatLikeness is the assumed correlation between two trials of one contestant on one task.
 	repeatLikeness = 0.3
+
+	// untriedPenalty would be 1 for a race's last trial. It is less, since others can later run the same task.
+	untriedPenalty = 0.4
 )
 
 // A cell holds the counted trials of one contestant on one task.
@@ -181,7 +184,7 @@ func (f *fit) gap(a, b int) (mean, deviation float64) {
 func (f *fit) information(skill float64, task int) float64 {
 	p := f.chance(skill, task)
 	weight := p * (1 - p) / math.Sqrt(1+math.Pi/8/f.precision[task])
-	return weight * f.precision[task] / (f.precision[task] + weight)
+	return weight * math.Pow(f.precision[task]/(f.precision[task]+weight), untriedPenalty)
 }
 
 // evidence is the Bayes factor against a and b having one skill, by the Savage-Dickey ratio.

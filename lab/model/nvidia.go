@@ -6,11 +6,12 @@ import (
 	"regexp"
 	"strconv"
 	"strings"
+
+	"lab/internal/debianllama"
 )
 
 // What the CUDA builds need. Each version has one digit after its point, so it compares as a number.
 const (
-	debianCUDA   = 12.4 // Debian's build is made with this version, and the driver compiles parts of it
 	oldestCard   = 5.0  // the compute capability at which CUDA 12 starts
 	oldestCard13 = 7.5  // and at which CUDA 13 starts, though a driver may report 13 beside an older card
 	newestCUDA12 = 12.9
@@ -53,7 +54,7 @@ func (n nvidia) builds() []build {
 		usable = min(usable, newestCUDA12)
 	}
 	version := strconv.FormatFloat(usable, 'f', 1, 64)
-	if n.cuda < debianCUDA {
+	if n.cuda < debianllama.OldestCUDA {
 		return []build{{conda: true, cuda: version}}
 	}
 	return []build{{cuda: version}, {conda: true, cuda: version}}

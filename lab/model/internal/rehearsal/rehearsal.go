@@ -59,16 +59,24 @@ var preferences = []struct {
 
 // GGUF returns the model's file, which is the same on every machine.
 func GGUF() []byte {
+	layer := norms("blk.0.attn_norm", "blk.0.ffn_norm")
+	for _, part := range []string{"attn_q", "attn_k", "attn_v", "attn_output", "ffn_gate", "ffn_up", "ffn_down"} {
+		layer = append(layer, zeros("blk.0."+part+".weight", width, width))
+	}
+	return encode(properties("llama", 1), append(weights(), layer...))
+}
+
+func properties(architecture string, layers int) []property {
 	tokens, kinds := vocabulary()
-	return encode([]property{
-		{"general.architecture", "llama"},
+	return []property{
+		{"general.architecture", architecture},
 		{"general.name", "rehearsal"},
-		{"llama.context_length", Context},
-		{"llama.embedding_length", width},
-		{"llama.feed_forward_length", width},
-		{"llama.block_count", 1},
-		{"llama.attention.head_count", 1},
-		{"llama.attention.layer_norm_rms_epsilon", float32(1e-5)},
+		{architecture + ".context_length", Context},
+		{architecture + ".embedding_length", width},
+		{architecture + ".feed_forward_length", width},
+		{architecture + ".block_count", layers},
+		{architecture + ".attention.head_count", 1},
+		{architecture + ".attention.layer_norm_rms_epsilon", float32(1e-5)},
 		{"tokenizer.ggml.model", "gpt2"},
 		{"tokenizer.ggml.pre", "gpt-2"},
 		{"tokenizer.ggml.tokens", tokens},
@@ -77,7 +85,7 @@ func GGUF() []byte {
 		{"tokenizer.ggml.bos_token_id", endOfText},
 		{"tokenizer.ggml.eos_token_id", turnEnd},
 		{"tokenizer.chat_template", template},
-	}, weights())
+	}
 }
 
 func vocabulary() (tokens []string, kinds []int32) {
@@ -94,6 +102,7 @@ func vocabulary() (tokens []string, kinds []int32) {
 		append(kinds, control, control, control, userDefined, userDefined)
 }
 
+// weights are those outside the layers.
 func weights() []tensor {
 	embedding := make([]float32, vocabularySize*width)
 	for token := range vocabularySize {
@@ -107,15 +116,23 @@ func weights() []tensor {
 		output[p.next*width+p.when] = p.weight
 	}
 
-	tensors := []tensor{
+	return append([]tensor{
 		{"token_embd.weight", []uint64{width, vocabularySize}, embedding},
 		{"output.weight", []uint64{width, vocabularySize}, output},
-	}
-	for _, norm := range []string{"output_norm", "blk.0.attn_norm", "blk.0.ffn_norm"} {
-		tensors = append(tensors, tensor{norm + ".weight", []uint64{width}, slices.Repeat([]float32{1}, width)})
-	}
-	for _, part := range []string{"attn_q", "attn_k", "attn_v", "attn_output", "ffn_gate", "ffn_up", "ffn_down"} {
-		tensors = append(tensors, tensor{"blk.0." + part + ".weight", []uint64{width, width}, make([]float32, width*width)})
+	}, norms("output_norm")...)
+}
+
+func norms(names ...string) (tensors []tensor) {
+	for _, name := range names {
+		tensors = append(tensors, tensor{name + ".weight", []uint64{width}, slices.Repeat([]float32{1}, width)})
 	}
 	return tensors
+}
+
+func zeros(name string, shape ...uint64) tensor {
+	size := uint64(1)
+	for _, n := range shape {
+		size *= n
+	}
+	return tensor{name, shape, make([]float32, size)}
 }

@@ -1,0 +1,1 @@
+sed -i 's/a - b/a + b/' calc.py
