@@ -130,6 +130,7 @@ func (r *Run) WriteTo(tb testing.TB, dir string) string {
 	folder := record.Folder(dir)
 	write(filepath.Join(dir, "run.json"), r.Run)
 	for _, t := range r.Trials {
+		t.Files = map[string]int64{record.FileTrial: 0} // so that nothing else is missed
 		write(filepath.Join(folder.TrialDir(t.ID), record.FileTrial), t.Trial)
 		if err := record.WriteLines(folder, t.ID, record.FileAttempts, t.Attempts); err != nil {
 			tb.Fatal(err)
