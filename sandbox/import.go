@@ -27,14 +27,49 @@ import (
 
 var platform = v1.Platform{OS: "linux", Architecture: runtime.GOARCH}
 
+const importKind = "imports"
+
+// An imageSource opens an image. It may fill the folder scratch.
+type imageSource func(ctx context.Context, ref, scratch string) (v1.Image, error)
+
 // ImportImage unpacks an image into the cache. ref is the path of an OCI or
 // Docker archive, or else a registry reference, which is pulled only once.
 func (s *Sandbox) ImportImage(ctx context.Context, ref string) (Image, error) {
-	key, open := ref, s.pull
+	key, open := ref, imageSource(s.pull)
 	if info, err := os.Stat(ref); err == nil {
 		key, open = fmt.Sprint(info.Name(), " ", info.Size(), info.ModTime().UnixNano()), openArchive
 	}
-	dir, err := s.Cached(ctx, "imports", key, func(dir string) error {
+	image, err := s.cachedImage(ctx, key, ref, open)
+	if err != nil {
+		return Image{}, fmt.Errorf("image %s: %w", ref, err)
+	}
+	return image, nil
+}
+
+// BuildImage returns the image of that key. If the cache lacks it, build must
+// write it as an OCI or Docker archive, which is unpacked and then deleted.
+func (s *Sandbox) BuildImage(ctx context.Context, key string, build func(archive string) error) (Image, error) {
+	return s.cachedImage(ctx, key, "", func(ctx context.Context, _, scratch string) (v1.Image, error) {
+		if err := os.Mkdir(scratch, 0o700); err != nil {
+			return nil, err
+		}
+		archive := filepath.Join(scratch, "image.tar")
+		if err := build(archive); err != nil {
+			return nil, err
+		}
+		return openArchive(ctx, archive, filepath.Join(scratch, "layout"))
+	})
+}
+
+// HasImage reports whether the cache holds the image of a registry reference, or
+// of a key given to [Sandbox.BuildImage]. It needs no [Enter].
+func HasImage(key string) bool {
+	_, ok := Lookup(importKind, key)
+	return ok
+}
+
+func (s *Sandbox) cachedImage(ctx context.Context, key, ref string, open imageSource) (Image, error) {
+	dir, err := s.Cached(ctx, importKind, key, func(dir string) error {
 		scratch := filepath.Join(dir, "archive")
 		source, err := open(ctx, ref, scratch)
 		if err != nil {
@@ -43,7 +78,7 @@ func (s *Sandbox) ImportImage(ctx context.Context, ref string) (Image, error) {
 		return errors.Join(unpack(ctx, source, dir), os.RemoveAll(scratch))
 	})
 	if err != nil {
-		return Image{}, fmt.Errorf("image %s: %w", ref, err)
+		return Image{}, err
 	}
 	var image Image
 	data, err := os.ReadFile(filepath.Join(dir, "image.json"))

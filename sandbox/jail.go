@@ -11,6 +11,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"strings"
 	"sync"
 	"syscall"
 	"time"
@@ -33,7 +34,8 @@ const (
 	daemonTimeout = 2 * time.Minute
 )
 
-// Exit is how a jail's process ended. All its other processes have ended too.
+// Exit is how a jail's process ended. All its other processes have ended too,
+// unless the jail is [Jail.Lingering].
 type Exit struct {
 	Status         int
 	Started, Ended time.Time
@@ -50,6 +52,8 @@ type Jail struct {
 	output    *cappedWriter
 	task      containerd.Task
 	stdinSent chan struct{} // nil if there is no stdin
+	reported  chan int      // the exit status, if the jail lingers
+	lingering bool
 	undo      []func(context.Context) error
 }
 
@@ -79,14 +83,27 @@ func (s *Sandbox) Create(ctx context.Context, spec Spec) (*Jail, error) {
 	}
 	j := &Jail{id: fmt.Sprintf("%s-%d", s.lease.name, s.jails.Add(1)), spec: spec, cgroups: s.cgroups}
 	j.output = &cappedWriter{w: spec.Output, room: spec.Limits.Output, full: make(chan struct{})}
-	work, err := j.prepareFiles()
+	root, err := j.prepareRoot(s.daemon)
 	if err == nil {
-		err = j.create(ctx, s.daemon, work)
+		err = j.create(ctx, s.daemon, root)
 	}
 	if err != nil {
 		return nil, errors.Join(fmt.Errorf("making a jail: %w", err), j.Close())
 	}
 	return j, nil
+}
+
+// prepareRoot returns what to mount as the jail's root folder.
+func (j *Jail) prepareRoot(d *daemon) (mount.Mount, error) {
+	if other := j.spec.Beside; other != nil {
+		j.spec.Upper = other.spec.Upper
+		return other.liveRoot(d)
+	}
+	work, err := j.prepareFiles()
+	if err == nil && j.spec.Linger {
+		err = j.openStatusPipe()
+	}
+	return j.spec.rootMount(work), err
 }
 
 // prepareFiles readies the writable layer, and returns overlayfs's work folder.
@@ -112,6 +129,9 @@ func (j *Jail) prepareFiles() (string, error) {
 	if err := errors.Join(os.MkdirAll(work, 0o700), os.MkdirAll(spec.Upper, 0o755)); err != nil {
 		return "", err
 	}
+	if slices.ContainsFunc(spec.Env, func(v string) bool { return strings.HasPrefix(v, "HOME=") && v != "HOME="+Home }) {
+		return work, nil
+	}
 	upper, err := os.OpenRoot(spec.Upper) // a former jail may have left links in it
 	if err != nil {
 		return "", err
@@ -125,7 +145,7 @@ func detached(ctx context.Context) (context.Context, context.CancelFunc) {
 	return context.WithTimeout(namespaces.WithNamespace(context.WithoutCancel(ctx), namespace), daemonTimeout)
 }
 
-func (j *Jail) create(ctx context.Context, d *daemon, work string) error {
+func (j *Jail) create(ctx context.Context, d *daemon, root mount.Mount) error {
 	if err := ctx.Err(); err != nil {
 		return err
 	}
@@ -145,7 +165,7 @@ func (j *Jail) create(ctx context.Context, d *daemon, work string) error {
 		stdin = io.MultiReader(bytes.NewReader(j.spec.Stdin), endSignal(j.stdinSent))
 	}
 	streams := cio.NewCreator(cio.WithStreams(stdin, j.output, j.output), cio.WithFIFODir(d.dir))
-	j.task, err = container.NewTask(ctx, streams, containerd.WithRootFS([]mount.Mount{j.spec.rootMount(work)}))
+	j.task, err = container.NewTask(ctx, streams, containerd.WithRootFS([]mount.Mount{root}))
 	if err != nil {
 		return err
 	}
@@ -176,7 +196,7 @@ func (j *Jail) deleteTask(ctx context.Context) error {
 	if !errdefs.IsFailedPrecondition(err) {
 		return err
 	}
-	// It was never started, or Run broke. containerd's own kill needs a control group.
+	// It lingers, or was never started, or Run broke. containerd's own kill needs a control group.
 	exited, err := j.task.Wait(ctx)
 	if err != nil {
 		return err
@@ -185,6 +205,9 @@ func (j *Jail) deleteTask(ctx context.Context) error {
 		return err
 	}
 	<-exited
+	if j.lingering {
+		j.task.IO().Wait()
+	}
 	_, err = j.task.Delete(ctx)
 	return err
 }
@@ -198,7 +221,8 @@ func (j *Jail) kill(ctx context.Context) error {
 }
 
 // Run starts the process, and returns when it and all its children are gone and
-// their output is written. It kills them if ctx ends or a limit is passed.
+// their output is written. It kills them if ctx ends or a limit is passed. With
+// [Spec.Linger], it returns as soon as the process itself has exited.
 func (j *Jail) Run(ctx context.Context) (Exit, error) {
 	calls, cancel := context.WithCancel(namespaces.WithNamespace(context.WithoutCancel(ctx), namespace))
 	defer cancel()
@@ -212,6 +236,10 @@ func (j *Jail) Run(ctx context.Context) (Exit, error) {
 		return Exit{}, fmt.Errorf("starting a jail: %w", err)
 	}
 	status, ended := j.await(ctx, exited)
+	if j.lingering {
+		exit.Ended, exit.Status, exit.Limit = time.Now(), int(status.ExitCode()), j.passedLimit()
+		return exit, nil
+	}
 	if !ended {
 		exit.Stopped, exit.Killed = time.Now(), ctx.Err() != nil
 		defer time.AfterFunc(daemonTimeout, cancel).Stop()
@@ -223,6 +251,11 @@ func (j *Jail) Run(ctx context.Context) (Exit, error) {
 	exit.Ended, exit.Status = time.Now(), int(status.ExitCode())
 	if err := status.Error(); err != nil {
 		return exit, fmt.Errorf("waiting for a jail: %w", err)
+	}
+	if other := j.spec.Beside; other != nil { // that also ends this jail's strays, which hold its output open
+		if err := other.kill(calls); err != nil {
+			return exit, err
+		}
 	}
 	j.task.IO().Wait()
 	exit.Limit = j.passedLimit()
@@ -237,6 +270,9 @@ func (j *Jail) await(ctx context.Context, exited <-chan containerd.ExitStatus) (
 		select {
 		case status = <-exited:
 			return status, true
+		case code := <-j.reported:
+			j.lingering = true
+			return *containerd.NewExitStatus(uint32(code), time.Now(), nil), true
 		case <-ctx.Done():
 			return status, false
 		case <-j.output.full:
@@ -275,7 +311,7 @@ func (j *Jail) Close() error {
 	for _, undo := range slices.Backward(j.undo) {
 		errs = append(errs, undo(ctx))
 	}
-	j.undo = nil
+	j.undo, j.lingering = nil, false
 	return errors.Join(errs...)
 }
 

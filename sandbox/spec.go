@@ -39,7 +39,7 @@ type Spec struct {
 	Upper string
 
 	Args   []string
-	Env    []string // added to the image's
+	Env    []string // added to the image's; unless it sets HOME, the jail gets an empty Home
 	Dir    string
 	Stdin  []byte
 	Output io.Writer // gets both stdout and stderr
@@ -56,6 +56,14 @@ type Spec struct {
 	// untrusted code as another user. They are ignored without Root.
 	Capabilities []string
 	Limits       Limits
+
+	// Linger lets the processes that Args leaves behind run on, until the jail is
+	// closed. The image must have sh.
+	Linger bool
+	// Beside is a lingering jail whose files, processes and network this one shares,
+	// in place of Layers, Upper and NetNS. The processes of that jail cannot see
+	// this one's Mounts. They end when this one does.
+	Beside *Jail
 
 	// bootstrap marks a jail that makes an image or the runtime, and so has
 	// neither Node nor the init. dpkg keeps a container's usual capabilities there.
@@ -130,7 +138,7 @@ func (spec *Spec) oci(c cgroups) oci.SpecOpts {
 		p.Args, p.Env, p.Cwd = spec.Args, spec.environment(), cmp.Or(spec.Dir, spec.Image.WorkDir, "/")
 		p.User = specs.User{UID: uint32(spec.user()), GID: uint32(spec.user())}
 		if !spec.bootstrap {
-			p.Args = append([]string{initPath, "--"}, spec.Args...)
+			p.Args = append(spec.init(), spec.Args...)
 			p.Capabilities = &specs.LinuxCapabilities{}
 			if kept := spec.Capabilities; spec.Root {
 				p.Capabilities = &specs.LinuxCapabilities{Bounding: kept, Permitted: kept, Effective: kept}
@@ -144,6 +152,9 @@ func (spec *Spec) oci(c cgroups) oci.SpecOpts {
 		p.Rlimits = []specs.POSIXRlimit{{Type: "RLIMIT_NOFILE", Hard: most, Soft: most}, {Type: "RLIMIT_CORE"}}
 		spec.limit(s, c, container.ID)
 		spec.connect(s)
+		if !spec.Online { // an online jail keeps the user's settings there, out of its layer
+			s.Mounts = slices.DeleteFunc(s.Mounts, func(m specs.Mount) bool { return m.Destination == "/run" })
+		}
 		for _, m := range spec.Mounts {
 			options := []string{"bind", "nosuid", "nodev"}
 			if !m.Writable {
@@ -154,6 +165,17 @@ func (spec *Spec) oci(c cgroups) oci.SpecOpts {
 		s.Linux.Seccomp = syscallFilter(s)
 		return nil
 	}
+}
+
+// init is the command that runs Args, and reaps orphans.
+func (spec *Spec) init() []string {
+	switch {
+	case spec.Linger:
+		return []string{"sh", "-c", lingerScript, "sh"}
+	case spec.Beside != nil:
+		return []string{initPath, "-s", "--"} // it is not process 1, and has to ask for the orphans
+	}
+	return []string{initPath, "--"}
 }
 
 func (spec *Spec) limit(s *oci.Spec, c cgroups, id string) {
@@ -178,10 +200,15 @@ func (spec *Spec) limit(s *oci.Spec, c cgroups, id string) {
 func (spec *Spec) connect(s *oci.Spec) {
 	i := slices.IndexFunc(s.Linux.Namespaces, func(ns specs.LinuxNamespace) bool { return ns.Type == specs.NetworkNamespace })
 	s.Linux.Namespaces[i].Path = spec.NetNS
-	if spec.Online {
+	switch {
+	case spec.Beside != nil:
+		spec.join(s)
+	case spec.Online:
 		s.Linux.Namespaces = slices.Delete(s.Linux.Namespaces, i, i+1)
 		// Only the owner of a network namespace may mount its sysfs.
 		s.Mounts = slices.DeleteFunc(s.Mounts, func(m specs.Mount) bool { return m.Type == "sysfs" })
+	case spec.NetNS == "":
+		s.Linux.Sysctl = map[string]string{"net.ipv4.ip_unprivileged_port_start": "0"} // as in Docker
 	}
 }
 

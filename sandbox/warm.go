@@ -6,6 +6,7 @@ import (
 	"context"
 	"io/fs"
 	"path/filepath"
+	"slices"
 
 	"golang.org/x/sync/errgroup"
 	"golang.org/x/sys/unix"
@@ -13,13 +14,13 @@ import (
 
 // Warm reads into the page cache the files that a jail like spec starts from, so
 // that its first run is no slower than later ones: its read-only mounts, Node,
-// and its image's programs and libraries. Each folder is read once.
+// its layers, and its image's programs and libraries. Each folder is read once.
 func (s *Sandbox) Warm(ctx context.Context, spec Spec) error {
 	mounts, err := s.runtimeMounts(ctx)
 	if err != nil {
 		return err
 	}
-	var dirs []string
+	dirs := slices.Clone(spec.Layers)
 	for _, m := range append(mounts, spec.Mounts...) {
 		if !m.Writable {
 			dirs = append(dirs, m.Source)
