@@ -13,6 +13,8 @@ import (
 	"fmt"
 	"io"
 	"io/fs"
+	"maps"
+	"math"
 	"os"
 	"path/filepath"
 	"syscall"
@@ -27,6 +29,17 @@ const maxPath = 1024
 type Limit struct {
 	Bytes   int64
 	Entries int
+	// Layer marks a container's writable layer, whose named pipes and set-id files
+	// are kept. Restore one only on a file system that is mounted nosuid.
+	Layer bool
+}
+
+// restrict takes from an entry what only a layer may have, and reports whether the entry may exist at all.
+func (l Limit) restrict(h *tar.Header) bool {
+	if !l.Layer && h.Typeflag != tar.TypeDir {
+		h.Mode &^= syscall.S_ISUID | syscall.S_ISGID
+	}
+	return l.Layer || h.Typeflag != tar.TypeFifo
 }
 
 // LimitError says which limit a tree is past.
@@ -79,57 +92,11 @@ func open(path string) (*os.File, error) {
 	return os.OpenFile(path, os.O_RDONLY|syscall.O_NOFOLLOW|syscall.O_NONBLOCK, 0)
 }
 
-// entries yields dir's files, folders, links and overlay whiteouts, with each
-// file's contents. Pipes, sockets and devices are left out.
-func entries(dir string, yield func(*tar.Header, io.Reader) error) error {
-	return walk(dir, func(name string, info fs.FileInfo) (err error) {
-		stat := info.Sys().(*syscall.Stat_t)
-		h := &tar.Header{
-			Name: name, Mode: int64(info.Mode().Perm()), ModTime: info.ModTime(),
-			Uid: int(stat.Uid), Gid: int(stat.Gid), Format: tar.FormatPAX,
-		}
-		if info.Mode()&fs.ModeSticky != 0 {
-			h.Mode |= syscall.S_ISVTX
-		}
-		switch {
-		case info.Mode().IsRegular():
-			f, err := open(filepath.Join(dir, name))
-			if err != nil {
-				return err
-			}
-			defer f.Close()
-			h.Typeflag, h.Size = tar.TypeReg, info.Size()
-			return yield(h, f)
-		case info.IsDir():
-			h.Typeflag = tar.TypeDir
-			if isOpaque(filepath.Join(dir, name)) {
-				h.PAXRecords = map[string]string{opaqueRecord: "y"}
-			}
-		case info.Mode()&fs.ModeSymlink != 0:
-			h.Typeflag = tar.TypeSymlink
-			if h.Linkname, err = os.Readlink(filepath.Join(dir, name)); err != nil {
-				return err
-			}
-		case info.Mode()&fs.ModeCharDevice != 0 && stat.Rdev == 0:
-			h.Typeflag = tar.TypeChar
-		default:
-			return nil
-		}
-		return yield(h, nil)
-	})
-}
-
 // Pack writes dir to the file archive, as a tar.gz. A dir past the limit is a
-// LimitError, and nothing is written.
+// LimitError, and nothing is written. Processes may still be changing dir.
 func Pack(archive, dir string, limit Limit) error {
-	tally := Tally{Limit: limit}
-	err := walk(dir, func(name string, info fs.FileInfo) error {
-		if !info.Mode().IsRegular() {
-			return tally.Add(name, 0)
-		}
-		return tally.Add(name, info.Size())
-	})
-	if err != nil {
+	// The first pass reads no contents, so that too large a tree is refused quickly.
+	if err := entries(dir, limit, func(*tar.Header, io.Reader) error { return nil }); err != nil {
 		return err
 	}
 	f, err := os.Create(archive)
@@ -138,11 +105,12 @@ func Pack(archive, dir string, limit Limit) error {
 	}
 	zip, _ := gzip.NewWriterLevel(f, gzip.BestSpeed) // only a wrong level is an error
 	w := tar.NewWriter(zip)
-	err = entries(dir, func(h *tar.Header, contents io.Reader) error {
+	buffer := make([]byte, 64<<10)
+	err = entries(dir, limit, func(h *tar.Header, contents io.Reader) error {
 		if err := w.WriteHeader(h); err != nil || contents == nil {
 			return err
 		}
-		_, err := io.Copy(w, contents)
+		_, err := io.CopyBuffer(w, contents, buffer)
 		return err
 	})
 	if err = errors.Join(err, w.Close(), zip.Close(), f.Close()); err != nil {
@@ -177,21 +145,52 @@ func unpack(root *os.Root, archive io.Reader, limit Limit) error {
 		return err
 	}
 	tally := Tally{Limit: limit}
+	var folders []*tar.Header
 	for r := tar.NewReader(zip); ; {
 		h, err := r.Next()
 		if errors.Is(err, io.EOF) {
 			_, err = io.Copy(io.Discard, io.LimitReader(zip, 1<<20)) // reaches the checksum
-			return err
+			return errors.Join(err, finishFolders(root, folders))
 		} else if err != nil {
 			return err
 		}
-		if err := tally.Add(h.Name, max(h.Size, 0)); err != nil {
+		if !limit.restrict(h) {
+			return fmt.Errorf("%q is not a file, a folder or a link", h.Name)
+		}
+		size := max(h.Size, 0)
+		if h.Typeflag == tar.TypeLink {
+			info, err := root.Lstat(h.Linkname)
+			if err != nil || !info.Mode().IsRegular() {
+				return fmt.Errorf("%q is a hard link to %q, which is not a file of the archive", h.Name, h.Linkname)
+			}
+			size = info.Size()
+		}
+		if err := tally.Add(h.Name, size); err != nil {
 			return err
 		}
 		if err := create(root, h, r); err != nil {
 			return err
 		}
+		if h.Typeflag == tar.TypeDir {
+			folders = append(folders, &tar.Header{Name: h.Name, ModTime: h.ModTime, PAXRecords: defaultACL(h)})
+		}
 	}
+}
+
+// finishFolders sets what must wait until the folders are full: their times, which
+// each new entry changes, and their default ACLs, which each would inherit.
+func finishFolders(root *os.Root, folders []*tar.Header) error {
+	for _, h := range folders {
+		f, err := root.Open(h.Name)
+		if err != nil {
+			return err
+		}
+		setAttributes(f, h.PAXRecords)
+		if err := errors.Join(root.Chtimes(h.Name, h.ModTime, h.ModTime), f.Close()); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 // Copy copies src to the new folder dir, and gives the copy to the user and group id.
@@ -201,7 +200,7 @@ func Copy(dir, src string, id int) error {
 		return err
 	}
 	defer root.Close()
-	err = entries(src, func(h *tar.Header, contents io.Reader) error {
+	err = entries(src, Limit{Bytes: math.MaxInt64, Entries: math.MaxInt}, func(h *tar.Header, contents io.Reader) error {
 		h.Uid, h.Gid = id, id
 		return create(root, h, contents)
 	})
@@ -224,8 +223,14 @@ func create(root *os.Root, h *tar.Header, contents io.Reader) error {
 			return err
 		}
 		return root.Lchown(h.Name, h.Uid, h.Gid)
+	case tar.TypeLink:
+		return root.Link(h.Linkname, h.Name)
 	case tar.TypeChar:
 		return whiteout(root, h.Name)
+	case tar.TypeFifo:
+		if err = makeNode(root, h.Name, syscall.S_IFIFO); err == nil {
+			f, err = root.OpenFile(h.Name, os.O_RDWR, 0)
+		}
 	case tar.TypeDir:
 		if err = root.Mkdir(h.Name, 0o700); err == nil {
 			f, err = root.Open(h.Name)
@@ -243,9 +248,12 @@ func create(root *os.Root, h *tar.Header, contents io.Reader) error {
 	} else if h.PAXRecords[opaqueRecord] != "" {
 		err = setOpaque(f)
 	}
+	attributes := maps.Clone(h.PAXRecords)
+	delete(attributes, defaultACLRecord)
+	setAttributes(f, attributes)
 	return errors.Join(err,
-		f.Chown(h.Uid, h.Gid),
-		f.Chmod(h.FileInfo().Mode()&(fs.ModePerm|fs.ModeSticky)),
+		f.Chown(h.Uid, h.Gid), // first, since it clears the set-id bits
+		f.Chmod(h.FileInfo().Mode()&^fs.ModeType),
 		root.Chtimes(h.Name, h.ModTime, h.ModTime),
 		f.Close())
 }

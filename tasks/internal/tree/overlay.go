@@ -39,11 +39,13 @@ func setOpaque(dir *os.File) error {
 }
 
 // whiteout marks name as deleted from the layers below.
-func whiteout(root *os.Root, name string) error {
+func whiteout(root *os.Root, name string) error { return makeNode(root, name, unix.S_IFCHR) }
+
+func makeNode(root *os.Root, name string, kind uint32) error {
 	parent, err := root.Open(filepath.Dir(name))
 	if err != nil {
 		return err
 	}
 	defer parent.Close()
-	return unix.Mknodat(int(parent.Fd()), filepath.Base(name), unix.S_IFCHR, 0)
+	return unix.Mknodat(int(parent.Fd()), filepath.Base(name), kind, 0)
 }

@@ -9,12 +9,15 @@ import (
 	"errors"
 	"flag"
 	"fmt"
+	"io"
 	"maps"
 	"os"
 	"path/filepath"
 	"slices"
 	"strings"
+	"syscall"
 	"testing"
+	"time"
 
 	"pgregory.net/rapid"
 )
@@ -166,5 +169,53 @@ func TestDiffIsBounded(t *testing.T) {
 		if !bytes.Contains(diff, []byte(want)) {
 			t.Errorf("the diff lacks %q", want)
 		}
+	}
+}
+
+func TestALayerKeepsLinksModesAndTimes(t *testing.T) {
+	dir, out := build(t, map[string]string{"d/first": "x", "tool": "y"}), t.TempDir()
+	past := time.Unix(1e9, 0)
+	must(t, errors.Join(
+		os.Link(filepath.Join(dir, "d/first"), filepath.Join(dir, "second")),
+		syscall.Mkfifo(filepath.Join(dir, "queue"), 0o640),
+		syscall.Chmod(filepath.Join(dir, "tool"), 0o6711),
+		syscall.Chmod(filepath.Join(dir, "d"), 0o3770),
+		os.Chtimes(filepath.Join(dir, "d"), past, past)))
+	layer := Limit{Bytes: 100, Entries: 10, Layer: true}
+	must(t, Pack(filepath.Join(out, "a.tar.gz"), dir, layer))
+	must(t, Unpack(filepath.Join(out, "copy"), filepath.Join(out, "a.tar.gz"), layer))
+	stat := func(elem ...string) os.FileInfo {
+		info, err := os.Lstat(filepath.Join(elem...))
+		must(t, err)
+		return info
+	}
+	for _, name := range []string{"d", "d/first", "second", "tool", "queue"} {
+		if want, got := stat(dir, name), stat(out, "copy", name); got.Mode() != want.Mode() || !got.ModTime().Equal(want.ModTime()) {
+			t.Errorf("%s is %v of %v, want %v of %v", name, got.Mode(), got.ModTime(), want.Mode(), want.ModTime())
+		}
+	}
+	if !os.SameFile(stat(out, "copy/d/first"), stat(out, "copy/second")) {
+		t.Error("the hard link became a copy")
+	}
+}
+
+func TestEntriesOfAChangingTreeStayInsideIt(t *testing.T) {
+	outside := build(t, map[string]string{"secret": "of the host"})
+	dir := build(t, map[string]string{"a": "shrinks", "b": "vanishes", "c/secret": "own"})
+	got := map[string]string{}
+	must(t, entries(dir, roomy, func(h *tar.Header, contents io.Reader) error {
+		switch h.Name {
+		case "a":
+			must(t, errors.Join(os.Truncate(filepath.Join(dir, "a"), 2), os.Remove(filepath.Join(dir, "b"))))
+		case "c":
+			must(t, errors.Join(os.Rename(filepath.Join(dir, "c"), filepath.Join(dir, "moved")), os.Symlink(outside, filepath.Join(dir, "c"))))
+			return nil
+		}
+		data, err := io.ReadAll(contents)
+		got[h.Name] = string(data)
+		return err
+	}))
+	if want := map[string]string{"a": "sh\x00\x00\x00\x00\x00", "c/secret": "own"}; !maps.Equal(got, want) {
+		t.Errorf("got %q, want %q", got, want)
 	}
 }
