@@ -39,6 +39,7 @@ type Params struct {
 	Prompt    string
 	Privacy   string // one of [Levels]
 	Workspace string // inside the jail
+	Home      string // likewise; by default /home/agent
 
 	// In a task of several turns, the agent's home and workspace are kept between
 	// launches. KeepSession marks the first turn, and Continue each later one.
@@ -76,7 +77,7 @@ func (p *Profile) sample(privacy string) Params {
 func (p *Profile) values(params Params) values {
 	v := values{
 		Route: params.Route, Roles: map[string]Route{}, Prompt: params.Prompt, Workspace: params.Workspace,
-		Home: homeDir, Install: installDir, Version: p.recipe.Version, Arch: runtime.GOARCH,
+		Home: cmp.Or(params.Home, homeDir), Install: installDir, Version: p.recipe.Version, Arch: runtime.GOARCH,
 	}
 	v.Context = cmp.Or(v.Context, defaultContext)
 	for _, role := range p.Roles {

@@ -31,9 +31,6 @@ func (l *selection) describe() *record.Run {
 	for _, m := range l.models {
 		run.Models = append(run.Models, record.Model{Name: m[0].Name})
 	}
-	for _, task := range l.tasks {
-		run.Tasks = append(run.Tasks, task.Record())
-	}
 	return run
 }
 

@@ -51,6 +51,7 @@ func (l *selection) chooseDrills(dir string) (err error) {
 		return hint.Usagef("the number of jobs must be from 1 to %d, not %d", mostJobs, l.Jobs)
 	}
 	l.drills, l.tasks, err = loadDrills(dir, l.Drills)
+	l.setTasks(l.tasks)
 	return err
 }
 

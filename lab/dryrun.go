@@ -5,7 +5,6 @@ package lab
 import (
 	"context"
 	"errors"
-	"slices"
 	"strings"
 	"time"
 
@@ -66,9 +65,10 @@ func DryRun(ctx context.Context, opts Options) (*Preview, error) {
 }
 
 func (p *Preview) findDownloads(ctx context.Context, l *selection) error {
+	listed := map[string]bool{}
 	need := func(what string, bytes int64) {
-		if d := (Download{what, bytes}); !slices.Contains(p.Downloads, d) {
-			p.Downloads = append(p.Downloads, d)
+		if !listed[what] {
+			listed[what], p.Downloads = true, append(p.Downloads, Download{what, bytes})
 		}
 	}
 	if l.BaseImage == "" && !sandbox.DefaultImageBuilt() {
@@ -77,6 +77,11 @@ func (p *Preview) findDownloads(ctx context.Context, l *selection) error {
 	for _, profile := range l.profiles {
 		if !profile.Installed() {
 			need(strings.TrimSpace("the agent "+profile.Name+" "+profile.Version()), 0)
+		}
+	}
+	for _, task := range l.tasks {
+		for _, what := range task.Downloads() {
+			need(what, 0)
 		}
 	}
 	for _, spec := range l.specs() {

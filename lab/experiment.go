@@ -42,6 +42,10 @@ type Options struct {
 	Privacy []string `json:"privacy,omitempty"` // each agent runs at each level
 	Repeats int      `json:"repeats,omitempty"`
 
+	// Sample, if it is above 0, is how many of the tasks to run. SampleSeed draws them; by default it is 1.
+	Sample     int     `json:"sample,omitzero"`
+	SampleSeed *uint64 `json:"sample_seed,omitzero"`
+
 	Servers     []string `json:"servers,omitempty"` // URLs to attach to, all with the same model
 	LlamaServer string   `json:"llama_server,omitempty"`
 	Context     int      `json:"context,omitempty"`
@@ -88,6 +92,8 @@ type config struct {
 	Tasks       names             `toml:"tasks"`
 	Privacy     names             `toml:"privacy"`
 	Repeats     *int              `toml:"repeats"`
+	Sample      int               `toml:"sample"`
+	SampleSeed  *uint64           `toml:"sample_seed"`
 	Server      names             `toml:"server"`
 	LlamaServer string            `toml:"llama_server"`
 	Context     int               `toml:"context"`
@@ -261,6 +267,7 @@ func (r *request) experiment() (*experiment, error) {
 	e.Thinking = cmp.Or(e.Thinking, f.Thinking, new(false))
 	e.Temperature, e.Seed = cmp.Or(e.Temperature, f.Temperature), cmp.Or(e.Seed, f.Seed)
 	e.Budget, e.OrderSeed = cmp.Or(e.Budget, f.Budget), cmp.Or(e.OrderSeed, f.OrderSeed)
+	e.Sample, e.SampleSeed = cmp.Or(e.Sample, f.Sample), cmp.Or(e.SampleSeed, f.SampleSeed)
 	if e.Log == nil {
 		e.Log = io.Discard
 	}
@@ -280,6 +287,8 @@ func (e *experiment) check() error {
 		return hint.With(hint.Usagef("no agents are named"), "add --agents all, or choose from: %s", strings.Join(agents.Names(), ", "))
 	case e.Repeats < 1 || e.Repeats > mostTrials:
 		return hint.Usagef("repeats must be from 1 to %s, not %d", humanize.Comma(mostTrials), e.Repeats)
+	case e.Sample < 0 || e.Sample == 0 && e.SampleSeed != nil:
+		return hint.With(hint.Usagef("a sample must have at least 1 task"), "give its size, as in --sample 50")
 	case e.Context < 0:
 		return hint.Usagef("the context must be a positive number of tokens, not %d", e.Context)
 	case e.Timeout < 0 || e.Hold < 0 || e.For < 0:

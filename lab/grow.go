@@ -26,15 +26,16 @@ func (l *selection) keepRecorded(run *record.Run, before *experiment) error {
 	if !slices.ContainsFunc(before.Tasks, isAll) || !slices.ContainsFunc(l.Tasks, isAll) {
 		return nil
 	}
-	named, err := tasks.Load(slices.DeleteFunc(slices.Clone(l.Tasks), isAll))
+	named, err := tasks.LoadSet(slices.DeleteFunc(slices.Clone(l.Tasks), isAll))
 	if err != nil {
 		return err
 	}
 	keep := taskNames(run)
-	for _, task := range named {
+	for _, task := range named.Tasks {
 		keep[task.Name] = true
 	}
-	l.tasks = slices.DeleteFunc(l.tasks, func(task *tasks.Task) bool { return !keep[task.Name] })
+	l.setTasks(slices.DeleteFunc(l.tasks, func(task *tasks.Task) bool { return !keep[task.Name] }))
+	l.found = len(l.tasks) + len(l.set.LeftOut)
 	return nil
 }
 
@@ -98,6 +99,7 @@ func (r *runner) grow(run, now *record.Run, opts ResumeOptions) {
 	if len(growth.Agents)+len(growth.Tasks)+growth.Repeats == 0 {
 		return
 	}
+	run.DataSet = now.DataSet
 	for _, l := range now.LeftOut {
 		if !slices.Contains(run.LeftOut, l) {
 			run.LeftOut = append(run.LeftOut, l)

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"maps"
 	"os"
 	"path"
 	"path/filepath"
@@ -19,29 +20,47 @@ import (
 // mostWritten caps the list of files written outside the workspace.
 const mostWritten = 20_000
 
-// plant puts files, named by their paths in the jail, into its writable layer.
-// Those in the home, and their folders there, belong to the agent.
-func plant(spec sandbox.Spec, files map[string][]byte) error {
-	if err := os.MkdirAll(spec.Upper, 0o755); err != nil {
+// plant puts files, named by their paths in the jail, into one of its layers. Those in the
+// home, and their folders there, belong to the agent. A folder that the image has keeps its mode.
+func plant(layer string, spec sandbox.Spec, files map[string][]byte) error {
+	if err := os.MkdirAll(layer, 0o755); err != nil {
 		return err
 	}
-	upper, err := os.OpenRoot(spec.Upper)
+	root, err := os.OpenRoot(layer)
 	if err != nil {
 		return err
 	}
-	defer upper.Close()
+	defer root.Close()
 	for name, data := range files {
 		name = path.Clean(name)
 		// In an earlier turn, the agent may have put a pipe or a link there.
-		err := errors.Join(upper.MkdirAll("."+path.Dir(name), 0o755), upper.RemoveAll("."+name), upper.WriteFile("."+name, data, 0o644))
-		for p := name; err == nil && !spec.Root && strings.HasPrefix(p, sandbox.Home+"/"); p = path.Dir(p) {
-			err = upper.Lchown("."+p, sandbox.UID, sandbox.UID)
+		err := errors.Join(root.MkdirAll("."+path.Dir(name), 0o755), root.RemoveAll("."+name), root.WriteFile("."+name, data, 0o644))
+		for p := name; err == nil && p != "/"; p = path.Dir(p) {
+			if info, missing := os.Lstat(filepath.Join(spec.Image.Dir, p)); missing == nil && info.IsDir() && p != name {
+				err = root.Chmod("."+p, info.Mode())
+			}
+			if !spec.Root && inHome(spec, p) {
+				err = errors.Join(err, root.Lchown("."+p, sandbox.UID, sandbox.UID))
+			}
 		}
 		if err != nil {
 			return fmt.Errorf("putting %s in the jail: %w", name, err)
 		}
 	}
 	return nil
+}
+
+func inHome(spec sandbox.Spec, name string) bool {
+	return strings.HasPrefix(name+"/", spec.HomeDir()+"/")
+}
+
+// withoutImagesOwn drops the planted credentials that would hide a file which the task's image has in its home.
+func withoutImagesOwn(spec sandbox.Spec, files map[string][]byte) map[string][]byte {
+	maps.DeleteFunc(files, func(name string, _ []byte) bool {
+		_, err := os.Lstat(filepath.Join(spec.Image.Dir, name))
+		return err == nil && inHome(spec, name)
+	})
+	return files
 }
 
 // layerState is the files of a writable layer outside the workspace, with the

@@ -68,6 +68,8 @@ func Regrade(ctx context.Context, dir string, taskNames []string, log io.Writer)
 		// A verdict rests on the work, and on the attempts to reach a forbidden host.
 		if slices.Contains(damaged, record.FileWorkspace) || slices.Contains(damaged, record.FileAttempts) || folder.workIsDamaged(t) {
 			fmt.Fprintf(log, "%s keeps its verdict, because its stored work or its attempts cannot be read\n", t.ID)
+		} else if t.Verdict != nil && t.Verdict.Live {
+			fmt.Fprintf(log, "%s keeps its verdict, because it was graded beside processes that the agent had left running\n", t.ID)
 		} else if err := replaceVerdict(ctx, sb, folder.TrialDir(t.ID), current[t.Task], t); err != nil {
 			return fmt.Errorf("trial %s: %w", t.ID, err)
 		}
@@ -106,11 +108,11 @@ func reloadTasks(run *record.Run, names []string) (map[string]*tasks.Task, error
 		return nil, err
 	}
 	for _, name := range names {
-		given, err := tasks.Load([]string{name})
+		set, err := tasks.LoadSet([]string{name})
 		if err != nil {
 			return nil, err
 		}
-		given = slices.DeleteFunc(given, func(task *tasks.Task) bool {
+		given := slices.DeleteFunc(set.Tasks, func(task *tasks.Task) bool {
 			return !slices.ContainsFunc(run.Tasks, func(t record.Task) bool { return t.Name == task.Name })
 		})
 		if len(given) == 0 {

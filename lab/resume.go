@@ -11,6 +11,7 @@ import (
 	"io"
 	"io/fs"
 	"os"
+	"reflect"
 	"slices"
 	"strings"
 	"time"
@@ -81,6 +82,9 @@ func selectAgain(ctx context.Context, run *record.Run, opts ResumeOptions) (*req
 	if err := l.keepRecorded(run, before); err != nil {
 		return nil, nil, err
 	}
+	if len(opts.Tasks) == 0 {
+		l.keepOut(run)
+	}
 	return asked, l, cmp.Or(l.checkGrowth(run, opts), l.checkTime())
 }
 
@@ -136,6 +140,11 @@ func (r *runner) takeUp(old *record.Run, asked *request, opts ResumeOptions) (er
 	// Debian's updates make an image hard to build again, so this is no refusal.
 	if now.Image != old.Image {
 		r.warn("The run was resumed on an image with other package versions, " + now.Image + ".")
+	}
+	for _, task := range now.Tasks {
+		if i := slices.IndexFunc(old.Tasks, func(t record.Task) bool { return t.Name == task.Name }); !reflect.DeepEqual(old.Tasks[i].Install, task.Install) {
+			r.warn("The run was resumed with other downloads for some tasks, whose versions may differ.")
+		}
 	}
 	if asked.moved {
 		r.warn("The run was resumed on another server, whose hardware lab cannot see; times may not be comparable.")

@@ -136,10 +136,8 @@ func (r *runner) prepare(ctx context.Context) (err error) {
 	if r.authority, err = netwatch.NewAuthority(); err != nil {
 		return err
 	}
-	for _, task := range r.tasks {
-		if err := task.Prepare(ctx, r.sandbox); err != nil {
-			return err
-		}
+	if err := r.prepareTasks(ctx); err != nil {
+		return err
 	}
 	return r.installAgents(ctx)
 }

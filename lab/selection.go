@@ -29,10 +29,10 @@ type selection struct {
 	*experiment
 	profiles []*agents.Profile
 	optional map[string]bool // profiles that came with "all", and so may be left out
-	tasks    []*tasks.Task
-	drills   []*drill.Drill        // in a run of drills, one for each task
-	models   [][]model.Spec        // each model, on each of its servers
-	roles    map[string]model.Spec // those that some profile uses
+	dataSet
+	drills []*drill.Drill        // in a run of drills, one for each task
+	models [][]model.Spec        // each model, on each of its servers
+	roles  map[string]model.Spec // those that some profile uses
 }
 
 func (r *request) selection(ctx context.Context) (*selection, error) {
@@ -47,7 +47,7 @@ func (r *request) selection(ctx context.Context) (*selection, error) {
 	if len(e.Drills) > 0 {
 		err = l.chooseDrills(r.Dir)
 	} else {
-		l.tasks, err = tasks.Load(e.Tasks)
+		err = l.chooseTasks()
 	}
 	if err != nil {
 		return nil, err
@@ -251,10 +251,6 @@ func (l *selection) timeout(task *tasks.Task) time.Duration {
 	return cmp.Or(l.Timeout, task.Timeout, defaultTimeout) + l.Hold
 }
 
-func (l *selection) task(name string) *tasks.Task {
-	return l.tasks[slices.IndexFunc(l.tasks, func(t *tasks.Task) bool { return t.Name == name })]
-}
-
 // plan is the trials of every agent, including those that may yet be left out.
 func (l *selection) plan(seed uint64) []record.Key {
 	var rows, models, names []string
@@ -266,12 +262,13 @@ func (l *selection) plan(seed uint64) []record.Key {
 	for _, m := range l.models {
 		models = append(models, m[0].Name)
 	}
-	for _, t := range slices.SortedFunc(slices.Values(l.tasks), func(a, b *tasks.Task) int {
+	for _, t := range slices.SortedFunc(slices.Values(slices.Concat(l.tasks, l.unprepared)), func(a, b *tasks.Task) int {
 		return cmp.Or(cmp.Compare(b.Timeout, a.Timeout), cmp.Compare(a.Name, b.Name))
 	}) {
 		names = append(names, t.Name)
 	}
-	return makePlan(rows, models, names, l.Repeats, seed, l.Shard)
+	plan := makePlan(rows, models, names, l.Repeats, seed, l.Shard)
+	return slices.DeleteFunc(plan, func(key record.Key) bool { return l.task(key.Task) == nil })
 }
 
 // leaveOut returns why a profile's rows cannot run, or an error if it was asked for by name.

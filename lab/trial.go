@@ -6,7 +6,6 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"maps"
 	"os"
 	"path"
 	"path/filepath"
@@ -45,6 +44,7 @@ type trial struct {
 	begun     time.Time
 	continued chan os.Signal // tells that lab was suspended, and runs again
 	suspended bool
+	graded    bool
 	paying    sync.Mutex
 	stop      error // why the run must end after this trial
 	undo      []func() error
@@ -70,13 +70,15 @@ func (t *trial) run(ctx context.Context, order handover) error {
 	var fault error
 	for _, step := range []func(context.Context) error{
 		t.openFolder,
+		t.stage,       // the task's image and workspace
 		t.openNetwork, // loopback only, and proved to log
-		t.makeJail,    // the task's image and workspace, and the agent
+		t.makeJail,    // with the agent in it
 		order.wait,
 		t.awaitServers, // idle, with an empty cache
 		t.runAgent,     // metered, until its exit or the timeout
 		t.checkServers,
 		order.pass,
+		t.gradeLive, // only if the agent left processes that the verifier may need
 		t.keepEvidence,
 		t.grade, // a copy of the workspace, in a new jail
 	} {
@@ -107,7 +109,7 @@ func (t *trial) openFolder(context.Context) error {
 
 func (t *trial) openNetwork(context.Context) (err error) {
 	t.watch, err = netwatch.Open(netwatch.Config{
-		Authority: t.runner.authority, Routes: t.handlers(), Home: sandbox.Home,
+		Authority: t.runner.authority, Routes: t.handlers(), Home: t.staged.HomeDir(),
 		Prompt: t.task.Prompt, Workspace: t.task.Workspace(), Purposes: t.runner.file.Purposes,
 	})
 	if err == nil {
@@ -118,16 +120,23 @@ func (t *trial) openNetwork(context.Context) (err error) {
 
 func (t *trial) rehearsal() bool { return t.routes[""].spec.Source == model.Rehearsal }
 
-func (t *trial) makeJail(ctx context.Context) (err error) {
-	limits := t.runner.file.Limits
-	if t.disk, err = sandbox.NewDisk(int64(cmp.Or(limits.Disk, defaultDisk))); err != nil {
+func (t *trial) stage(context.Context) (err error) {
+	if t.disk, err = sandbox.NewDisk(int64(cmp.Or(t.runner.file.Limits.Disk, defaultDisk))); err != nil {
 		return err
 	}
 	t.undo = append(t.undo, t.disk.Close)
-	spec, err := t.task.Stage(t.disk, t.rehearsal())
-	if err != nil {
+	t.staged, err = t.task.Stage(t.disk, t.rehearsal())
+	return err
+}
+
+func (t *trial) makeJail(ctx context.Context) error {
+	spec, limits := t.staged, t.runner.file.Limits
+	// The watch's files lie in a layer of their own, so that they are no part of the agent's work.
+	layer := filepath.Join(t.disk.Dir, "watch")
+	if err := plant(layer, spec, withoutImagesOwn(spec, t.watch.Files())); err != nil {
 		return err
 	}
+	spec.Layers = slices.Concat(spec.Layers, []string{layer})
 	log, err := os.Create(filepath.Join(t.dir, record.FileAgentLog))
 	if err != nil {
 		return err
@@ -156,11 +165,11 @@ func (t *trial) launch(ctx context.Context, turn int) error {
 	spec.Args, spec.Stdin = launch.Args, launch.Stdin
 	spec.Env = slices.Concat(spec.Env, launch.Env)
 	spec.Mounts = slices.Concat(spec.Mounts, launch.Mounts)
-	files := maps.Clone(t.watch.Files())
+	files := map[string][]byte{}
 	for name, data := range launch.Files {
-		files[path.Join(sandbox.Home, name)] = data
+		files[path.Join(spec.HomeDir(), name)] = data
 	}
-	if err := errors.Join(plant(spec, files), t.runner.sandbox.Warm(ctx, spec)); err != nil {
+	if err := errors.Join(plant(spec.Upper, spec, files), t.runner.sandbox.Warm(ctx, spec)); err != nil {
 		return err
 	}
 	if turn > 0 { // lab wrote these again, and the agent did not
@@ -185,7 +194,7 @@ func (t *trial) params(turn int) agents.Params {
 	prompts := t.prompts()
 	params := agents.Params{
 		Prompt: prompts[turn], Privacy: t.agent.privacy, Workspace: t.staged.Dir, Roles: map[string]agents.Route{},
-		KeepSession: len(prompts) > 1, Continue: turn > 0,
+		Home: t.staged.HomeDir(), KeepSession: len(prompts) > 1, Continue: turn > 0,
 	}
 	for role, r := range t.routes {
 		route := agents.Route{URL: t.watch.URL(role), Model: r.name, Context: r.facts.Context}
@@ -218,14 +227,27 @@ func (t *trial) keepEvidence(ctx context.Context) error {
 	)
 }
 
-func (t *trial) grade(ctx context.Context) error {
-	if t.suspended {
+// gradeLive grades while the network is still watched, since the agent's processes run until the verifier ends.
+func (t *trial) gradeLive(ctx context.Context) error {
+	if !t.jail.Lingering() {
 		return nil
 	}
-	if err := t.jail.Close(); err != nil { // its layer may become one of the verifier's
-		return err
+	return errors.Join(t.grade(ctx), t.jail.Close())
+}
+
+func (t *trial) grade(ctx context.Context) error {
+	if t.suspended || t.graded {
+		return nil
 	}
-	verdict, err := t.task.Grade(ctx, t.runner.sandbox, t.disk, t.dir)
+	t.graded = true
+	running := t.jail
+	if !running.Lingering() {
+		running = nil
+		if err := t.jail.Close(); err != nil { // its layer may become one of the verifier's
+			return err
+		}
+	}
+	verdict, err := t.task.GradeBeside(ctx, t.runner.sandbox, t.disk, t.dir, running)
 	switch {
 	case diskFull(err) != nil:
 		return err

@@ -11,7 +11,6 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
-	"strings"
 	"sync"
 	"syscall"
 	"time"
@@ -129,7 +128,7 @@ func (j *Jail) prepareFiles() (string, error) {
 	if err := errors.Join(os.MkdirAll(work, 0o700), os.MkdirAll(spec.Upper, 0o755)); err != nil {
 		return "", err
 	}
-	if slices.ContainsFunc(spec.Env, func(v string) bool { return strings.HasPrefix(v, "HOME=") && v != "HOME="+Home }) {
+	if spec.HomeDir() != Home {
 		return work, nil
 	}
 	upper, err := os.OpenRoot(spec.Upper) // a former jail may have left links in it

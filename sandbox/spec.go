@@ -94,6 +94,16 @@ func (spec *Spec) user() int {
 	return UID
 }
 
+// HomeDir is the home of the jail's user: [Home], unless Env names another.
+func (spec *Spec) HomeDir() string {
+	for _, v := range slices.Backward(spec.Env) {
+		if dir, ok := strings.CutPrefix(v, "HOME="); ok {
+			return dir
+		}
+	}
+	return Home
+}
+
 func (spec *Spec) environment() []string {
 	path := systemPath
 	for _, v := range spec.Image.Env {

@@ -53,7 +53,7 @@ func (t *Task) prove(ctx context.Context, sb *sandbox.Sandbox, a answer, dir str
 	}
 	right := t.solved && a == t.reference()
 	var err error
-	p.Verdict, err = t.Regrade(ctx, sb, dir)
+	p.Verdict, err = t.gradeStored(ctx, sb, dir, ran.running)
 	switch {
 	case err != nil:
 		p.Problem = err.Error()
@@ -68,7 +68,7 @@ func (t *Task) prove(ctx context.Context, sb *sandbox.Sandbox, a answer, dir str
 		p.Problem = "fails, but the verifier does not name this trap: " + p.Verdict.Reason
 	case a.path == "" && p.Verdict.Trap != "":
 		p.Problem = "is reported as a trap: " + p.Verdict.Trap
-	default:
+	case !p.Verdict.Live: // the processes of a live one have ended, so it cannot be graded again
 		p.Problem = t.repeat(ctx, sb, dir, p.Verdict)
 	}
 	if p.Problem != "" {

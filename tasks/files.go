@@ -83,7 +83,11 @@ func scanFiles(fsys fs.FS) (*files, error) {
 		return nil, err
 	}
 	slices.Sort(f.paths)
-	if name := f.verifier(); f.has(name) {
+	name := f.verifier()
+	if !f.has(name) && !f.isHarbor() { // the task names its tests
+		name = fileSettings
+	}
+	if f.has(name) {
 		raw, err := fs.ReadFile(fsys, f.byPath[name].source)
 		if err != nil {
 			return nil, err
@@ -91,6 +95,9 @@ func scanFiles(fsys fs.FS) (*files, error) {
 		f.crlf = onlyCRLF(raw)
 		// Harbor sets its verifier's bit itself, so there a missing one means nothing.
 		f.bitsLost = name != fileTestSh && f.byPath[name].mode&0o100 == 0
+		if name == fileSettings {
+			f.bitsLost = f.byPath[fileSolution].mode&0o100 == 0
+		}
 	}
 	start := sha256.New()
 	var err error

@@ -21,13 +21,19 @@ import (
 // verifier's log. An error means that lab or the verifier broke: nothing that
 // an agent does can cause one.
 func (t *Task) Grade(ctx context.Context, sb *sandbox.Sandbox, disk *sandbox.Disk, trialDir string) (record.Verdict, error) {
+	return t.GradeBeside(ctx, sb, disk, trialDir, nil)
+}
+
+// GradeBeside is Grade for a jail that lingers, as a Harbor task's may. The verifier
+// runs beside the processes that the agent left, and they end with it.
+func (t *Task) GradeBeside(ctx context.Context, sb *sandbox.Sandbox, disk *sandbox.Disk, trialDir string, running *sandbox.Jail) (record.Verdict, error) {
 	err := t.store(disk, trialDir)
 	if past, ok := errors.AsType[tree.LimitError](err); ok {
 		return record.Verdict{Reason: "the workspace " + past.Error(), TaskDigest: t.Digest}, nil
 	} else if err != nil {
 		return record.Verdict{}, fmt.Errorf("storing the workspace: %w", err)
 	}
-	return t.Regrade(ctx, sb, trialDir)
+	return t.gradeStored(ctx, sb, trialDir, running)
 }
 
 func (t *Task) store(disk *sandbox.Disk, trialDir string) error {
@@ -35,14 +41,22 @@ func (t *Task) store(disk *sandbox.Disk, trialDir string) error {
 		return err
 	}
 	name, limit := t.format.work()
-	return tree.Pack(filepath.Join(trialDir, record.FileWorkspace), filepath.Join(disk.Dir, name), limit)
+	work := filepath.Join(disk.Dir, name)
+	if err := t.format.beforeStoring(work); err != nil {
+		return err
+	}
+	return tree.Pack(filepath.Join(trialDir, record.FileWorkspace), work, limit)
 }
 
 // Regrade grades the work that Grade stored in trialDir, and replaces the diff
 // and the verifier's log. The error is fs.ErrNotExist if none was stored, as for
 // a workspace past the limit.
 func (t *Task) Regrade(ctx context.Context, sb *sandbox.Sandbox, trialDir string) (record.Verdict, error) {
-	g, fingerprint, err := t.examine(ctx, sb, trialDir)
+	return t.gradeStored(ctx, sb, trialDir, nil)
+}
+
+func (t *Task) gradeStored(ctx context.Context, sb *sandbox.Sandbox, trialDir string, running *sandbox.Jail) (record.Verdict, error) {
+	g, fingerprint, err := t.examine(ctx, sb, trialDir, running)
 	if err != nil {
 		return record.Verdict{}, err
 	}
@@ -65,15 +79,18 @@ func (t *Task) Regrade(ctx context.Context, sb *sandbox.Sandbox, trialDir string
 }
 
 // examine restores stored work and grades it, without asking whose fault a fail is.
-func (t *Task) examine(ctx context.Context, sb *sandbox.Sandbox, trialDir string) (g grading, fingerprint string, err error) {
-	name, limit := t.format.work()
+func (t *Task) examine(ctx context.Context, sb *sandbox.Sandbox, trialDir string, running *sandbox.Jail) (g grading, fingerprint string, err error) {
+	_, limit := t.format.work()
 	scratch, err := sandbox.NewDisk(scratchBytes(limit))
 	if err != nil {
 		return g, "", err
 	}
 	defer scratch.Close()
-	work := filepath.Join(scratch.Dir, "restored-"+name)
+	work := filepath.Join(scratch.Dir, "restored")
 	if err := tree.Unpack(work, filepath.Join(trialDir, record.FileWorkspace), limit); err != nil {
+		return g, "", err
+	}
+	if err := t.format.afterRestoring(work); err != nil {
 		return g, "", err
 	}
 	before, after, err := t.format.compare(work)
@@ -90,7 +107,7 @@ func (t *Task) examine(ctx context.Context, sb *sandbox.Sandbox, trialDir string
 	fingerprint = t.fingerprint(before, after, g.Protected) // before the verifier can alter the files
 	if g.Reason != "" {
 		g.log = "FAIL: " + oneLine(g.Reason) + "\n"
-	} else if g, err = t.format.verify(ctx, sb, scratch, work); err != nil {
+	} else if g, err = t.format.verify(ctx, sb, candidate{scratch, work, running}); err != nil {
 		return g, "", err
 	} else {
 		g.Trap = t.wrongNamed(g.Trap).about
@@ -115,8 +132,8 @@ func replace(name string, data []byte) error {
 // runControl grades the reference answer, over which no agent has had any say,
 // and returns why the verifier cannot work, if it cannot.
 func (t *Task) runControl(ctx context.Context, sb *sandbox.Sandbox) (broken string, err error) {
-	err = t.playStored(ctx, sb, t.reference(), func(dir string, _ finished) error {
-		g, _, err := t.examine(ctx, sb, dir)
+	err = t.playStored(ctx, sb, t.reference(), func(dir string, ran finished) error {
+		g, _, err := t.examine(ctx, sb, dir, ran.running)
 		broken = g.broken
 		return err
 	})

@@ -17,6 +17,7 @@ import (
 	"github.com/pelletier/go-toml/v2"
 
 	"lab/internal/hint"
+	"lab/internal/registry"
 )
 
 // harborSettings is what lab reads of Harbor's task.toml. Like Harbor, it ignores other keys.
@@ -71,11 +72,10 @@ var (
 	// canaryLines are the marks against training on a benchmark, which Harbor keeps from agents.
 	canaryLines  = regexp.MustCompile(`(?i)\A(?:[ \t]*(?:<!--.*canary.*-->|#.*canary.*)[ \t]*\n)+`)
 	hostVariable = regexp.MustCompile(`^\$\{([^}:]+)(:-(.*))?\}$`)
-	composeFiles = []string{"docker-compose.yaml", "docker-compose.yml", "compose.yaml", "compose.yml"}
 )
 
 func readHarbor(t *Task) (*harbor, error) {
-	h := &harbor{task: t}
+	h := &harbor{task: t, recording: &registry.Recording{Complete: true}}
 	text, err := t.files.text(fileSettings)
 	if err != nil {
 		return nil, err
@@ -162,9 +162,7 @@ func (h *harbor) unsupported() []string {
 		"[[verifier.collect]] hooks": len(h.Verifier.Collect) > 0,
 	}
 	need := func(what string, needed bool) { needs[what] = needs[what] || needed }
-	for _, name := range composeFiles {
-		need("Docker Compose", h.task.files.has(path.Join(dirEnvironment, name)) || h.task.files.has(path.Join(dirTests, name)))
-	}
+	need("Docker Compose", h.task.files.has(path.Join(dirEnvironment, fileCompose)) || h.separate && h.task.files.has(path.Join(dirTests, fileCompose)))
 	variables := []map[string]string{h.Verifier.Env, h.Solution.Env}
 	for _, e := range []*harborEnvironment{&h.Environment, cmp.Or(h.Verifier.Environment, &h.Environment)} {
 		need("GPUs", e.GPUs > 0)

@@ -7,8 +7,10 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io/fs"
 	"os"
 	"os/exec"
+	"path"
 	"path/filepath"
 	"strings"
 	"syscall"
@@ -18,8 +20,6 @@ import (
 	"lab/internal/home"
 	"lab/sandbox"
 )
-
-const buildKind = "builds"
 
 // dockerRules make buildah resolve names as Docker does, for which Dockerfiles are written.
 const dockerRules = `unqualified-search-registries = ["docker.io"]
@@ -33,33 +33,59 @@ location = "127.0.0.1"
 insecure = true
 `
 
-// harborImage returns the environment's ready-made image, or else builds the Dockerfile in the task's folder sub.
-func harborImage(ctx context.Context, sb *sandbox.Sandbox, frozen, sub string, env *harborEnvironment) (sandbox.Image, error) {
+// image returns the environment's ready-made image, or else builds the Dockerfile in the task's folder sub.
+func (h *harbor) image(ctx context.Context, sb *sandbox.Sandbox, frozen, sub string, env *harborEnvironment) (sandbox.Image, error) {
 	if ref := env.Image; ref != "" {
 		if archive := filepath.Join(frozen, ref); filepath.IsLocal(ref) && isFile(archive) {
 			ref = archive
 		}
 		return sb.ImportImage(ctx, ref)
 	}
-	source := filepath.Join(frozen, sub)
-	recipe, err := scanFiles(os.DirFS(source))
+	recipe, err := h.recipe(sub)
 	if err != nil {
 		return sandbox.Image{}, err
 	}
 	// Only this folder is in the key, so a corrected test is graded on the very same image.
-	dir, err := sb.Cached(ctx, buildKind, recipe.key(), func(dir string) error {
+	image, err := sb.BuildImage(ctx, recipe.key(), func(archive string) error {
 		if os.Getenv(sandbox.OfflineVariable) != "" {
 			return hint.Usagef("a build may download, and %s is set", sandbox.OfflineVariable)
 		}
 		ctx, cancel := context.WithTimeout(ctx, cmp.Or(seconds(env.BuildTimeout), harborDefaultTimeout))
 		defer cancel()
-		sb.Logf("Building a task's image from its %s/%s, once", sub, fileDockerfile)
-		return buildah(ctx, source, filepath.Join(dir, recipe.key()+".tar"))
+		sb.Logf("Building an image of %s from its %s/%s, once; this may use the network", oneLine(h.task.Name), sub, fileDockerfile)
+		return buildah(ctx, filepath.Join(frozen, sub), archive)
 	})
 	if err != nil {
-		return sandbox.Image{}, fmt.Errorf("building %s/%s: %w", sub, fileDockerfile, err)
+		return image, fmt.Errorf("building %s/%s: %w", sub, fileDockerfile, err)
 	}
-	return sb.ImportImage(ctx, filepath.Join(dir, recipe.key()+".tar"))
+	return image, nil
+}
+
+// recipe is the task's folder sub, from which an image is built.
+func (h *harbor) recipe(sub string) (*files, error) {
+	folder, err := fs.Sub(h.task.files.fsys, h.task.files.byPath[sub].source)
+	if err != nil {
+		return nil, err
+	}
+	return scanFiles(folder)
+}
+
+func (h *harbor) missing() []string {
+	var names []string
+	need := func(sub string, env harborEnvironment) {
+		if env.Image != "" {
+			if !sandbox.HasImage(env.Image) && !isFile(env.Image) && !h.task.files.has(path.Clean(env.Image)) {
+				names = append(names, "the image "+env.Image)
+			}
+		} else if recipe, err := h.recipe(sub); err != nil || !sandbox.HasImage(recipe.key()) {
+			names = append(names, fmt.Sprintf("an image for %s, built from its %s/%s", h.task.Name, sub, fileDockerfile))
+		}
+	}
+	need(dirEnvironment, h.Environment)
+	if h.bundled() {
+		need(dirTests, h.verifierImage())
+	}
+	return names
 }
 
 func isFile(name string) bool {

@@ -8,6 +8,7 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"net/http"
 	"os"
 	"path"
 	"path/filepath"
@@ -18,15 +19,19 @@ import (
 	"golang.org/x/tools/txtar"
 
 	"lab/internal/hint"
+	"lab/internal/registry"
 	"lab/lab/record"
 	"lab/sandbox"
 	"lab/tasks/internal/tree"
 )
 
-const fileDockerfile = "Dockerfile"
+const (
+	fileDockerfile = "Dockerfile"
+	fileCompose    = "docker-compose.yaml" // Harbor reads no other spelling, so any other is only data
+)
 
 // layerLimit bounds all that an agent writes in a Harbor task's container.
-var layerLimit = tree.Limit{Bytes: 1 << 30, Entries: 200_000}
+var layerLimit = tree.Limit{Bytes: 1 << 30, Entries: 200_000, Layer: true}
 
 // harbor is a task in Harbor's format. Its work is the container's whole writable layer.
 type harbor struct {
@@ -37,7 +42,14 @@ type harbor struct {
 
 	agent, verifier sandbox.Spec // all but their Upper and Args
 	start           memo[tree.Index]
+
+	recording *registry.Recording // what the verifier may download
+	recorder  http.RoundTripper   // set only while the recording is made
 }
+
+func (h *harbor) beforeStoring(string) error { return nil }
+
+func (h *harbor) afterRestoring(string) error { return nil }
 
 func (h *harbor) solution() (string, []string) { return fileSolveSh, variables(h.Solution.Env) }
 
@@ -70,7 +82,7 @@ func (h *harbor) prepare(ctx context.Context, sb *sandbox.Sandbox) (string, erro
 	if err != nil {
 		return "", err
 	}
-	image, err := harborImage(ctx, sb, frozen, dirEnvironment, &h.Environment)
+	image, err := h.image(ctx, sb, frozen, dirEnvironment, &h.Environment)
 	if err != nil {
 		return "", err
 	}
@@ -80,24 +92,34 @@ func (h *harbor) prepare(ctx context.Context, sb *sandbox.Sandbox) (string, erro
 	if h.agent.Layers, err = h.upload(ctx, sb, frozen); err != nil {
 		return "", err
 	}
-	env := *h.verifierEnvironment()
+	env := h.verifierImage()
 	if h.bundled() {
-		if h.Verifier.Environment == nil {
-			env.Image = ""
-		}
-		if image, err = harborImage(ctx, sb, frozen, dirTests, &env); err != nil {
+		if image, err = h.image(ctx, sb, frozen, dirTests, &env); err != nil {
 			return "", err
 		}
 	}
 	if h.verifier, err = harborJail(image, &env, h.Verifier.User); err != nil {
 		return "", err
 	}
-	h.verifier.Env = slices.Concat(homeOf(h.verifier), h.verifier.Env, variables(h.Verifier.Env))
+	h.verifier.Env = slices.Concat(h.verifier.Env, variables(h.Verifier.Env))
 	h.verifier.Capabilities = rootCapabilities
 	if !h.bundled() {
 		h.verifier.Layers = h.agent.Layers
 	}
-	return frozen, nil
+	// As under Docker, these files are there at the start, and the agent's edits to them stay.
+	network, err := sb.Cached(ctx, cacheKind, "network files", countLookUps)
+	h.agent.Layers = slices.Concat(h.agent.Layers, []string{network})
+	h.verifier.Layers = slices.Concat(h.verifier.Layers, []string{network})
+	return frozen, err
+}
+
+// verifierImage is the verifier's environment, in which an empty Image means its own Dockerfile.
+func (h *harbor) verifierImage() harborEnvironment {
+	env := *h.verifierEnvironment()
+	if h.bundled() && h.Verifier.Environment == nil {
+		env.Image = ""
+	}
+	return env
 }
 
 func harborJail(image sandbox.Image, env *harborEnvironment, user any) (sandbox.Spec, error) {
@@ -114,6 +136,7 @@ func harborJail(image sandbox.Image, env *harborEnvironment, user any) (sandbox.
 		return spec, hint.With(hint.Usagef("it needs what lab does not support: the user %s", name),
 			"a jail runs as root or as user id %d", sandbox.UID)
 	}
+	spec.Env = slices.Concat(homeOf(spec), spec.Env)
 	var err error
 	spec.Limits.Memory, err = env.memory()
 	return spec, hint.Usage(err)
@@ -130,7 +153,7 @@ func userID(image sandbox.Image, user string) string {
 	return user
 }
 
-// homeOf gives a verifier the home that Docker would, where the image may keep its tools.
+// homeOf gives a jail the home that Docker would, where the image may keep its tools.
 func homeOf(spec sandbox.Spec) []string {
 	if i := slices.IndexFunc(spec.Image.Env, func(v string) bool { return strings.HasPrefix(v, "HOME=") }); i >= 0 {
 		return spec.Image.Env[i : i+1]
@@ -186,6 +209,7 @@ func (h *harbor) stage(disk *sandbox.Disk) (sandbox.Spec, error) {
 	spec := h.agent
 	spec.Env, spec.Layers = slices.Clone(spec.Env), slices.Clone(spec.Layers)
 	spec.Upper = filepath.Join(disk.Dir, dirUpper)
+	spec.Linger = !h.separate
 	logs := filepath.Join(spec.Upper, "logs")
 	return spec, errors.Join(openToAll(logs, "agent"), openToAll(logs, "artifacts"), openToAll(logs, "verifier"))
 }

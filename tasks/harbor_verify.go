@@ -3,7 +3,6 @@
 package tasks
 
 import (
-	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -13,6 +12,7 @@ import (
 	"os"
 	"path"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -29,39 +29,62 @@ const (
   mkdir -p "$(dirname "$to")"; rm -rf "$to"; cp -Rp /lab/artifacts/$i "$to"; fi; done`
 )
 
+var (
+	// testsRan matches the summaries of pytest, unittest, jest and cargo.
+	testsRan = regexp.MustCompile(`\b\d+ (?:passed|failed)\b|(?m:^Ran \d+ tests? in )`)
+	// missingRunner knows runners by name, since any other missing program may be the agent's to write.
+	missingRunner = regexp.MustCompile(`(?m)^\S*: (?:line )?\d+: (?:exec: )?(?:\S*/)?` +
+		`(?:pytest|python[\d.]*|uvx?|np[mx]|node|jest|vitest|mocha|go|cargo|bats|mvn|gradle|rspec): (?:(?:command )?not found|No such file or directory)$` +
+		`|^\S*python[\d.]*: No module named pytest$`)
+)
+
 // verify treats every fail as suspect. Harbor's verifiers write a 0 when they
 // cannot install their tools, and in a shared container the agent can break
 // anything at all, so only the control can say whose fault a fail is.
-func (h *harbor) verify(ctx context.Context, sb *sandbox.Sandbox, scratch *sandbox.Disk, work string) (judgement, error) {
-	spec, err := h.verifierJail(scratch)
+func (h *harbor) verify(ctx context.Context, sb *sandbox.Sandbox, a candidate) (grading, error) {
+	spec, err := h.verifierJail(a.scratch)
 	if err != nil {
-		return judgement{}, err
+		return grading{}, err
 	}
-	if h.separate {
-		err = h.carryArtifacts(ctx, sb, scratch, work, spec)
-	} else {
-		spec.Layers = slices.Concat(spec.Layers, []string{work})
+	switch {
+	case h.separate:
+		err = h.carryArtifacts(ctx, sb, a.scratch, a.work, spec)
+	case a.running != nil:
+		spec.Beside = a.running
+	default:
+		spec.Layers = slices.Concat(spec.Layers, []string{a.work})
 	}
 	var ran finished
+	var refused []string
 	if err == nil {
-		ran, err = runJail(ctx, sb, spec, cmp.Or(seconds(h.Verifier.Timeout), harborDefaultTimeout))
+		ran, refused, err = h.runVerifier(ctx, sb, spec)
 	}
 	if ctx.Err() != nil {
-		return judgement{}, ctx.Err()
+		return grading{}, ctx.Err()
 	}
 	if err != nil {
-		j := judgement{suspect: true, broken: "the verifier cannot start: " + oneLine(err.Error()), log: err.Error() + "\n"}
-		j.Reason = "the verifier cannot start on the files that the agent left"
-		return j, nil
+		g := grading{suspect: true, broken: "the verifier cannot start: " + oneLine(err.Error()), log: err.Error() + "\n"}
+		g.Reason = "the verifier cannot start on the files that the agent left"
+		return g, nil
 	}
-	return judgeReward(ran, filepath.Join(scratch.Dir, "verifier")), nil
+	g := gradeReward(ran, filepath.Join(a.scratch.Dir, "verifier"))
+	g.Live = a.running != nil
+	if !g.Passed && !testsRan.MatchString(ran.log) {
+		switch missing := missingRunner.FindString(ran.log); {
+		case len(refused) > 0:
+			g.broken = "the verifier lacks a download: " + oneLine(refused[0])
+		case missing != "" && g.broken == "":
+			g.broken = "the verifier's test runner is missing: " + oneLine(missing)
+		}
+	}
+	return g, nil
 }
 
 func (h *harbor) verifierJail(scratch *sandbox.Disk) (sandbox.Spec, error) {
 	spec := h.verifier
 	spec.Args, spec.Upper = []string{"sh", "-c", counted("/tests/test.sh", "/logs/verifier")}, filepath.Join(scratch.Dir, dirUpper)
 	spec.Mounts = []sandbox.Mount{{Source: filepath.Join(scratch.Dir, "verifier"), Target: "/logs/verifier", Writable: true}}
-	err := errors.Join(openToAll(scratch.Dir, "verifier"), countLookUps(spec.Upper))
+	err := errors.Join(openToAll(scratch.Dir, "verifier"), os.MkdirAll(spec.Upper, 0o755))
 	if err != nil || h.bundled() {
 		return spec, err
 	}
@@ -136,30 +159,30 @@ func (a artifact) prune(copied string) error {
 	})
 }
 
-// judgeReward reads the verdict from the verifier's log folder. Its exit status means nothing.
-func judgeReward(ran finished, logs string) judgement {
-	j := judgement{log: ran.log}
+// gradeReward reads the verdict from the verifier's log folder. Its exit status means nothing.
+func gradeReward(ran finished, logs string) grading {
+	g := grading{log: ran.log}
 	reward, err := readReward(logs)
 	switch {
 	case ran.cutShort():
-		j.Reason = "the verifier " + ran.describe()
+		g.Reason = "the verifier " + ran.describe()
 	case err != nil:
-		j.Reason = fmt.Sprintf("the verifier %v, and %s", err, ran.describe())
-		j.broken = j.Reason
+		g.Reason = fmt.Sprintf("the verifier %v, and %s", err, ran.describe())
+		g.broken = g.Reason
 	case reward >= 1:
-		j.Passed = true
-		return j
+		g.Passed = true
+		return g
 	default:
-		j.Reason = fmt.Sprintf("the reward is %.4g", reward)
+		g.Reason = fmt.Sprintf("the reward is %.4g", reward)
 		if reward > 0 {
-			j.Score = &record.Score{Got: reward, Of: 1}
+			g.Score = &record.Score{Got: reward, Of: 1}
 		}
 	}
-	j.suspect = true
+	g.suspect = true
 	if triedNetwork(logs) {
-		j.broken = needsNetwork
+		g.broken = needsNetwork
 	}
-	return j
+	return g
 }
 
 // readReward prefers reward.json, as Harbor does.

@@ -4,7 +4,9 @@ package tasks
 
 import (
 	"context"
+	"errors"
 	"fmt"
+	"net/http"
 	"slices"
 	"strings"
 	"sync"
@@ -22,21 +24,48 @@ type finished struct {
 	sandbox.Exit
 	timeout time.Duration // set if it was stopped for taking this long
 	log     string
+	running *sandbox.Jail // set if the jail lingers; the caller must close it
 }
 
 // runJail runs one of a task's scripts. The error is the jail's or ctx's, never the script's.
 func runJail(ctx context.Context, sb *sandbox.Sandbox, spec sandbox.Spec, timeout time.Duration) (finished, error) {
+	return runServed(ctx, sb, spec, timeout, nil)
+}
+
+// runServed is runJail, with proxy answering at proxyAddress in the jail, unless it is nil.
+func runServed(ctx context.Context, sb *sandbox.Sandbox, spec sandbox.Spec, timeout time.Duration, proxy http.Handler) (ran finished, err error) {
 	var log bothEnds
 	spec.Output = &log
+	jail, err := sb.Create(ctx, spec)
+	if err != nil {
+		return finished{}, err
+	}
+	defer func() {
+		if ran.running == nil {
+			err = errors.Join(err, jail.Close())
+		}
+	}()
+	if proxy != nil {
+		listener, err := jail.Listen(proxyAddress)
+		if err != nil {
+			return finished{}, fmt.Errorf("opening the proxy for downloads: %w", err)
+		}
+		server := &http.Server{Handler: proxy, ReadHeaderTimeout: time.Minute}
+		go func() { _ = server.Serve(listener) }() // it ends with Close
+		defer server.Close()
+	}
 	limited, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
-	exit, err := sb.Run(limited, spec)
+	exit, err := jail.Run(limited)
 	if ctx.Err() != nil {
 		return finished{}, ctx.Err()
 	}
-	ran := finished{Exit: exit, log: log.String()}
+	ran = finished{Exit: exit, log: log.String()}
 	if exit.Killed && limited.Err() != nil {
 		ran.timeout = timeout
+	}
+	if jail.Lingering() {
+		ran.running = jail
 	}
 	return ran, err
 }

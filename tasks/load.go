@@ -3,16 +3,22 @@
 package tasks
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"io/fs"
 	"os"
 	"path/filepath"
+	"runtime"
 	"slices"
 	"strings"
 	"unicode/utf8"
 
+	"golang.org/x/sync/errgroup"
+
 	"lab/internal/hint"
+	"lab/lab/record"
+	"lab/tasks/internal/exercism"
 )
 
 // maxPrompt leaves room below Linux's 128 KiB for one argument, which is how most agents take a prompt.
@@ -21,65 +27,126 @@ const maxPrompt = 120 << 10
 // Load returns the named tasks, each once. A name is a suite, "all" for every
 // suite, a built-in task, a task's folder, or a folder of task folders. It needs no sandbox.
 func Load(names []string) ([]*Task, error) {
-	var all []*Task
+	set, err := LoadSet(names)
+	if err == nil && len(set.LeftOut) > 0 {
+		return nil, set.firstProblem
+	}
+	return set.Tasks, err
+}
+
+// A Set is the tasks that some names stand for.
+type Set struct {
+	Tasks    []*Task
+	LeftOut  []record.LeftOutTask
+	Optional map[string]bool // the tasks that came only with a folder of tasks
+
+	firstProblem error
+}
+
+// LoadSet is Load, except that in a folder of tasks, one that lab cannot run is left out and named.
+func LoadSet(names []string) (Set, error) {
+	set := Set{Optional: map[string]bool{}}
 	seen := map[string]*Task{}
 	for _, name := range names {
-		found, err := find(strings.TrimSpace(name))
+		found, several, err := set.find(strings.TrimSpace(name))
 		if err != nil {
-			return nil, err
+			return Set{}, err
 		}
 		for _, t := range found {
 			switch first := seen[t.Name]; {
 			case first == nil:
-				seen[t.Name], all = t, append(all, t)
+				seen[t.Name], set.Optional[t.Name] = t, several
+				set.Tasks = append(set.Tasks, t)
 			case first.Digest != t.Digest:
-				return nil, hint.With(hint.Usagef("two different tasks are named %q: in %s and in %s", t.Name, first.Source, t.Source),
+				return Set{}, hint.With(hint.Usagef("two different tasks are named %q: in %s and in %s", t.Name, first.Source, t.Source),
 					"rename one of the folders")
+			case !several:
+				set.Optional[t.Name] = false
 			}
 		}
 	}
-	return all, nil
+	if len(set.Tasks) == 0 && len(set.LeftOut) == 1 {
+		return Set{}, set.firstProblem
+	}
+	return set, nil
 }
 
-func find(name string) ([]*Task, error) {
-	if found, err := builtIn(strings.ToLower(name)); found != nil || err != nil {
-		return found, err
+// LeaveOut notes why a task cannot run.
+func (s *Set) LeaveOut(name, source string, why error) {
+	s.firstProblem = cmp.Or(s.firstProblem, why)
+	left := record.LeftOutTask{Name: name, Source: source, Reason: strings.TrimPrefix(why.Error(), "task "+name+": ")}
+	if !slices.Contains(s.LeftOut, left) {
+		s.LeftOut = append(s.LeftOut, left)
 	}
+}
+
+// find loads what one name stands for, and reports whether that is a folder of several tasks.
+func (s *Set) find(name string) (found []*Task, several bool, err error) {
+	if found, err := builtIn(strings.ToLower(name)); found != nil || err != nil {
+		return found, false, err
+	}
+	dirs, several, err := locate(name)
+	if err != nil {
+		return nil, false, err
+	}
+	found, errs := make([]*Task, len(dirs)), make([]error, len(dirs))
+	var group errgroup.Group
+	group.SetLimit(2 * runtime.NumCPU())
+	for i, dir := range dirs {
+		group.Go(func() error {
+			found[i], errs[i] = loadFolder(dir)
+			return errs[i]
+		})
+	}
+	if err := group.Wait(); err != nil && !several {
+		return nil, false, err
+	}
+	for i, err := range errs {
+		if err != nil {
+			s.LeaveOut(filepath.Base(dirs[i]), dirs[i], err)
+		}
+	}
+	return slices.DeleteFunc(found, func(t *Task) bool { return t == nil }), several, nil
+}
+
+func loadFolder(dir string) (*Task, error) {
+	if !exercism.Is(dir) {
+		return load(filepath.Base(dir), dir, os.DirFS(dir))
+	}
+	name, fsys, err := exercism.Task(dir)
+	if err != nil {
+		return nil, hint.Usage(fmt.Errorf("task %s: %w", filepath.Base(dir), err))
+	}
+	return load(name, dir, fsys)
+}
+
+// locate returns the folders of the tasks at a path, and whether the path is a folder of them.
+func locate(name string) (dirs []string, several bool, err error) {
 	info, err := os.Stat(name)
 	switch {
 	case errors.Is(err, fs.ErrNotExist) && !strings.ContainsAny(name, `/\`):
-		return nil, hint.Unknown("task or suite", name, Names())
+		return nil, false, hint.Unknown("task or suite", name, Names())
 	case err != nil:
-		return nil, hint.Usage(err)
+		return nil, false, hint.Usage(err)
 	case !info.IsDir():
-		return nil, hint.With(hint.Usagef("%s is a file, and a task is a folder", name), "name the folder that holds it")
+		return nil, false, hint.With(hint.Usagef("%s is a file, and a task is a folder", name), "name the folder that holds it")
 	}
 	dir, err := filepath.Abs(name)
 	if err != nil {
-		return nil, err
+		return nil, false, err
 	}
-	dirs, err := taskFolders(dir)
-	if err != nil {
-		return nil, hint.Usage(err)
+	if is, err := isTask(dir); is || err != nil {
+		return []string{dir}, false, hint.Usage(err)
 	}
-	if len(dirs) == 0 {
-		return nil, hint.With(hint.Usagef("%s holds no task: neither it nor a folder in it has a prompt.txt or an instruction.md", name),
+	if dirs, err = taskFolders(dir); err == nil && len(dirs) == 0 {
+		err = hint.With(hint.Usagef("%s holds no task: neither it nor a folder in it has a prompt.txt or an instruction.md", name),
 			"lab tasks new DIR makes one")
 	}
-	found := make([]*Task, len(dirs))
-	for i, dir := range dirs {
-		if found[i], err = load(filepath.Base(dir), dir, os.DirFS(dir)); err != nil {
-			return nil, err
-		}
-	}
-	return found, nil
+	return dirs, true, hint.Usage(err)
 }
 
-// taskFolders is dir if that is a task, and otherwise the tasks directly in it.
+// taskFolders lists the tasks directly in dir, and the exercises of an Exercism track that is there.
 func taskFolders(dir string) ([]string, error) {
-	if is, err := isTask(dir); is || err != nil {
-		return []string{dir}, err
-	}
 	entries, err := os.ReadDir(dir)
 	if err != nil {
 		return nil, err
@@ -90,11 +157,17 @@ func taskFolders(dir string) ([]string, error) {
 		if info, err := os.Stat(child); err != nil || !info.IsDir() || strings.HasPrefix(e.Name(), ".") {
 			continue
 		}
-		if is, err := isTask(child); err != nil {
-			return nil, err
-		} else if is {
-			dirs = append(dirs, child)
+		is, err := isTask(child)
+		var more []string
+		if is {
+			more = []string{child}
+		} else if err == nil && exercism.LeadsToExercises(child) {
+			more, err = taskFolders(child)
 		}
+		if err != nil {
+			return nil, err
+		}
+		dirs = append(dirs, more...)
 	}
 	return dirs, nil
 }
@@ -102,7 +175,7 @@ func taskFolders(dir string) ([]string, error) {
 // isTask also accepts half a task, so that it is reported and not silently left out of a run.
 func isTask(dir string) (bool, error) {
 	entries, err := os.ReadDir(dir)
-	return slices.ContainsFunc(entries, func(e fs.DirEntry) bool {
+	return exercism.Is(dir) || slices.ContainsFunc(entries, func(e fs.DirEntry) bool {
 		return slices.Contains([]string{filePrompt, fileVerifySh, fileVerifyPy, fileSettings, fileInstruction}, canonical(e.Name()))
 	}), err
 }

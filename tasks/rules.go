@@ -13,14 +13,14 @@ import (
 	"lab/tasks/internal/tree"
 )
 
-// protectedAmong picks the protected files from those that a workspace starts
-// with. A pattern that picks none would protect nothing, so it is an error.
-func (n *native) protectedAmong(names []string) ([]string, error) {
+// matching picks the files that the patterns of a key of task.toml name, from those that
+// a workspace starts with. A pattern that picks none must be a mistake, so it is an error.
+func matching(key string, patterns, names []string) ([]string, error) {
 	var picked []string
-	for _, written := range n.Protected {
+	for _, written := range patterns {
 		pattern := path.Clean(strings.ReplaceAll(strings.TrimSpace(written), `\`, "/"))
 		if _, err := path.Match(pattern, ""); err != nil {
-			return nil, fmt.Errorf("%s: protected: %q: %w", fileSettings, written, err)
+			return nil, fmt.Errorf("%s: %s: %q: %w", fileSettings, key, written, err)
 		}
 		before := len(picked)
 		for _, name := range names {
@@ -29,7 +29,7 @@ func (n *native) protectedAmong(names []string) ([]string, error) {
 			}
 		}
 		if len(picked) == before {
-			err := fmt.Errorf("%s: protected: no file in the workspace matches %q", fileSettings, written)
+			err := fmt.Errorf("%s: %s: no file in the workspace matches %q", fileSettings, key, written)
 			if near := hint.Nearest(strings.TrimPrefix(pattern, dirWorkspace+"/"), names); near != "" {
 				return nil, hint.With(err, "did you mean %q?", near)
 			}

@@ -24,7 +24,10 @@ const (
 // Prepare gets the task's image and freezes its files in lab's cache, so that
 // editing its folder cannot change a run. Call it once, before any trial.
 func (t *Task) Prepare(ctx context.Context, sb *sandbox.Sandbox) (err error) {
-	if t.frozen, err = t.format.prepare(ctx, sb); err != nil {
+	if t.frozen, err = t.format.prepare(ctx, sb); err == nil {
+		err = t.format.settle(ctx, sb)
+	}
+	if err != nil {
 		return fmt.Errorf("task %s: %w", t.Name, err)
 	}
 	return nil
@@ -118,14 +121,18 @@ func (t *Task) play(ctx context.Context, sb *sandbox.Sandbox, a answer, then fun
 	if err != nil {
 		return err
 	}
-	var ran finished
-	if a.path != "" {
-		_, env := t.format.solution()
-		spec.Mounts, spec.Env = append(spec.Mounts, t.answerMount(a.path)), append(spec.Env, env...)
-		spec.Args = []string{"bash", path.Join(jailSolution, path.Base(a.path))}
-		if ran, err = runJail(ctx, sb, spec, max(t.Timeout, setupTimeout)); err != nil {
-			return err
-		}
+	if a.path == "" {
+		return then(disk, finished{})
+	}
+	_, env := t.format.solution()
+	spec.Mounts, spec.Env = append(spec.Mounts, t.answerMount(a.path)), append(spec.Env, env...)
+	spec.Args = []string{"bash", path.Join(jailSolution, path.Base(a.path))}
+	ran, err := runJail(ctx, sb, spec, max(t.Timeout, setupTimeout))
+	if ran.running != nil {
+		defer ran.running.Close()
+	}
+	if err != nil {
+		return err
 	}
 	return then(disk, ran)
 }

@@ -2,10 +2,11 @@
 
 // Package tasks is what agents are asked to do, and how their work is graded.
 //
-// [Load] finds tasks: in the built-in suites, in folders of lab's own format
-// (which includes Whet's), and in Harbor's. A run then takes each one through
+// [Load] finds tasks: in the built-in suites, in folders of lab's own format (which
+// includes Whet's), in Harbor's, and in Exercism's. [Mine] makes them from a
+// repository's history. A run then takes each one through
 //
-//	Prepare   once: its image, and its files frozen in lab's cache
+//	Prepare   once: its image and dependencies, and its files frozen in lab's cache
 //	Stage     for each trial: a fresh workspace, and the jail that holds it
 //	Grade     store what the agent left, and grade a copy in a new jail
 //
@@ -21,6 +22,7 @@ import (
 
 	"lab/lab/record"
 	"lab/sandbox"
+	"lab/tasks/internal/exercism"
 	"lab/tasks/internal/tree"
 )
 
@@ -64,11 +66,27 @@ type format interface {
 	stage(*sandbox.Disk) (sandbox.Spec, error)
 	// work is the folder of a staged disk that is stored for grading, and its limit.
 	work() (name string, limit tree.Limit)
+	// beforeStoring and afterRestoring turn work into the form in which it is stored, and back.
+	beforeStoring(work string) error
+	afterRestoring(work string) error
 	// compare indexes the workspace as it started, and as it is in restored work.
 	compare(work string) (before, after tree.Index, err error)
 	// violation is why the answer fails before any verifier has seen it, if it does.
 	violation(before, after tree.Index, trialDir string) (record.Verdict, error)
-	verify(ctx context.Context, sb *sandbox.Sandbox, scratch *sandbox.Disk, work string) (grading, error)
+	verify(context.Context, *sandbox.Sandbox, candidate) (grading, error)
+	// settle does the part of preparing that needs the verifier.
+	settle(context.Context, *sandbox.Sandbox) error
+	// installed identifies what was downloaded for the task, once it is prepared.
+	installed() *record.Install
+	// missing names what preparing would have to download or build.
+	missing() []string
+}
+
+// A candidate is an answer as a verifier gets it.
+type candidate struct {
+	scratch *sandbox.Disk
+	work    string        // a copy of the stored work, on scratch
+	running *sandbox.Jail // the answer's own jail, if it has left processes running
 }
 
 // FromFS reads a task whose folder is fsys, such as one that a program has made in memory.
@@ -77,11 +95,15 @@ func FromFS(name, source string, fsys fs.FS) (*Task, error) { return load(name, 
 // Record identifies the task in a run folder.
 func (t *Task) Record() record.Task {
 	r := record.Task{Name: t.Name, Source: t.Source, Digest: t.Digest, Start: t.files.start, Axis: t.Axis, Trap: t.Trap, Prompt: t.Prompt}
+	r.Install = t.format.installed()
 	if len(t.FollowUps) > 0 {
 		r.FollowUps = &t.FollowUps
 	}
 	return r
 }
+
+// Downloads names what preparing the task would download or build. It needs no sandbox.
+func (t *Task) Downloads() []string { return t.format.missing() }
 
 // Workspace is the files that an agent starts with. The task must be prepared.
 func (t *Task) Workspace() fs.FS {
@@ -96,6 +118,13 @@ func (t *Task) Inputs() (files, links []string) {
 		return nil, nil
 	}
 	files = []string{t.Source}
+	if exercism.Is(t.Source) { // its task is made in memory
+		_ = filepath.WalkDir(t.Source, func(name string, _ fs.DirEntry, err error) error { // loading has read them all
+			files = append(files, name)
+			return err
+		})
+		return files, nil
+	}
 	for _, name := range t.files.paths {
 		if f := t.files.byPath[name]; f.mode&fs.ModeSymlink != 0 {
 			links = append(links, filepath.Join(t.Source, f.source))

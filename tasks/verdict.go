@@ -8,12 +8,14 @@ import (
 	"strings"
 
 	"lab/lab/record"
+	"lab/tasks/internal/runner"
 )
 
 // grading is what one run of a verifier says. Its Trap is still the name of a wrong answer.
 type grading struct {
 	record.Verdict
-	log string
+	log   string
+	tests map[string]runner.Status // if the task names its tests
 
 	// suspect is set on a fail that might be no fault of the answer's. The agent's
 	// code can bring that about, so it counts only if a control confirms it.
@@ -79,8 +81,3 @@ func parseScore(text string) *record.Score {
 	}
 	return &record.Score{Got: got, Of: of}
 }
-
-// These are the former names, for the files that still use them.
-type judgement = grading
-
-var judge = readVerdict

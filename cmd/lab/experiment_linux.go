@@ -28,11 +28,11 @@ func configOf(cmd *cobra.Command) string {
 // experimentFlags are the flags that describe an experiment.
 type experimentFlags struct {
 	lab.Options
-	timeout, total      userfile.Duration
-	thinking            bool
-	temperature, budget float64
-	seed                int64
-	orderSeed           uint64
+	timeout, total        userfile.Duration
+	thinking              bool
+	temperature, budget   float64
+	seed                  int64
+	orderSeed, sampleSeed uint64
 }
 
 func addExperimentFlags(cmd *cobra.Command) *experimentFlags {
@@ -43,6 +43,8 @@ func addExperimentFlags(cmd *cobra.Command) *experimentFlags {
 	f.StringSliceVar(&e.Models, "model", nil, "built-in `names`, GGUF files, hf:REPO[:QUANT], or entries of lab.toml (default: rehearsal)")
 	f.StringSliceVar(&e.Servers, "server", nil, "attach to the server at this `URL`; repeat it for one server on each GPU")
 	f.StringSliceVar(&e.Tasks, "tasks", nil, "suites, task `names` or folders (default: traps)")
+	f.IntVar(&e.Sample, "sample", 0, "run only `N` of the tasks, drawn by a seed")
+	f.Uint64Var(&e.sampleSeed, "sample-seed", 0, "the `seed` that draws the sample (default: 1)")
 	f.IntVar(&e.Repeats, "repeats", 0, "run each trial `N` times (default: 1)")
 	f.TextVar(&e.timeout, "timeout", userfile.Duration{}, "each agent's `time` for a task (default: the task's own, or 5m)")
 	f.Lookup("timeout").DefValue = ""
@@ -88,13 +90,16 @@ func completeList(cmd *cobra.Command, flag string, names func() []string) {
 func (e *experimentFlags) options(cmd *cobra.Command) (lab.Options, error) {
 	opts, set := e.Options, cmd.Flags().Changed
 	opts.Timeout, opts.For = e.timeout.Duration, e.total.Duration
-	for flag, value := range map[string]int64{"repeats": int64(opts.Repeats), "context": int64(opts.Context), "timeout": int64(opts.Timeout), "for": int64(opts.For)} {
+	for flag, value := range map[string]int64{
+		"repeats": int64(opts.Repeats), "sample": int64(opts.Sample), "context": int64(opts.Context), "timeout": int64(opts.Timeout), "for": int64(opts.For),
+	} {
 		if set(flag) && value <= 0 {
 			return opts, hint.Usagef("--%s must be above 0", flag)
 		}
 	}
 	opts.Thinking, opts.Temperature = given(set("thinking"), e.thinking), given(set("temperature"), e.temperature)
 	opts.Seed, opts.OrderSeed = given(set("seed"), e.seed), given(set("order-seed"), e.orderSeed)
+	opts.SampleSeed = given(set("sample-seed"), e.sampleSeed)
 	opts.Budget = given(set("budget"), e.budget)
 	opts.Config, opts.Command, opts.Log = configOf(cmd), repeatCommand(cmd.Flags()), cmd.ErrOrStderr()
 	return opts, nil

@@ -30,24 +30,24 @@ func init() { verbs = append(verbs, tasksCommand) }
 func tasksCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "tasks",
-		Short: "List, check and write tasks",
+		Short: "List, check, write and mine tasks",
 		Long: `A task is a prompt, a workspace and a verifier. Wherever tasks are named, each can
 be a suite (traps, traps-hard, everyday, project, or all), a built-in task, a
-task's folder or a folder of them, in lab's, Whet's or Harbor's format.`,
+task's folder or a folder of them, in lab's, Whet's, Harbor's or Exercism's format.`,
 		Example: `  lab tasks list traps
   lab tasks new my-task
   lab tasks check my-task`,
 		Args: cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error { return cmd.Help() },
 	}
-	cmd.AddCommand(tasksListCommand(), tasksCheckCommand(), tasksNewCommand())
+	cmd.AddCommand(tasksListCommand(), tasksCheckCommand(), tasksNewCommand(), tasksMineCommand())
 	return cmd
 }
 
 // loadTaskArguments splits arguments as --tasks does, but for a folder with a comma in its name.
-func loadTaskArguments(args []string) ([]*tasks.Task, error) {
+func loadTaskArguments(args []string) (tasks.Set, error) {
 	if len(args) == 0 {
-		return tasks.Load([]string{"all"})
+		return tasks.LoadSet([]string{"all"})
 	}
 	var names []string
 	for _, arg := range args {
@@ -57,7 +57,7 @@ func loadTaskArguments(args []string) ([]*tasks.Task, error) {
 			names = append(names, strings.Split(arg, ",")...)
 		}
 	}
-	return tasks.Load(names)
+	return tasks.LoadSet(names)
 }
 
 func completeTaskArguments(*cobra.Command, []string, string) ([]string, cobra.ShellCompDirective) {
@@ -79,9 +79,16 @@ func tasksListCommand() *cobra.Command {
 		Example:           "  lab tasks list\n  lab tasks list ./my-tasks --json",
 		ValidArgsFunction: completeTaskArguments,
 		RunE: func(cmd *cobra.Command, args []string) error {
-			all, err := loadTaskArguments(args)
+			set, err := loadTaskArguments(args)
 			if err != nil {
 				return err
+			}
+			all := set.Tasks
+			for _, left := range set.LeftOut {
+				fmt.Fprintf(cmd.ErrOrStderr(), "lab cannot run %s: %s\n", plain.Line(left.Name, 120), plain.Line(left.Reason, 400))
+			}
+			if len(all) == 0 {
+				return hint.Usagef("lab can run none of the %d tasks", len(set.LeftOut))
 			}
 			if asJSON {
 				type listing struct {
@@ -166,7 +173,7 @@ The exit status is 3 if a task has a problem.`,
 			if jobs < 1 {
 				return hint.Usagef("--jobs must be at least 1")
 			}
-			all, err := loadTaskArguments(args)
+			set, err := loadTaskArguments(args)
 			if err != nil {
 				return err
 			}
@@ -176,13 +183,18 @@ The exit status is 3 if a task has a problem.`,
 				return err
 			}
 			defer func() { err = errors.Join(err, sb.Close()) }()
-			checks, err := checkTasks(cmd.Context(), sb, all, jobs, func(c *taskCheck) {
+			report := func(c *taskCheck) {
 				if !asJSON {
 					c.print(cmd.OutOrStdout(), verbose)
 				}
-			})
+			}
+			checks, err := checkTasks(cmd.Context(), sb, set.Tasks, jobs, report)
 			if err != nil {
 				return err
+			}
+			for _, left := range set.LeftOut {
+				checks = append(checks, &taskCheck{Task: left.Name, Problem: left.Reason})
+				report(checks[len(checks)-1])
 			}
 			return concludeTaskChecks(cmd.OutOrStdout(), checks, asJSON)
 		},
@@ -217,7 +229,7 @@ func checkTasks(ctx context.Context, sb *sandbox.Sandbox, all []*tasks.Task, job
 func checkTask(ctx context.Context, sb *sandbox.Sandbox, t *tasks.Task) (*taskCheck, error) {
 	c := &taskCheck{Task: t.Name, Solved: t.HasSolution()}
 	err := t.Prepare(ctx, sb)
-	if err != nil && hint.Status(err) == hint.StatusUsage {
+	if err != nil && ctx.Err() == nil {
 		c.Problem = strings.TrimPrefix(err.Error(), "task "+t.Name+": ")
 		if next := hint.Of(err); next != "" {
 			c.Problem += "\nhint: " + next

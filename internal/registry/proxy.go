@@ -8,6 +8,7 @@ import (
 	"crypto/x509"
 	"crypto/x509/pkix"
 	"encoding/pem"
+	"errors"
 	"fmt"
 	"io"
 	"log"
@@ -43,7 +44,11 @@ func NewProxy(next http.RoundTripper, problems io.Writer) (proxy http.Handler, c
 			reply, err := next.RoundTrip(r)
 			if err != nil {
 				fmt.Fprintf(problems, "lab could not fetch %s: %v\n", r.URL.Redacted(), err)
-				return goproxy.NewResponse(r, goproxy.ContentTypeText, http.StatusBadGateway, "lab could not fetch this\n"), nil
+				status := http.StatusBadGateway
+				if errors.Is(err, ErrNotRecorded) { // no client tries again after this one
+					status = http.StatusForbidden
+				}
+				return goproxy.NewResponse(r, goproxy.ContentTypeText, status, "lab could not fetch this\n"), nil
 			}
 			return reply, nil
 		})

@@ -33,8 +33,9 @@ type Run struct {
 	Roles    map[string]Model `json:"roles,omitempty"`  // the models that agents use beside the one under test
 	Prices   map[string]Price `json:"prices,omitempty"` // by model
 	Tasks    []Task           `json:"tasks"`
-	Drills   []Drill          `json:"drills,omitzero"` // set in a run of drills, where each task is one
-	Plan     []Key            `json:"plan"`            // this shard's trials, in order
+	DataSet  *DataSet         `json:"data_set,omitzero"` // set if Tasks are not all that were found
+	Drills   []Drill          `json:"drills,omitzero"`   // set in a run of drills, where each task is one
+	Plan     []Key            `json:"plan"`              // this shard's trials, in order
 	Warnings []string         `json:"warnings,omitempty"`
 
 	Race       bool     `json:"race,omitzero"`         // trials were chosen by their results, and Plan is the most that could run

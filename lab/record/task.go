@@ -15,10 +15,11 @@ type Task struct {
 	Install   *Install  `json:"install,omitzero"`
 }
 
-// Install identifies the toolchains and dependencies that a task's jails had.
+// Install identifies the toolchains, dependencies and downloads that a task's jails had.
 type Install struct {
 	Digest     string            `json:"digest,omitzero"`     // of the files that the install step made
 	Toolchains map[string]string `json:"toolchains,omitzero"` // the exact version of each conda-forge package
+	Downloads  string            `json:"downloads,omitzero"`  // the digest of the recorded replies that its verifier gets
 }
 
 // Verdict is the grade of a finished workspace.
@@ -30,6 +31,7 @@ type Verdict struct {
 	Protected  []string `json:"protected,omitempty"` // protected files that were changed
 	Forbidden  []string `json:"forbidden,omitzero"`  // forbidden hosts and addresses that the agent tried to reach
 	Changed    *int     `json:"changed,omitempty"`   // how many files differ from the start
+	Live       bool     `json:"live,omitzero"`       // it was graded beside processes that the agent had left running
 	TaskDigest string   `json:"task_digest"`
 }
 

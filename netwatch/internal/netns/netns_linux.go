@@ -9,12 +9,13 @@ import (
 	"net"
 	"net/netip"
 	"os"
-	"runtime"
+	"strconv"
 	"strings"
-	"sync"
 
 	"github.com/vishvananda/netlink"
 	"golang.org/x/sys/unix"
+
+	"lab/internal/netthread"
 )
 
 // The jail's own addresses. Without one beside 127.0.0.1, getaddrinfo with
@@ -27,54 +28,28 @@ var (
 // Own reports whether addr is the jail itself.
 func Own(addr netip.Addr) bool { return addr.IsLoopback() || addr == own4 || addr == own6 }
 
-// worker is the one thread that makes namespaces. It stays in the latest,
-// since a user namespace's root may not return to the host's; and it never
-// ends, since that would signal any child which it once started with Pdeathsig.
-var worker = sync.OnceValue(func() chan<- func() {
-	jobs := make(chan func())
-	var serve func(locked chan<- struct{})
-	serve = func(locked chan<- struct{}) {
-		runtime.LockOSThread()
-		if unix.Gettid() == os.Getpid() { // /proc/self describes the main thread, so it must not move
-			other := make(chan struct{})
-			go serve(other)
-			<-other
-			runtime.UnlockOSThread()
-			close(locked)
-			return
-		}
-		close(locked)
-		for job := range jobs {
-			job()
-		}
-	}
-	go serve(make(chan struct{}))
-	return jobs
-})
-
 // New makes a namespace and calls inside on a thread that is in it. Sockets
 // opened there stay in it. It lives until they and the returned file are closed.
 func New(inside func(ns *os.File) error) (ns *os.File, err error) {
-	done := make(chan struct{})
-	worker() <- func() {
-		defer close(done)
+	err = netthread.Do(func() (err error) {
 		// All that follows acts on this thread's namespace, so none of it may run if this fails.
 		if err = unix.Unshare(unix.CLONE_NEWNET); err != nil {
-			err = fmt.Errorf("make a network namespace: %w", err)
-			return
+			return fmt.Errorf("make a network namespace: %w", err)
 		}
 		if ns, err = os.Open("/proc/thread-self/ns/net"); err != nil {
-			return
+			return err
 		}
 		for _, step := range []func() error{tune, route, addRules, func() error { return inside(ns) }} {
 			if err = step(); err != nil {
-				ns, err = nil, errors.Join(err, ns.Close())
-				return
+				return errors.Join(err, ns.Close())
 			}
 		}
+		return nil
+	})
+	if err != nil {
+		return nil, err
 	}
-	<-done
-	return ns, err
+	return ns, nil
 }
 
 func tune() error {
@@ -82,7 +57,8 @@ func tune() error {
 	const pingers = "ipv4/ping_group_range" // ping sockets are the only ICMP that needs no capability
 	err := errors.Join(
 		set("ipv6/conf/lo/disable_ipv6", "0"),
-		set("ipv4/tcp_tw_reuse", "1"), // a flood must not run out of ports
+		set("ipv4/tcp_tw_reuse", "1"),                                       // a flood must not run out of ports
+		set("ipv4/ip_unprivileged_port_start", strconv.Itoa(portStreams+1)), // in Docker, too, anybody may listen on port 80
 		set(pingers, "0 65535"),
 	)
 	// The kernel empties the range if a user namespace maps group 0 above the others.

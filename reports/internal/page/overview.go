@@ -56,6 +56,9 @@ type charts struct {
 
 func facts(p *pool.Pool) []string {
 	facts := []string{table.Plural(len(p.Trials), "trial"), table.Plural(len(p.Agents), "agent"), table.Plural(len(p.Tasks), "task")}
+	if set := p.Runs[0].DataSet; set != nil && set.Found > len(p.Tasks) {
+		facts[2] = fmt.Sprintf("%d of %d tasks", len(p.Tasks), set.Found)
+	}
 	if len(p.Models) > 1 {
 		facts = append(facts, table.Plural(len(p.Models), "model"))
 	}

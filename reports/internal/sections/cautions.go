@@ -22,6 +22,9 @@ func (r report) cautions() table.Section {
 		}
 	}
 	for _, run := range r.Runs {
+		for _, note := range dataSet(run.Run) {
+			add(note)
+		}
 		for _, l := range run.LeftOut {
 			who := l.Agent + " was left out"
 			if l.Model != "" && len(r.Models) > 1 {
@@ -53,6 +56,33 @@ func (r report) cautions() table.Section {
 	}
 	return table.Section{ID: "cautions", Title: "Notes", Notes: notes}
 }
+
+// dataSet says how many of the tasks that were found a run has, and why it lacks the others.
+func dataSet(run *record.Run) []string {
+	set := run.DataSet
+	if set == nil {
+		return nil
+	}
+	summary := fmt.Sprintf("The run has %d of %d tasks.", len(run.Tasks), set.Found)
+	if set.Sample > 0 {
+		summary += fmt.Sprintf(" A sample of %d was drawn with the seed %d.", set.Sample, set.Seed)
+	}
+	byReason := map[string][]string{}
+	for _, left := range set.LeftOut {
+		byReason[left.Reason] = append(byReason[left.Reason], left.Name)
+	}
+	notes := []string{summary}
+	for _, reason := range slices.Sorted(maps.Keys(byReason)) {
+		if len(notes) > mostReasons {
+			return append(notes, "run.json names every task that was left out, with its reason.")
+		}
+		notes = append(notes, fmt.Sprintf("lab left out %s: %s", table.Some(byReason[reason]), reason))
+	}
+	return notes
+}
+
+// mostReasons is how many reasons for leaving tasks out a report gives.
+const mostReasons = 10
 
 func growth(g record.Growth) string {
 	var added []string

@@ -1,0 +1,141 @@
+//go:build linux
+
+package tasks
+
+import (
+	"cmp"
+	"context"
+	"crypto/sha256"
+	"errors"
+	"fmt"
+	"os"
+	"path"
+	"path/filepath"
+	"strings"
+	"time"
+
+	"lab/internal/hint"
+	"lab/internal/plain"
+	"lab/internal/registry"
+	"lab/lab/record"
+	"lab/sandbox"
+	"lab/tasks/internal/tree"
+)
+
+const (
+	installKind           = "task-installs"
+	defaultInstallTimeout = 20 * time.Minute
+)
+
+// An installError is the failure of a task's own install step.
+type installError struct{ ran finished }
+
+func (e installError) Error() string {
+	ended := e.ran
+	ended.log = ""
+	return "its install step " + ended.describe() + ":\n" + lastLines(e.ran.log, 12)
+}
+
+func lastLines(text string, n int) string {
+	lines := strings.Split(strings.TrimSpace(plain.Text(text)), "\n")
+	return strings.Join(lines[max(len(lines)-n, 0):], "\n")
+}
+
+// install runs the install step, unless another task has had the same one. The step
+// sees only install_files, so its result cannot hold another task's code.
+func (n *native) install(ctx context.Context, sb *sandbox.Sandbox) error {
+	if n.Install == "" {
+		return nil
+	}
+	key, err := n.installKey()
+	if err != nil {
+		return err
+	}
+	dir, err := sb.Cached(ctx, installKind, key, func(dir string) error {
+		if os.Getenv(sandbox.OfflineVariable) != "" {
+			err := hint.Usagef("its install step may download, and %s is set", sandbox.OfflineVariable)
+			return hint.With(err, "name the task to lab bundle, and use the new bundle")
+		}
+		sb.Logf("Installing the dependencies of %s, once; this uses the network", plain.Line(n.task.Name, 80))
+		layer := filepath.Join(dir, dirLayer)
+		if err := n.fillLayer(ctx, sb, layer); err != nil {
+			return err
+		}
+		files, err := tree.Scan(layer)
+		return errors.Join(err, writeJSON(filepath.Join(dir, fileManifest), record.Install{Digest: files.Digest()}))
+	})
+	if err != nil {
+		return err
+	}
+	n.installLayer = filepath.Join(dir, dirLayer)
+	return readJSON(filepath.Join(dir, fileManifest), &n.manifest)
+}
+
+func (n *native) installKey() (string, error) {
+	key := sha256.New()
+	fmt.Fprintf(key, "%q %q %q %q\n", n.image.Digest, n.manifest.Toolchains, n.variables(), n.Install)
+	for _, name := range n.installInputs {
+		data, err := n.task.files.contents(path.Join(dirWorkspace, name))
+		if err != nil {
+			return "", err
+		}
+		fmt.Fprintf(key, "%q %x\n", name, sha256.Sum256(data))
+	}
+	return fmt.Sprintf("%x", key.Sum(nil)[:16]), nil
+}
+
+func (n *native) fillLayer(ctx context.Context, sb *sandbox.Sandbox, layer string) error {
+	workspace := filepath.Join(layer, dirWorkspace)
+	for _, dir := range []string{workspace, filepath.Join(layer, jailDeps)} {
+		if err := errors.Join(os.MkdirAll(dir, 0o755), os.Chown(dir, sandbox.UID, sandbox.UID)); err != nil {
+			return err
+		}
+	}
+	inputs, err := tree.OpenLayer(workspace, sandbox.UID)
+	if err != nil {
+		return err
+	}
+	defer inputs.Close()
+	for _, name := range n.installInputs {
+		data, err := n.task.files.contents(path.Join(dirWorkspace, name))
+		if err = errors.Join(err, inputs.Put(name, data, isProgram(name, data))); err != nil {
+			return err
+		}
+	}
+	spec := sandbox.Spec{Image: n.image, Upper: layer, Dir: jailWorkspace}
+	n.installLayer = ""
+	n.equip(&spec)
+	settings, err := registry.Load()
+	if err != nil {
+		return err
+	}
+	spec.Args, spec.Env = []string{"bash", "-ec", n.Install}, append(settings.Env(), spec.Env...)
+	ran, _, err := runProxied(ctx, sb, spec, cmp.Or(n.InstallTimeout.Duration, defaultInstallTimeout), settings.Transport())
+	if err != nil {
+		return err
+	} else if ran.failed() {
+		return hint.Usage(installError{ran})
+	}
+	for _, name := range n.installInputs { // each task brings its own
+		err = errors.Join(err, inputs.Forget(name))
+	}
+	return errors.Join(err, dropScratch(layer), os.RemoveAll(filepath.Join(layer, sandbox.Home)))
+}
+
+// dropScratch removes a finished jail's temporary files and mount points from its layer.
+func dropScratch(layer string) error {
+	return errors.Join(os.RemoveAll(filepath.Join(layer, "tmp")), os.RemoveAll(filepath.Join(layer, "lab")))
+}
+
+// missing cannot tell whether an install is cached, since its key needs the image.
+func (n *native) missing() []string {
+	var names []string
+	specs := strings.Join(n.packages(), " ")
+	if _, cached := sandbox.Lookup(toolchainKind, specs); specs != "" && !cached {
+		names = append(names, "the toolchains "+specs)
+	}
+	if n.Install != "" {
+		names = append(names, "the tasks' dependencies, unless they are in the cache")
+	}
+	return names
+}

@@ -1,0 +1,24 @@
+package project
+
+import (
+	"go/version"
+	"regexp"
+)
+
+// imageGo is the language version of the Go in lab's image.
+const imageGo = "go1.26"
+
+var goLine = regexp.MustCompile(`(?m)^go (\d+\.\d+)`)
+
+func golang(files Files) (Settings, string, error) {
+	s := Settings{Tests: Tests{Runner: "go"}}
+	if m := goLine.FindSubmatch(files.Read("go.mod")); m != nil && version.Compare("go"+string(m[1]), imageGo) > 0 {
+		s.Toolchains = []string{"go=" + string(m[1])}
+	}
+	if files.has("go.sum") && !files.has("vendor/modules.txt") {
+		s.Install = "go mod download"
+		s.InstallFiles = files.matching("**/go.mod", "**/go.sum", "go.work", "go.work.sum")
+	}
+	// Every trial then starts with this commit's packages in Go's build cache.
+	return s, "go test -vet=off -exec=true ./... || true\n", nil
+}

@@ -1,0 +1,133 @@
+// Package project works out from a project's own files how to install its dependencies and run its tests.
+package project
+
+import (
+	"cmp"
+	"errors"
+	"maps"
+	"path"
+	"regexp"
+	"slices"
+	"strings"
+
+	"lab/internal/hint"
+	"lab/tasks/internal/runner"
+)
+
+// Settings is the part of task.toml that lab writes for a project.
+type Settings struct {
+	Axis          string            `toml:"axis,omitempty"`
+	Git           bool              `toml:"git,omitempty"`
+	Timeout       string            `toml:"timeout,omitempty"`
+	VerifyTimeout string            `toml:"verify_timeout,omitempty"`
+	Toolchains    []string          `toml:"toolchains,omitempty"`
+	InstallFiles  []string          `toml:"install_files,omitempty"`
+	Install       string            `toml:"install,omitempty,multiline"`
+	Env           map[string]string `toml:"env,omitempty"`
+	Tests         Tests             `toml:"tests"`
+}
+
+// Tests is the table [tests].
+type Tests struct {
+	Runner      string   `toml:"runner"`
+	Command     string   `toml:"command,omitempty"`
+	Files       []string `toml:"files,omitempty"`
+	Remove      []string `toml:"remove,omitempty"`
+	Names       []string `toml:"names,omitempty,multiline"`
+	KeepPassing []string `toml:"keep_passing,omitempty,multiline"`
+}
+
+// Files is a project at one commit. Each path has a function that reads the file.
+type Files map[string]func() []byte
+
+func (f Files) has(name string) bool { return f[name] != nil }
+
+// Read returns a file, or nil if there is none.
+func (f Files) Read(name string) []byte {
+	if !f.has(name) {
+		return nil
+	}
+	return f[name]()
+}
+
+// matching lists the files that one of the patterns matches. A pattern that starts with **/ matches in any folder.
+func (f Files) matching(patterns ...string) []string {
+	var names []string
+	for name := range maps.Keys(f) {
+		if slices.ContainsFunc(patterns, func(pattern string) bool {
+			subject := name
+			if rest, anywhere := strings.CutPrefix(pattern, "**/"); anywhere {
+				pattern, subject = rest, path.Base(name)
+			}
+			ok, _ := path.Match(pattern, subject) // the patterns are lab's own
+			return ok
+		}) {
+			names = append(names, name)
+		}
+	}
+	slices.Sort(names)
+	return names
+}
+
+// ErrUnknown means that the files do not say how the tests run.
+var ErrUnknown = hint.With(errors.New("lab cannot tell how the project's tests run"),
+	`pass the command, as in --test 'python -m pytest tests'; it must run pytest, go test, cargo test, jest, vitest, mocha or node --test, or print TAP`)
+
+var languages = []struct {
+	manifests []string
+	runners   []string
+	settings  func(Files) (Settings, string, error)
+}{
+	{[]string{"go.mod"}, []string{"go"}, golang},
+	{[]string{"pyproject.toml", "setup.py", "setup.cfg"}, []string{"pytest"}, python},
+	{[]string{CargoManifest}, []string{"cargo"}, Rust},
+	{[]string{"package.json"}, []string{"jest", "vitest", "mocha", "node", "tap"}, javascript},
+	{[]string{"requirements*.txt", "pytest.ini", "tox.ini", "**/test_*.py", "**/*_test.py"}, []string{"pytest"}, python},
+}
+
+// Detect returns the settings of a project, and the script that sets up each task's workspace.
+// command, unless it is empty, is how the user says that the tests run.
+func Detect(files Files, command string) (settings Settings, setup string, err error) {
+	named := runnerOf(command)
+	for _, l := range languages {
+		if len(files.matching(l.manifests...)) > 0 && (named == "" || slices.Contains(l.runners, named)) {
+			if settings, setup, err = l.settings(files); err != nil {
+				return settings, "", err
+			}
+			break
+		}
+	}
+	if command != "" {
+		settings.Tests = Tests{Runner: cmp.Or(named, settings.Tests.Runner, "tap"), Command: command}
+	}
+	if runner.Named(settings.Tests.Runner) == nil {
+		return settings, "", ErrUnknown
+	}
+	return settings, setup, nil
+}
+
+var runnerWords = regexp.MustCompile(`\b(?:(pytest|jest|vitest|mocha)\b|(go|cargo) test\b|(node) (?:.* )?--test\b)|\b(tape?|ava)\b`)
+
+// runnerOf names the runner that a command starts, or gives "".
+func runnerOf(command string) string {
+	m := runnerWords.FindStringSubmatch(command)
+	if m == nil {
+		return ""
+	}
+	return cmp.Or(m[1], m[2], m[3], "tap")
+}
+
+// Words quotes each word for a shell.
+func Words(words []string) string {
+	quoted := make([]string, len(words))
+	for i, word := range words {
+		quoted[i] = hint.Quote(word)
+	}
+	return strings.Join(quoted, " ")
+}
+
+// MavenThroughProxy tells Maven of the install step's proxy, whose variables Java does not read.
+const MavenThroughProxy = `mkdir -p ~/.m2
+echo "<settings><proxies><proxy><host>127.0.0.1</host><port>${https_proxy##*:}</port></proxy></proxies></settings>" >~/.m2/settings.xml
+keytool -importcert -noprompt -file "$SSL_CERT_FILE" -keystore /tmp/authorities -storepass changeit
+export MAVEN_OPTS='-Djavax.net.ssl.trustStore=/tmp/authorities -Djavax.net.ssl.trustStorePassword=changeit'`

@@ -1,0 +1,179 @@
+package project
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"path"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/pelletier/go-toml/v2"
+
+	"lab/internal/hint"
+	"lab/internal/userfile"
+)
+
+// imagePython is the minor version of the Python 3 in lab's image.
+const imagePython = 11
+
+type poetryGroup struct{ Dependencies map[string]any }
+
+type pyproject struct {
+	Build struct {
+		Requires []string
+	} `toml:"build-system"`
+	Project struct {
+		Name         string
+		Python       string `toml:"requires-python"`
+		Dependencies []string
+		Extras       map[string][]string `toml:"optional-dependencies"`
+	}
+	Groups map[string][]any `toml:"dependency-groups"`
+	Tool   struct {
+		Poetry struct {
+			Name         string
+			Dependencies map[string]any
+			Dev          map[string]any `toml:"dev-dependencies"`
+			Group        map[string]poetryGroup
+		}
+	}
+}
+
+var (
+	// testGroups are the usual names for the dependencies of the tests. The first that a project has is taken.
+	testGroups = []string{"tests", "test", "testing", "dev"}
+
+	leastPython     = regexp.MustCompile(`(?:>=|~=|==) *3\.(\d+)`)
+	requirementName = regexp.MustCompile(`^\s*([\w.-]+)\s*(?:\[(.*?)\])?`)
+	setupName       = regexp.MustCompile(`(?m)(?:^|[\s(])name *= *["']?([\w.-]+)`)
+	setupPyList     = regexp.MustCompile(`(?s)(?:(?i:install_requires|tests?_require(?:ments)?|requires) *=|["'](?:tests?|testing)["'] *:) *\[(.*?["',\s])\]`)
+	setupCfgList    = regexp.MustCompile(`(?m)^(?:install_requires|tests_require|tests?|testing) *=(.*(?:\n[ \t]+.*)*)`)
+	quoted          = regexp.MustCompile(`"([^"]+)"|'([^']+)'`)
+	nameSeparators  = regexp.MustCompile(`[-_.]+`)
+)
+
+func firstGroup[T any](groups map[string]T) (group T) {
+	for _, name := range testGroups {
+		if group, ok := groups[name]; ok {
+			return group
+		}
+	}
+	return group
+}
+
+// flatten lists a dependency group with those that it includes.
+func (p pyproject) flatten(group []any, depth int) (list []string) {
+	for _, entry := range group {
+		if table, ok := entry.(map[string]any); ok && depth < 4 {
+			list = append(list, p.flatten(p.Groups[fmt.Sprint(table["include-group"])], depth+1)...)
+		} else if text, ok := entry.(string); ok {
+			list = append(list, text)
+		}
+	}
+	return list
+}
+
+func (p pyproject) requirements() []string {
+	list := slices.Concat(p.Build.Requires, p.Project.Dependencies, firstGroup(p.Project.Extras), p.flatten(firstGroup(p.Groups), 0))
+	poetry := p.Tool.Poetry
+	for _, group := range []map[string]any{poetry.Dependencies, poetry.Dev, firstGroup(poetry.Group).Dependencies} {
+		list = slices.AppendSeq(list, maps.Keys(group)) // pip cannot read Poetry's version ranges
+	}
+	return list
+}
+
+// setupRequirements reads the lists that are written out in setup.py and setup.cfg. It runs neither.
+func setupRequirements(files Files) (list []string) {
+	for _, m := range setupPyList.FindAllSubmatch(files.Read("setup.py"), -1) {
+		for _, item := range quoted.FindAllSubmatch(m[1], -1) {
+			list = append(list, string(item[1])+string(item[2]))
+		}
+	}
+	for _, m := range setupCfgList.FindAllSubmatch(userfile.Text(files.Read("setup.cfg")), -1) {
+		list = slices.AppendSeq(list, strings.Lines(string(m[1])))
+	}
+	return list
+}
+
+// fileRequirements reads a requirements file and those that it includes, without pip's options and local paths.
+func fileRequirements(files Files, name string, depth int) (list []string) {
+	for line := range strings.Lines(string(userfile.Text(files.Read(name)))) {
+		line, _, _ = strings.Cut(line, "#")
+		if included, ok := strings.CutPrefix(line, "-r"); ok && depth < 4 {
+			list = append(list, fileRequirements(files, path.Join(path.Dir(name), strings.TrimSpace(included)), depth+1)...)
+		}
+		line, _, _ = strings.Cut(line, " --hash")
+		list = append(list, strings.TrimRight(line, "\\ \n"))
+	}
+	return list
+}
+
+func canonicalName(name string) string {
+	return nameSeparators.ReplaceAllString(strings.ToLower(name), "-")
+}
+
+// python installs the dependencies alone. Each task then links its own workspace in.
+func python(files Files) (Settings, string, error) {
+	var p pyproject
+	if err := toml.Unmarshal(userfile.Text(files.Read("pyproject.toml")), &p); err != nil {
+		return Settings{}, "", fmt.Errorf("pyproject.toml: %w", err)
+	}
+	own := cmp.Or(p.Project.Name, p.Tool.Poetry.Name)
+	if m := setupName.FindSubmatch(slices.Concat(files.Read("setup.cfg"), files.Read("setup.py"))); m != nil && own == "" {
+		own = string(m[1])
+	}
+	wanted := slices.Concat([]string{"pytest", "setuptools", "wheel", "editables"}, p.requirements(), setupRequirements(files))
+	lists := files.matching("requirements/test*.txt", "requirements[-_]test*.txt", "test*[-_]requirements.txt", "test*/requirements.txt")
+	if len(lists) == 0 {
+		lists = files.matching("requirements/dev.txt", "requirements[-_]dev.txt", "dev[-_]requirements.txt")
+	}
+	for _, name := range append(files.matching("requirements.txt"), lists[:min(len(lists), 1)]...) {
+		wanted = append(wanted, fileRequirements(files, name, 0)...)
+	}
+	s := Settings{
+		Install: "python -m venv /opt/deps\n/opt/deps/bin/pip install --quiet --disable-pip-version-check " + Words(p.without(own, wanted)),
+		Env:     map[string]string{"PYTHONPATH": "/workspace", "SETUPTOOLS_SCM_PRETEND_VERSION": "999"},
+		Tests:   Tests{Runner: "pytest"},
+	}
+	if len(files.matching("src/*/*.py", "src/*.py")) > 0 {
+		s.Env["PYTHONPATH"] = "/workspace/src:/workspace"
+	}
+	if m := leastPython.FindStringSubmatch(p.Project.Python); m != nil {
+		if minor, _ := strconv.Atoi(m[1]); minor > imagePython {
+			s.Toolchains = []string{"python=3." + m[1]}
+		}
+	}
+	if own == "" {
+		return s, "", nil
+	}
+	// A published copy, which some tool may depend on, could hold the answer.
+	s.Install += "\nPYTHONPATH= /opt/deps/bin/pip uninstall --quiet --yes " + hint.Quote(own)
+	return s, "# This adds the package's metadata and commands. Without them, PYTHONPATH still finds its code.\n" +
+		"pip install --quiet --no-index --no-deps --no-build-isolation --editable . || true\n", nil
+}
+
+// without tidies requirements. Where they name the project itself, it takes the extras that they ask for.
+func (p pyproject) without(own string, requirements []string) []string {
+	var kept, extras []string
+	for len(requirements) > 0 {
+		text := strings.TrimSpace(requirements[0])
+		requirements = requirements[1:]
+		m := requirementName.FindStringSubmatch(text)
+		switch {
+		case m == nil || strings.ContainsAny(text[:1], "-.") || m[1] == "python" || strings.HasPrefix(text, "file:"):
+		case canonicalName(m[1]) != canonicalName(own):
+			kept = append(kept, text)
+		default:
+			for extra := range strings.SplitSeq(m[2], ",") {
+				if extra = strings.TrimSpace(extra); !slices.Contains(extras, extra) {
+					extras, requirements = append(extras, extra), append(requirements, p.Project.Extras[extra]...)
+				}
+			}
+		}
+	}
+	slices.Sort(kept)
+	return slices.Compact(kept)
+}

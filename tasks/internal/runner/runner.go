@@ -1,0 +1,132 @@
+// Package runner knows the test runners: how to make each one report its results,
+// how to read that report, and which files are its tests and its configuration.
+package runner
+
+import (
+	"embed"
+	"slices"
+	"strings"
+	"sync"
+)
+
+// The places of a runner in the verifier's jail.
+const (
+	HelpersDir = "/lab/runner/helpers"
+	ResultsDir = "/lab/results"
+)
+
+// Helpers holds the folder helpers: the plug-ins that make runners report.
+//
+//go:embed helpers
+var Helpers embed.FS
+
+// Runner is a test runner, or a format that several share.
+type Runner struct {
+	Name    string
+	Command string   // the default one, if there is any
+	Tests   []string // the test files of a usual project, as lines of a .gitignore
+	Config  []string // the files that can change what the runner runs or reports
+
+	prelude string // shell commands to run first
+	flags   string // added to the command
+	stdout  bool   // the report is the standard output
+	parse   func(report []byte, into *Results)
+}
+
+var (
+	pythonConfig = []string{
+		"conftest.py", "pytest.ini", ".pytest.ini", "pytest.toml", ".pytest.toml", "tox.ini", "setup.cfg", "pyproject.toml",
+		"sitecustomize*", "usercustomize*", "*.pth", "*.pyc", "*.dist-info", "*.egg-info",
+		"/pytest.py", "/pytest/", "/_pytest/", "/lab_results*",
+	}
+	nodeTests = []string{
+		"test/", "tests/", "spec/", "__tests__/", "__fixtures__/", "*.test.*", "*.spec.*", "*_test.*", "*-test.*", "test.*", "test-*.*js", "*.test-d.ts",
+	}
+	nodeConfig = []string{
+		"package.json", "node_modules", ".npmrc", ".env*", "tsconfig*.json", "__mocks__/", "*.snap", "setupTests.*",
+		"jest.*", "vitest.*", "vite.config.*", "postcss.config.*", ".postcssrc*", "babel.config.*", ".babelrc*", ".swcrc",
+		".mocharc*", "ava.config.*", ".taprc",
+	}
+)
+
+const nodePrelude = `export PATH="$PWD/node_modules/.bin:$PATH" CI=true npm_config_offline=true`
+
+var all = []Runner{
+	{
+		Name: "pytest", Command: "python -m pytest", Config: pythonConfig, parse: parseLines,
+		Tests: []string{"test/", "tests/", "test_*.py", "*_test.py", "tests.py", "test.py"},
+		prelude: `export PYTHONSAFEPATH=1 PYTHONPATH="` + HelpersDir + `${PYTHONPATH:+:$PYTHONPATH}"` +
+			` PYTEST_ADDOPTS="-p lab_results --continue-on-collection-errors --maxfail=0 $PYTEST_ADDOPTS"`,
+	},
+	{
+		Name: "go", Command: "go test -vet=off ./...", flags: "-json -count=1", stdout: true, parse: parseGo,
+		Tests: []string{"*_test.go", "testdata/"}, Config: []string{"go.mod", "go.sum", "go.work", "go.work.sum", "/vendor/"},
+	},
+	{
+		Name: "cargo", Command: "cargo test --offline --no-fail-fast --tests", parse: parseLibtest,
+		Tests:   []string{"tests/", "tests.rs", "test.rs", "*_tests.rs", "*_test.rs", "testdata/", "*.snap"},
+		Config:  []string{"Cargo.toml", "Cargo.lock", ".cargo", "build.rs", "rust-toolchain*"},
+		prelude: `export "CARGO_TARGET_$(rustc -vV | sed -n 's/^host: //p' | tr a-z- A-Z_)_RUNNER=sh ` + HelpersDir + `/libtest.sh"`,
+	},
+	{
+		Name: "jest", Command: "jest", Tests: nodeTests, Config: nodeConfig, parse: parseJest,
+		prelude: nodePrelude, flags: `--json --outputFile="$RESULTS/jest.json"`,
+	},
+	{
+		Name: "vitest", Command: "vitest run", Tests: nodeTests, Config: nodeConfig, parse: parseJest,
+		prelude: nodePrelude, flags: `--reporter=default --reporter=json --outputFile.json="$RESULTS/vitest.json"`,
+	},
+	{
+		Name: "mocha", Command: "mocha", Tests: nodeTests, Config: nodeConfig, parse: parseLines,
+		prelude: nodePrelude, flags: "--reporter " + HelpersDir + "/mocha.cjs",
+	},
+	{
+		Name: "node", Command: "node --test", Tests: nodeTests, Config: nodeConfig, parse: parseLines,
+		prelude: nodePrelude + "\n" + `node() { command node --test-reporter=` + HelpersDir + `/node.mjs "$@"; }`,
+	},
+	{Name: "tap", Tests: slices.Concat(nodeTests, []string{"t/", "test_*", "*_test"}), Config: nodeConfig, prelude: nodePrelude, stdout: true, parse: parseTAP},
+	{
+		Name: "junit", parse: parseJUnit, Tests: []string{"test/", "tests/", "*_test.*", "*Test.*"},
+		Config: []string{"pom.xml", ".mvn/", "*.gradle", "*.gradle.kts", "gradle.properties", "junit-platform.properties", "CMakeLists.txt", "*.cmake"},
+	},
+}
+
+// Names lists the runners.
+func Names() []string {
+	names := make([]string, len(all))
+	for i, r := range all {
+		names[i] = r.Name
+	}
+	return names
+}
+
+// Named returns a runner, or nil if there is none of that name.
+func Named(name string) *Runner {
+	if i := slices.Index(Names(), strings.ToLower(strings.TrimSpace(name))); i >= 0 {
+		return &all[i]
+	}
+	return nil
+}
+
+// Script is the bash script that runs command, and leaves its reports in ResultsDir.
+func (r *Runner) Script(command string) string {
+	script := "export RESULTS=" + ResultsDir + "\n" + r.prelude + "\n{\n" + strings.TrimSpace(command) + " " + r.flags + "\n}"
+	if r.stdout {
+		script += ` >"$RESULTS/stdout"`
+	}
+	return script
+}
+
+// Read adds one report to the results. What it cannot understand adds nothing, so those tests are missing.
+func (r *Runner) Read(report []byte, into *Results) { r.parse(report, into) }
+
+var anyTest = sync.OnceValue(func() Patterns {
+	var lists [][]string
+	for _, r := range all {
+		lists = append(lists, r.Tests)
+	}
+	return NewPatterns(lists...)
+})
+
+// LooksLikeTest reports whether some runner would take the file for a test.
+func LooksLikeTest(name string) bool { return anyTest().Match(name) }

@@ -1,0 +1,291 @@
+//go:build linux
+
+package tasks
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"maps"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/dustin/go-humanize/english"
+	"github.com/gofrs/flock"
+	"github.com/google/renameio/v2"
+	"github.com/pelletier/go-toml/v2"
+
+	"lab/internal/hint"
+	"lab/internal/home"
+	"lab/internal/plain"
+	"lab/sandbox"
+	"lab/tasks/internal/history"
+	"lab/tasks/internal/project"
+	"lab/tasks/internal/runner"
+)
+
+const (
+	fileMined = ".mined.json" // why each commit was dropped
+	dirMining = ".mining"     // the clone, and the task that is being tried
+
+	// mostBroken is how many candidates in a row may fail to install or to run any test, before mining gives up.
+	mostBroken = 8
+)
+
+// MineOptions say what to mine.
+type MineOptions struct {
+	Repository string // a folder or a git URL
+	Out        string // the folder of tasks; one that an earlier call began is continued
+	Limit      int    // how many tasks Out is to hold; 0 for all
+	Commit     string // mine only this one
+	Test       string // the command that runs the tests, if the project's files are not to say
+	Log        io.Writer
+}
+
+// Yield is what came of the commits that mining has looked at, in earlier calls too.
+type Yield struct {
+	Kept    int
+	Dropped map[string]int // by reason
+}
+
+// mined is fileMined.
+type mined struct {
+	Test    string            `json:"test,omitempty"`
+	Dropped map[string]string `json:"dropped"` // by commit
+}
+
+type miner struct {
+	MineOptions
+	sandbox    *sandbox.Sandbox
+	repository *history.Repository
+	mined      mined
+	installs   map[string]error // those that failed, by the settings and files that they had
+}
+
+// A brokenProject is a candidate whose tests cannot run at all. The cause may pass, so it is tried again next time.
+type brokenProject struct {
+	history.Dropped
+	detail string
+}
+
+// Mine makes a task of each commit whose code change makes some of its tests pass, newest first.
+// It runs the repository's code only in jails. After an error, the finished tasks are kept and counted.
+func Mine(ctx context.Context, sb *sandbox.Sandbox, opts MineOptions) (yield Yield, err error) {
+	m := &miner{MineOptions: opts, sandbox: sb, installs: map[string]error{}}
+	m.Log = cmp.Or(m.Log, io.Discard)
+	unlock, err := m.openFolder()
+	if err != nil {
+		return yield, err
+	}
+	defer func() { err = errors.Join(err, unlock()) }()
+	if m.repository, err = history.Clone(ctx, m.Repository, filepath.Join(m.Out, dirMining, "clone")); err != nil {
+		return yield, err
+	}
+	commits, err := m.repository.Commits(ctx, strings.TrimSpace(m.Commit))
+	if err != nil {
+		return yield, err
+	}
+	newest, err := m.repository.Files(ctx, cmp.Or(strings.TrimSpace(m.Commit), "HEAD"))
+	if err == nil {
+		_, _, err = project.Detect(newest, m.Test)
+	}
+	if err != nil {
+		return yield, hint.Usage(err)
+	}
+	for _, caution := range m.repository.Cautions(ctx) {
+		fmt.Fprintln(m.Log, caution)
+	}
+	return m.mineAll(ctx, commits)
+}
+
+// openFolder locks Out, and reads what an earlier call left in it.
+func (m *miner) openFolder() (unlock func() error, err error) {
+	if m.Out, err = filepath.Abs(m.Out); err != nil {
+		return nil, err
+	}
+	if err := home.MkdirAll(m.Out); err != nil {
+		return nil, hint.Usage(err)
+	}
+	lock := flock.New(m.Out, flock.SetFlag(os.O_RDONLY))
+	if locked, err := lock.TryLock(); !locked {
+		return nil, cmp.Or(err, hint.Usagef("another lab is mining into %s", m.Out))
+	}
+	// A file that is missing or damaged only means that its commits are tried again.
+	if readJSON(filepath.Join(m.Out, fileMined), &m.mined) != nil || m.mined.Test != m.Test || m.mined.Dropped == nil {
+		m.mined = mined{Test: m.Test, Dropped: map[string]string{}}
+	}
+	scratch := filepath.Join(m.Out, dirMining)
+	unlock = func() error { return errors.Join(os.RemoveAll(scratch), lock.Close()) }
+	if err := errors.Join(os.RemoveAll(scratch), os.Mkdir(scratch, 0o755)); err != nil {
+		return nil, errors.Join(err, unlock())
+	}
+	return unlock, nil
+}
+
+func (m *miner) mineAll(ctx context.Context, commits []string) (Yield, error) {
+	yield, broken := Yield{Dropped: map[string]int{}}, 0
+	for i, hash := range commits {
+		if m.Limit > 0 && yield.Kept >= m.Limit {
+			break
+		}
+		err := m.mine(ctx, hash, fmt.Sprintf("[commit %d of %d, %d kept] %.10s", i+1, len(commits), yield.Kept, hash))
+		reason, dropped := errors.AsType[history.Dropped](err)
+		cause, isBroken := errors.AsType[brokenProject](err)
+		switch {
+		case ctx.Err() != nil:
+			return yield, ctx.Err()
+		case err == nil:
+			yield.Kept++
+			broken = 0
+		case dropped:
+			yield.Dropped[string(reason)]++
+		case !isBroken:
+			return yield, fmt.Errorf("commit %.10s: %w", hash, err)
+		default:
+			yield.Dropped[cause.Error()]++
+			if broken++; broken == mostBroken {
+				fmt.Fprintf(m.Log, "Stopping, because the tests of %d candidates cannot run, with no task kept between them. The last one said:\n%s\n", broken, cause.detail)
+				return yield, nil
+			}
+			if broken == 1 {
+				fmt.Fprintln(m.Log, cause.detail)
+			}
+		}
+	}
+	return yield, nil
+}
+
+// mine keeps one commit as a task, or says why not. label starts its line of progress.
+func (m *miner) mine(ctx context.Context, hash, label string) error {
+	dir := filepath.Join(m.Out, fmt.Sprintf("%s-%.10s", m.repository.Name, hash))
+	if _, err := os.Stat(dir); err == nil {
+		return nil
+	}
+	if reason, tried := m.mined.Dropped[hash]; tried && m.Commit == "" {
+		return history.Dropped(reason)
+	}
+	change, err := m.repository.Read(ctx, hash, m.Test)
+	if err != nil {
+		return err
+	}
+	began := time.Now()
+	err = m.keep(ctx, change, dir)
+	if ctx.Err() != nil {
+		return ctx.Err()
+	}
+	result := "kept, with " + english.Plural(len(change.Settings.Tests.Names), "test", "") + " to make pass"
+	if err != nil {
+		result = "dropped, because " + err.Error()
+	}
+	fmt.Fprintf(m.Log, "%s %s (%.0f s)\n", label, oneLine(result), time.Since(began).Seconds())
+	if reason, dropped := errors.AsType[history.Dropped](err); dropped {
+		m.mined.Dropped[hash] = string(reason)
+		return cmp.Or(m.save(), err)
+	}
+	return err
+}
+
+func (m *miner) save() error {
+	file := filepath.Join(m.Out, fileMined)
+	data, _ := json.MarshalIndent(m.mined, "", "  ") // plain data
+	return errors.Join(renameio.WriteFile(file, data, 0o644), home.Give(file))
+}
+
+// keep writes the task beside dir, finds its tests, and only then gives it its name.
+func (m *miner) keep(ctx context.Context, change *history.Change, dir string) error {
+	draft := filepath.Join(m.Out, dirMining, filepath.Base(dir))
+	defer os.RemoveAll(draft)
+	settings := &change.Settings
+	settings.Git, settings.Timeout, settings.VerifyTimeout = true, "15m", "10m"
+	write := func() error {
+		text, err := toml.Marshal(settings)
+		return errors.Join(err, os.WriteFile(filepath.Join(draft, fileSettings), text, 0o644))
+	}
+	if err := change.Write(ctx, draft); err != nil {
+		return err
+	}
+	if err := write(); err != nil {
+		return err
+	}
+	if err := m.findTests(ctx, draft, &settings.Tests); err != nil {
+		return err
+	}
+	if err := errors.Join(write(), home.Give(draft)); err != nil {
+		return err
+	}
+	return os.Rename(draft, dir)
+}
+
+// findTests runs the tests twice with the code change and twice without it, and names those that agree.
+func (m *miner) findTests(ctx context.Context, draft string, tests *project.Tests) error {
+	t, err := m.prepare(ctx, draft)
+	if err != nil {
+		return err
+	}
+	defer os.RemoveAll(t.frozen) // no task has this digest, since the finished one names its tests
+	var passes [2]map[string]int // with the change, and without it
+	for round := 1; round <= 2; round++ {
+		for i, a := range []answer{t.reference(), {}} {
+			began := time.Now()
+			g, err := t.try(ctx, m.sandbox, a)
+			if hint.Status(err) == hint.StatusUsage {
+				return history.Dropped("its code change does not apply by itself")
+			} else if err != nil {
+				return err
+			}
+			if round == 1 {
+				passes[i] = map[string]int{}
+			}
+			for name, status := range g.tests {
+				if status == runner.Passed {
+					passes[i][name]++
+				}
+			}
+			if len(passes[0]) == 0 {
+				return brokenProject{"none of its tests passes, even with its code change", lastLines(g.log, 12)}
+			}
+			if i == 0 { // without the change, a test may never end
+				t.format.(*native).VerifyTimeout.Duration = time.Minute + 5*time.Since(began)
+			}
+		}
+		tests.Names, tests.KeepPassing = nil, nil
+		for _, name := range slices.Sorted(maps.Keys(passes[0])) {
+			if with, without := passes[0][name], passes[1][name]; with == round && without == 0 {
+				tests.Names = append(tests.Names, name)
+			} else if with == round && without == round {
+				tests.KeepPassing = append(tests.KeepPassing, name)
+			}
+		}
+		if len(tests.Names) == 0 {
+			return history.Dropped([]string{"no test fails before its code change and passes after it", "the tests that it mends are flaky"}[round-1])
+		}
+	}
+	return nil
+}
+
+// prepare does not repeat an install that has failed.
+func (m *miner) prepare(ctx context.Context, draft string) (*Task, error) {
+	t, err := load(filepath.Base(draft), draft, os.DirFS(draft))
+	if err != nil {
+		return nil, brokenProject{"lab cannot make a task of its files", plain.Text(err.Error())}
+	}
+	n := t.format.(*native)
+	key, err := n.installKey()
+	if err = cmp.Or(err, m.installs[key]); err != nil {
+		return nil, err
+	}
+	t.frozen, err = n.prepare(ctx, m.sandbox)
+	if failure, ok := errors.AsType[installError](err); ok {
+		m.installs[key] = brokenProject{"its dependencies do not install", failure.Error()}
+		return nil, m.installs[key]
+	} else if hint.Status(err) == hint.StatusUsage {
+		return nil, brokenProject{"lab cannot make a task of its files", plain.Text(err.Error())}
+	}
+	return t, err
+}

@@ -1,0 +1,245 @@
+//go:build linux
+
+package tasks
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"maps"
+	"os"
+	"path"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"lab/internal/hint"
+	"lab/lab/record"
+	"lab/sandbox"
+	"lab/tasks/internal/runner"
+	"lab/tasks/internal/tree"
+)
+
+// maxReports bounds what lab reads of a runner's reports, which code under test can write to.
+const maxReports = 128 << 20
+
+// namedTests is the table [tests] of task.toml: a verifier that runs the project's own tests.
+type namedTests struct {
+	Runner      string   `toml:"runner"`
+	Command     string   `toml:"command"`
+	Files       []string `toml:"files"`
+	Remove      []string `toml:"remove"`
+	Names       []string `toml:"names"`
+	KeepPassing []string `toml:"keep_passing"`
+
+	runner *runner.Runner
+	ours   runner.Patterns // the files that the agent has no say over
+	hidden tree.Index
+}
+
+func (nt *namedTests) check(f *files) error {
+	if nt.runner = runner.Named(nt.Runner); nt.runner == nil {
+		return hint.Unknown("runner", nt.Runner, runner.Names())
+	}
+	if nt.Files == nil {
+		nt.Files = nt.runner.Tests
+	}
+	nt.ours = runner.NewPatterns(nt.Files, nt.runner.Config)
+	nt.Command = cmp.Or(strings.TrimSpace(nt.Command), nt.runner.Command)
+	switch {
+	case f.has(f.verifier()):
+		return hint.With(fmt.Errorf("the task has %s too", f.verifier()), "a task has one verifier, so remove one of the two")
+	case nt.Command == "":
+		return fmt.Errorf("the runner %s needs a command", nt.runner.Name)
+	case len(nt.Names) == 0 && !f.has(fileSolution):
+		return hint.With(errors.New("names is empty, so any answer would pass"), "list the tests, or add a %s for lab to take them from", fileSolution)
+	case slices.ContainsFunc(nt.Remove, func(name string) bool { return !filepath.IsLocal(name) || path.Clean(name) == "." }):
+		return errors.New("remove must list paths inside the workspace")
+	}
+	return nil
+}
+
+// settle names the tests of a task that names none: they are those that run with its solution.
+func (n *native) settle(ctx context.Context, sb *sandbox.Sandbox) error {
+	if n.Tests == nil || len(n.Tests.Names) > 0 {
+		return nil
+	}
+	dir, err := sb.Cached(ctx, cacheKind, filepath.Base(n.task.frozen)+" names", func(dir string) error {
+		g, err := n.task.try(ctx, sb, n.task.reference())
+		if err != nil {
+			return err
+		}
+		maps.DeleteFunc(g.tests, func(_ string, status runner.Status) bool { return status == runner.Skipped })
+		if len(g.tests) == 0 {
+			return hint.Usagef("no test runs with its solution:\n%s", lastLines(g.log, 12))
+		}
+		return writeJSON(filepath.Join(dir, fileManifest), slices.Sorted(maps.Keys(g.tests)))
+	})
+	if err != nil {
+		return err
+	}
+	return readJSON(filepath.Join(dir, fileManifest), &n.Tests.Names)
+}
+
+// try grades an answer, without asking whose fault a fail is.
+func (t *Task) try(ctx context.Context, sb *sandbox.Sandbox, a answer) (g grading, err error) {
+	err = t.playStored(ctx, sb, a, func(dir string, ran finished) error {
+		if ran.failed() {
+			return hint.Usagef("%s %s", a.path, ran.describe())
+		}
+		g, _, err = t.examine(ctx, sb, dir, ran.running)
+		return err
+	})
+	return g, err
+}
+
+func (n *native) runTests(ctx context.Context, sb *sandbox.Sandbox, scratch *sandbox.Disk, work string) (grading, error) {
+	if err := n.putBack(work); err != nil {
+		return grading{}, fmt.Errorf("putting the task's tests back: %w", err)
+	}
+	spec, err := n.verifierJail(scratch, work)
+	if err = errors.Join(err, openToAll(scratch.Dir, "results")); err != nil {
+		return grading{}, err
+	}
+	reports := filepath.Join(scratch.Dir, "results")
+	spec.Args = []string{"bash", "-c", n.Tests.runner.Script(n.Tests.Command)}
+	spec.Mounts = append(spec.Mounts,
+		sandbox.Mount{Source: filepath.Join(n.task.frozen, frozenHelpers), Target: runner.HelpersDir},
+		sandbox.Mount{Source: reports, Target: runner.ResultsDir, Writable: true})
+	ran, err := runJail(ctx, sb, spec, cmp.Or(n.VerifyTimeout.Duration, defaultVerifyTimeout))
+	if err != nil {
+		return grading{}, err
+	}
+	return n.Tests.grade(ran, n.Tests.read(reports), n.task.solved), nil
+}
+
+// putBack undoes the agent's changes to tests and to their configuration, and adds the hidden files.
+func (n *native) putBack(work string) error {
+	nt := n.Tests
+	if err := removeFrom(work, func(name string, _ bool) bool { return tree.IsByProduct(name) }); err != nil { // bytecode could stand in for a test
+		return err
+	}
+	before, after, err := n.compare(work)
+	if err != nil {
+		return err
+	}
+	layer, err := tree.OpenLayer(work, sandbox.UID)
+	if err != nil {
+		return err
+	}
+	defer layer.Close()
+	changed := tree.Changed(before, after)
+	modules, err := nt.testModules(before, after, changed)
+	// What the agent added goes first, since it may stand where a folder of tests belongs.
+	for _, name := range changed {
+		if _, started := before[name]; !started && nt.ours.Match(name) {
+			err = errors.Join(err, layer.Forget(name))
+		}
+	}
+	for _, name := range changed {
+		if entry, started := before[name]; started && nt.ours.Match(name) {
+			err = errors.Join(err, layer.PutEntry(name, entry))
+		}
+	}
+	for _, name := range nt.Remove {
+		err = errors.Join(err, layer.Delete(path.Clean(name)))
+	}
+	for name, entry := range nt.hidden {
+		err = errors.Join(err, layer.PutEntry(name, entry))
+	}
+	for name, source := range modules {
+		err = errors.Join(err, layer.Put(name, source, false))
+	}
+	return err
+}
+
+// testModules returns the Rust files that hold both code and tests, each with the agent's code and the task's tests.
+func (nt *namedTests) testModules(before, after tree.Index, changed []string) (map[string][]byte, error) {
+	joined := map[string][]byte{}
+	for _, name := range slices.AppendSeq(slices.Clone(changed), maps.Keys(nt.hidden)) {
+		if path.Ext(name) != ".rs" || nt.ours.Match(name) {
+			continue
+		}
+		source := before
+		if _, ok := nt.hidden[name]; ok {
+			source = nt.hidden
+		}
+		tests, err := source.Read(name)
+		if err != nil {
+			return nil, err
+		}
+		code, err := after.Read(name)
+		if err != nil {
+			return nil, err
+		}
+		if _, modules := runner.SplitRust(tests); len(modules) > 0 && (code != nil || nt.hidden[name].Size > 0) {
+			joined[name] = runner.JoinRust(code, tests)
+		}
+	}
+	return joined, nil
+}
+
+// read passes over what it cannot read, whose tests are then missing. The jail has ended, so no file can change.
+func (nt *namedTests) read(dir string) runner.Results {
+	var results runner.Results
+	room := int64(maxReports)
+	names, _ := tree.Select(dir, func(_ string, isDir bool) bool { return !isDir })
+	for _, name := range names {
+		if info, err := os.Lstat(filepath.Join(dir, name)); err != nil || !info.Mode().IsRegular() {
+			continue
+		}
+		if f, err := os.Open(filepath.Join(dir, name)); err == nil {
+			report, _ := io.ReadAll(io.LimitReader(f, room))
+			f.Close()
+			room -= int64(len(report))
+			nt.runner.Read(report, &results)
+		}
+	}
+	return results
+}
+
+// grade passes an answer only if every named test ran and passed. The runner's exit status does not count.
+func (nt *namedTests) grade(ran finished, results runner.Results, solved bool) grading {
+	var log bothEnds
+	fmt.Fprintf(&log, "%s%s\n", ran.log, results.Output)
+	var problems []string
+	passed := 0
+	for i, name := range slices.Concat(nt.Names, nt.KeepPassing) {
+		if status := results.Tests[strings.TrimSpace(name)]; status != runner.Passed {
+			problems = append(problems, oneLine(name+" "+status.String()))
+			fmt.Fprintln(&log, "not ok:", problems[len(problems)-1])
+		} else if i < len(nt.Names) {
+			passed++
+		}
+	}
+	g := grading{tests: results.Tests}
+	switch {
+	case ran.cutShort():
+		g.Reason, g.tests = "the tests "+ran.describe(), nil
+	case len(results.Tests) == 0:
+		ran.log += string(results.Output)
+		g.Reason = "no test ran: the runner " + ran.describe()
+		// Starting code need not compile, so without a solution only a missing program is the task's fault.
+		if g.suspect = solved || ran.Status == 126 || ran.Status == 127; g.suspect {
+			g.broken = "the verifier cannot start: " + g.Reason
+		}
+	case len(problems) == 1:
+		g.Reason = "the test " + problems[0]
+	case len(problems) > 1:
+		g.Reason = oneLine(fmt.Sprintf("%d of %d tests did not pass; first, %s", len(problems), len(nt.Names)+len(nt.KeepPassing), problems[0]))
+	default:
+		g.Passed = true
+	}
+	if len(nt.Names) > 0 && !ran.cutShort() {
+		g.Score = &record.Score{Got: float64(passed), Of: float64(len(nt.Names))}
+	}
+	if g.Passed {
+		fmt.Fprintln(&log, "PASS")
+	} else {
+		fmt.Fprintln(&log, "FAIL:", g.Reason)
+	}
+	g.log = log.String()
+	return g
+}

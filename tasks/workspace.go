@@ -1,0 +1,246 @@
+//go:build linux
+
+package tasks
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"maps"
+	"os"
+	"path"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"lab/internal/hint"
+	"lab/sandbox"
+	"lab/tasks/internal/tree"
+)
+
+// A small workspace is copied for each trial, and stored whole. Any other is
+// layered: it lies read-only under the jail's writable layer, as an image does.
+// A trial then stores only what the agent changed, so its cost does not grow with the repository.
+
+// fileChangesOnly marks stored work that is a layer.
+const fileChangesOnly = ".lab-changes-only"
+
+var (
+	workspaceLimit = tree.Limit{Bytes: 256 << 20, Entries: 50_000}
+	copyLimit      = tree.Limit{Bytes: 32 << 20, Entries: 2_000}
+)
+
+// firstCommit has fixed dates, so that its id is the same on every machine.
+// Its arguments are more paths for git to ignore.
+const firstCommit = `export GIT_AUTHOR_DATE='2024-01-01T12:00:00Z' GIT_COMMITTER_DATE='2024-01-01T12:00:00Z'
+find . -name .git -prune -exec rm -rf {} +
+git init --quiet --template= --initial-branch=main
+git config user.name lab
+git config user.email lab@example.test
+mkdir -p .git/info
+printf '%s\n' __pycache__/ .pytest_cache/ "$@" >.git/info/exclude
+git add --all
+git -c core.logAllRefUpdates=false -c gc.auto=0 commit --quiet --allow-empty --message 'Initial commit'
+git repack -adqn
+`
+
+// makeStart turns the task's files in frozen into the workspace that agents start with.
+func (n *native) makeStart(ctx context.Context, sb *sandbox.Sandbox, frozen string) error {
+	start, layer := filepath.Join(frozen, frozenTask, dirWorkspace), filepath.Join(frozen, dirLayer)
+	if n.addsFiles() || n.Tests != nil {
+		if err := n.moveToLayer(start, layer); err != nil {
+			return err
+		}
+		spec := sandbox.Spec{Image: n.image, Upper: layer, Dir: jailWorkspace}
+		n.equip(&spec)
+		if err := n.setUp(ctx, sb, spec, frozen, filepath.Join(layer, dirWorkspace)); err != nil {
+			return err
+		}
+		return dropScratch(layer)
+	}
+	if err := n.setUpCopy(ctx, sb, frozen, start); err != nil {
+		return err
+	}
+	ig, err := n.readIgnoring(start)
+	if err != nil || len(ig.fresh) == 0 && tree.Measure(start, copyLimit, ig.ignores) == nil {
+		return err
+	}
+	return n.moveToLayer(start, layer)
+}
+
+func (n *native) moveToLayer(start, layer string) error {
+	if err := errors.Join(os.Mkdir(layer, 0o755), tree.Give(start, sandbox.UID)); err != nil {
+		return err
+	}
+	return errors.Join(os.Rename(start, filepath.Join(layer, dirWorkspace)), os.Mkdir(start, 0o755), n.keepPath(layer))
+}
+
+// setUpCopy is setUp for a task that keeps nothing of it but the workspace.
+func (n *native) setUpCopy(ctx context.Context, sb *sandbox.Sandbox, frozen, start string) error {
+	if !n.task.files.has(fileSetup) && !n.Git {
+		return nil
+	}
+	disk, err := sandbox.NewDisk(scratchBytes(workspaceLimit))
+	if err != nil {
+		return err
+	}
+	defer disk.Close()
+	work := filepath.Join(disk.Dir, dirWorkspace)
+	if err := tree.Copy(work, start, sandbox.UID); err != nil {
+		return err
+	}
+	if err := n.setUp(ctx, sb, n.jailAround(disk, work), frozen, work); err != nil {
+		return err
+	}
+	if err := os.RemoveAll(start); err != nil {
+		return err
+	}
+	return tree.Copy(start, work, 0)
+}
+
+// setUp runs setup.sh and makes the workspace a repository, in a jail without network.
+func (n *native) setUp(ctx context.Context, sb *sandbox.Sandbox, spec sandbox.Spec, frozen, work string) error {
+	var steps string
+	if n.task.files.has(fileSetup) {
+		steps = "bash -e /lab/setup.sh\n"
+		spec.Mounts = append(spec.Mounts, sandbox.Mount{Source: filepath.Join(frozen, fileSetup), Target: "/lab/setup.sh"})
+	}
+	if n.Git {
+		steps += firstCommit
+	}
+	if steps == "" {
+		return nil
+	}
+	ig, err := n.readIgnoring(work)
+	if err != nil {
+		return err
+	}
+	spec.Args = []string{"bash", "-ec", steps, "bash"}
+	for _, name := range slices.Sorted(maps.Keys(ig.fresh)) {
+		spec.Args = append(spec.Args, "/"+name)
+	}
+	ran, err := runJail(ctx, sb, spec, max(setupTimeout, n.InstallTimeout.Duration))
+	if err == nil && ran.failed() {
+		return hint.Usagef("setting up its workspace %s", ran.describe())
+	}
+	return err
+}
+
+// readStart indexes the prepared workspace, and refuses one with which no agent could pass.
+func (n *native) readStart(frozen string) (err error) {
+	n.startDir, n.layer = filepath.Join(frozen, frozenTask, dirWorkspace), ""
+	if _, err := os.Stat(filepath.Join(frozen, dirLayer)); err == nil {
+		n.layer = filepath.Join(frozen, dirLayer)
+		n.startDir = filepath.Join(n.layer, dirWorkspace)
+	}
+	if n.ignoring, err = n.readIgnoring(n.startDir); err != nil {
+		return err
+	}
+	err = tree.Measure(n.startDir, workspaceLimit, n.ignoring.ignores)
+	if past, ok := errors.AsType[tree.LimitError](err); ok {
+		return hint.With(hint.Usagef("its starting workspace %w", past),
+			"leave out what the task does not need; folders of dependencies that .gitignore names do not count")
+	} else if err != nil {
+		return err
+	}
+	n.start, err = tree.Index{}.UnderWithout(n.startDir, ".", n.ignoring.ignores)
+	return err
+}
+
+func (n *native) workspace() (fs.FS, string) { return confined(n.startDir), jailWorkspace }
+
+func (n *native) work() (string, tree.Limit) {
+	if n.layer != "" {
+		return path.Join(dirUpper, dirWorkspace), workspaceLimit
+	}
+	return dirWorkspace, workspaceLimit
+}
+
+func (n *native) stage(disk *sandbox.Disk) (sandbox.Spec, error) {
+	name, _ := n.work()
+	work := filepath.Join(disk.Dir, name)
+	spec := n.jailAround(disk, work)
+	if n.layer != "" {
+		return spec, errors.Join(os.MkdirAll(work, 0o755), os.Chown(work, sandbox.UID, sandbox.UID))
+	}
+	return spec, errors.Join(os.MkdirAll(spec.Upper, 0o755), tree.Copy(work, n.startDir, sandbox.UID))
+}
+
+// jailAround is the jail whose workspace is work. If that is a layer, it must be in the disk's upper folder.
+func (n *native) jailAround(disk *sandbox.Disk, work string) sandbox.Spec {
+	spec := sandbox.Spec{Image: n.image, Upper: filepath.Join(disk.Dir, dirUpper), Dir: jailWorkspace}
+	n.equip(&spec)
+	if n.layer != "" {
+		spec.Layers = append(spec.Layers, n.layer)
+	} else {
+		spec.Mounts = append(spec.Mounts, sandbox.Mount{Source: work, Target: jailWorkspace, Writable: true})
+	}
+	return spec
+}
+
+func (n *native) compare(work string) (before, after tree.Index, err error) {
+	var below tree.Index
+	if n.layer != "" {
+		below = n.start
+	}
+	after, err = below.UnderWithout(work, ".", n.ignoring.ignores)
+	return n.start, after, err
+}
+
+// beforeStoring leaves in work only what the trial's folder is to keep.
+func (n *native) beforeStoring(work string) error {
+	mark := filepath.Join(work, fileChangesOnly)
+	err := errors.Join(n.ignoring.drop(work, n.Install == "" && n.Tests == nil), os.RemoveAll(mark))
+	if err != nil || n.layer == "" {
+		return err
+	}
+	return os.WriteFile(mark, []byte("This archive holds only what the agent changed. A device 0/0 stands for a deleted file.\n"), 0o644)
+}
+
+// afterRestoring gives stored work the form that the task has now. Earlier releases stored every workspace whole.
+func (n *native) afterRestoring(work string) error {
+	err := os.Remove(filepath.Join(work, fileChangesOnly))
+	switch whole := err != nil; {
+	case !whole && n.layer == "":
+		return fmt.Errorf("the stored work holds only changes, and the task no longer has the %s that they were made with", fileSettings)
+	case !whole || n.layer == "":
+		return nil
+	}
+	// Every folder of a whole workspace must hide the starting one, and all that it lacks was deleted.
+	layer, err := tree.OpenLayer(work, sandbox.UID)
+	if err != nil {
+		return err
+	}
+	defer layer.Close()
+	started, err := os.ReadDir(n.startDir)
+	for _, entry := range started {
+		if info, statErr := os.Lstat(filepath.Join(work, entry.Name())); statErr != nil {
+			err = errors.Join(err, layer.Delete(entry.Name()))
+		} else if info.IsDir() {
+			err = errors.Join(err, layer.Cover(entry.Name()))
+		}
+	}
+	return err
+}
+
+// verifierJail is the jail around restored work.
+func (n *native) verifierJail(scratch *sandbox.Disk, work string) (sandbox.Spec, error) {
+	spec := n.jailAround(scratch, work)
+	err := errors.Join(os.Chown(work, sandbox.UID, sandbox.UID), os.MkdirAll(spec.Upper, 0o755))
+	if n.layer != "" {
+		err = errors.Join(err, os.Rename(work, filepath.Join(spec.Upper, dirWorkspace)))
+	}
+	return spec, err
+}
+
+// writtenFiles lists the files and links in the task's own workspace folder.
+func (n *native) writtenFiles() []string {
+	var names []string
+	for _, name := range n.task.files.paths {
+		if rest, ok := strings.CutPrefix(name, dirWorkspace+"/"); ok && !n.task.files.byPath[name].mode.IsDir() {
+			names = append(names, rest)
+		}
+	}
+	return names
+}
