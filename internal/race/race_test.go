@@ -10,18 +10,18 @@ import (
 
 func TestARaceBeatsEvenSpending(t *testing.T) {
 	race, evenly := 0, 0
-	for seed := range 30 {
-		w := shape{"small", 8, 60, 0.9, 1.8, 0.5, 0}.world(seed)
-		r, _ := w.race(3, nil)
+	for seed := range 40 {
+		w := usual.world(seed)
+		r, _ := w.race(6, nil)
 		if w.nearBest(number(r.Standings()[0].Agent)) {
 			race++
 		}
-		if w.nearBest(w.halve(3, 1)) {
+		if w.nearBest(w.halve(6, 1)) {
 			evenly++
 		}
 	}
-	if race <= evenly || race < 21 {
-		t.Errorf("of 30 worlds, the race was right in %d and even spending in %d", race, evenly)
+	if race <= evenly || race < 26 {
+		t.Errorf("of 40 worlds, the race was right in %d and even spending in %d", race, evenly)
 	}
 }
 

@@ -121,6 +121,7 @@ func (r *rehearsal) due(request wire.Request) (n int, step Step, main bool) {
 		main = slices.ContainsFunc(request.Tools, func(t wire.Tool) bool { return t.Name == step.Tool })
 	case step.Command != "":
 		step, main = shellStep(request.Tools, step.Command)
+		step.Spoil = r.Steps[n].Spoil
 	case slices.ContainsFunc(r.Steps, Step.calls):
 		main = len(request.Tools) > 0 && request.MustCall == nil
 	default:
