@@ -48,15 +48,18 @@ func (b *builder) host(path string) string {
 	return filepath.Join(b.dir, strings.TrimPrefix(path, "/opt/lab/"))
 }
 
-func (b *builder) build(ctx context.Context) (err error) {
+func (b *builder) begin(ctx context.Context) (err error) {
 	b.manifest = manifest{Packages: map[string]string{}, Sums: map[string]string{}}
-	if b.image, err = b.sb.DefaultImage(ctx); err != nil {
-		return err
-	}
+	b.image, err = b.sb.DefaultImage(ctx)
 	for _, dir := range []string{installDir, workDir, onlineDir} {
-		if err := openDir(b.host(dir)); err != nil {
-			return err
-		}
+		err = errors.Join(err, openDir(b.host(dir)))
+	}
+	return err
+}
+
+func (b *builder) build(ctx context.Context) error {
+	if err := b.begin(ctx); err != nil {
+		return err
 	}
 	// Every download comes before the first jail that could tamper with a client.
 	var offline []func(context.Context) error
@@ -92,6 +95,9 @@ func (b *builder) fetchLocal(context.Context) (func(context.Context) error, erro
 		return nil, nil
 	}
 	b.say("copying " + plain.Text(b.source()))
+	if out := b.files.withheld; len(out) > 0 {
+		b.say("keeping tasks, runs and secrets out of its jail: " + plain.Line(strings.Join(out, ", "), 300))
+	}
 	b.manifest.Sums["local"] = b.sum
 	if err := b.files.copyTo(b.host(sourceDir)); err != nil || b.Path == "" {
 		return nil, err
@@ -100,19 +106,16 @@ func (b *builder) fetchLocal(context.Context) (func(context.Context) error, erro
 }
 
 func (b *builder) fetchRuntime(ctx context.Context) (func(context.Context) error, error) {
-	specs := slices.Clone(b.Runtime)
-	if b.PyPI != "" || len(b.PyPIExtra) > 0 {
-		if !slices.ContainsFunc(specs, func(s string) bool { return strings.TrimRight(s, " =<>!~.,*0123456789") == "python" }) {
-			specs = append(specs, "python=3.12")
-		}
-		specs = append(specs, "pip")
-	}
+	specs := b.runtimeSpecs()
 	if len(specs) == 0 {
 		return nil, nil
 	}
 	b.say("downloading " + strings.Join(specs, ", "))
 	if err := openDir(b.host(runtimeDir)); err != nil {
 		return nil, err
+	}
+	if lock := b.locked(lockConda); lock != nil {
+		specs = strings.Split(strings.TrimSpace(string(lock)), "\n")
 	}
 	resolved, err := b.sb.Conda(ctx, b.host(runtimeDir), runtimeDir, specs...)
 	b.resolved("conda", resolved)

@@ -17,20 +17,24 @@ const toolchainDir = "/opt/lab/rust"
 // library, so the program runs in older images too.
 var toolchain = []string{"rust=1.95", "gcc", "binutils"}
 
-// fetchCrate downloads a crate and the dependencies of its lock file.
-func (b *builder) fetchCrate(ctx context.Context) (func(context.Context) error, error) {
-	if b.Crate == "" {
-		return nil, nil
-	}
+func (b *builder) getRust(ctx context.Context) error {
 	dir, err := b.sb.Cached(ctx, kindToolchain, "rust "+digest(runtime.GOARCH, toolchain), func(dir string) error {
 		b.say("downloading a Rust toolchain")
 		_, err := b.sb.Conda(ctx, dir, toolchainDir, toolchain...)
 		return err
 	})
-	if err != nil {
+	b.tools = []sandbox.Mount{{Source: dir, Target: toolchainDir}}
+	return err
+}
+
+// fetchCrate downloads a crate and the dependencies of its lock file.
+func (b *builder) fetchCrate(ctx context.Context) (func(context.Context) error, error) {
+	if b.Crate == "" {
+		return nil, nil
+	}
+	if err := b.getRust(ctx); err != nil {
 		return nil, err
 	}
-	b.tools = []sandbox.Mount{{Source: dir, Target: toolchainDir}}
 	const enter = `export PATH=` + toolchainDir + `/bin:$PATH` + "\n"
 
 	// cargo reads settings from where it runs, so it never runs in the crate's folder while online.
@@ -75,7 +79,7 @@ func (b *builder) recordCrates() error {
 		}
 		b.manifest.Sums["crate:"+p.Name+"@"+p.Version] = p.Checksum
 	}
-	source, err := listTree(b.host(sourceDir))
+	source, err := listTree(b.host(sourceDir), nil)
 	if err == nil {
 		b.manifest.Sums["crate"], err = source.digest()
 	}

@@ -1,6 +1,8 @@
 package agents
 
 import (
+	"github.com/dustin/go-humanize/english"
+	"github.com/dustin/go-humanize"
 	"bytes"
 	"cmp"
 	"context"
@@ -36,6 +38,7 @@ const layoutVersion = 1
 const (
 	manifestFile = "manifest.json"
 	rootFolder   = "root"
+	sourceFile = "source" // of a local build: where it came from; its time is that of the last use
 )
 
 // manifest says what an install holds.
@@ -50,6 +53,7 @@ type plan struct {
 	recipe
 	files tree   // the local build, if it is one
 	sum   string // its digest
+	tagged string // its version, if that comes from git
 	key   string
 }
 
@@ -60,13 +64,16 @@ func (r recipe) plan() (plan, error) {
 		if p.files, err = r.listLocal(); err == nil {
 			p.sum, err = p.files.digest()
 		}
+		if r.PyPI != "" {
+			p.tagged = taggedVersion(r.PyPI)
+		}
 		r.NPM, r.PyPI, r.Crate, r.Path = "", "", "", "" // where a build lies does not matter
 	}
 	label := cmp.Or(p.kind(), "other") // for people who look into the cache
 	if p.fromRegistry() {
 		label = path.Base(p.source()) + "@" + p.Version
 	}
-	p.key = label + " " + digest(layoutVersion, runtime.GOARCH, p.kind(), r, p.sum)
+	p.key = label + " " + digest(layoutVersion, runtime.GOARCH, p.kind(), r, p.sum) + r.lockDigest() + p.tagged
 	return p, err
 }
 
@@ -83,12 +90,68 @@ func (p *Profile) Installed() bool {
 	return ok
 }
 
+// KeepUnlocked makes p use the install that an earlier lab made without lock files, if the
+// cache still has it. A run that began with that install can then go on.
+func (p *Profile) KeepUnlocked() {
+	unlocked := *p
+	unlocked.recipe.lock = ""
+	if unlocked.Installed() {
+		*p = unlocked
+	}
+}
+
+// announce says how much is to be downloaded.
+func announce(profiles []*Profile, progress *log.Logger) {
+	var count, unknown, megabytes int
+	for _, p := range profiles {
+		if p.recipe.local() || p.Installed() {
+			continue
+		}
+		count, megabytes = count+1, megabytes+p.recipe.DiskMB
+		if p.recipe.DiskMB == 0 {
+			unknown++
+		}
+	}
+	size := "about " + humanize.Bytes(uint64(max(megabytes, 0))*1e6) + " of disk"
+	if unknown == count {
+		size = "an unknown amount of disk"
+	} else if unknown > 0 {
+		size += fmt.Sprintf(", and more for %d of unknown size", unknown)
+	}
+	if count > 0 {
+		progress.Printf("Downloading %s, which will take %s", english.Plural(count, "agent", ""), size)
+	}
+}
+
+// RemoveSuperseded removes all but the last used build of each local agent, and returns how many it removed.
+func RemoveSuperseded() (int, error) {
+	return sandbox.Prune(kindInstall, func(dirs []string) (superseded []string) {
+		used := func(dir string) time.Time {
+			if info, err := os.Stat(filepath.Join(dir, sourceFile)); err == nil {
+				return info.ModTime()
+			}
+			return time.Time{}
+		}
+		slices.SortFunc(dirs, func(a, b string) int { return used(b).Compare(used(a)) })
+		seen := map[string]bool{}
+		for _, dir := range dirs {
+			if source, err := os.ReadFile(filepath.Join(dir, sourceFile)); err == nil && seen[string(source)] {
+				superseded = append(superseded, dir)
+			} else if err == nil {
+				seen[string(source)] = true
+			}
+		}
+		return superseded
+	})
+}
+
 // Install puts into the cache, side by side, those of profiles that are not
 // there yet. Both results have an element for each profile, and one of the two
 // is nil. Profiles with the same [install] table share one install.
 func Install(ctx context.Context, sb *sandbox.Sandbox, profiles []*Profile, progress io.Writer) ([]*Agent, []error) {
 	installed, errs := make([]*Agent, len(profiles)), make([]error, len(profiles))
 	lines := log.New(progress, "", 0) // one writer at a time
+	announce(profiles, lines)
 	var group errgroup.Group
 	group.SetLimit(min(runtime.NumCPU()+1, 6))
 	for i, p := range profiles {
@@ -106,6 +169,12 @@ func Install(ctx context.Context, sb *sandbox.Sandbox, profiles []*Profile, prog
 }
 
 func install(ctx context.Context, sb *sandbox.Sandbox, p *Profile, progress *log.Logger) (*Agent, error) {
+	if p.WantsLatest() {
+		if err := resolveLatest(ctx, sb, p); err != nil {
+			return nil, err
+		}
+		progress.Printf("The latest version of %s is %s", p.base, p.Version())
+	}
 	a := &Agent{Profile: p}
 	if !p.recipe.empty() {
 		plan, err := p.recipe.plan()
@@ -124,6 +193,9 @@ func install(ctx context.Context, sb *sandbox.Sandbox, p *Profile, progress *log
 		})
 		if err != nil {
 			return nil, err
+		}
+		if plan.local() { // in a cache that cannot be written, nothing is cleaned either
+			_ = os.WriteFile(filepath.Join(dir, sourceFile), []byte(p.base+" "+plan.source()), 0o644)
 		}
 		data, err := os.ReadFile(filepath.Join(dir, manifestFile))
 		if err == nil {
@@ -146,6 +218,20 @@ func install(ctx context.Context, sb *sandbox.Sandbox, p *Profile, progress *log
 	}
 	a.findProgram()
 	return a, nil
+}
+
+func resolveLatest(ctx context.Context, sb *sandbox.Sandbox, p *Profile) error {
+	r, err := p.recipe.forArch(runtime.GOARCH)
+	if err != nil {
+		return err
+	}
+	return withScratchBuilder(ctx, sb, r, func(b *builder) error {
+		version, err := b.latestVersion(ctx)
+		if err != nil {
+			return err
+		}
+		return p.SetLatest(version)
+	})
 }
 
 // findProgram looks for the command's first word in the install. The install's

@@ -75,12 +75,41 @@ func isRegular(path string) bool {
 type tree struct {
 	files map[string]string // where the file is now
 	links map[string]string // what the link points to
+
+	withheld []string // what the folder has, and no agent may see
 }
 
 // listLocal lists a local build, without what earlier builds of it left behind.
 func (r recipe) listLocal() (tree, error) {
 	leftovers := map[string][]string{"npm": {"node_modules"}, "pypi": {".venv", "venv"}, "crate": {"target"}}
-	return listTree(r.source(), leftovers[r.kind()]...)
+	return listTree(r.source(), isPrivate, leftovers[r.kind()]...)
+}
+
+var (
+	secretFile = regexp.MustCompile(`^(?:\.env(?:\..*)?|.+\.env|\.envrc|\.netrc|\.npmrc|\.pypirc|\.git-credentials|\.ssh|\.aws|id_(?:rsa|ecdsa|ed25519))$`)
+	sampleFile = regexp.MustCompile(`example|sample|template`)
+	answerFile = regexp.MustCompile(`(?i)^(?:solution(?:\.sh)?|hidden|wrong|tests|verify\.(?:sh|py))$`)
+
+	// privateFolders are known by a pair of names: tasks of each format, runs, and their reports.
+	privateFolders = [][2]string{
+		{"prompt.txt", "verify.sh"}, {"prompt.txt", "verify.py"}, {"prompt.txt", "task.toml"}, {"instruction.md", "task.toml"}, {".meta", ".docs"},
+		{"run.json", "trials"}, {"run.json", ".lock"}, {"report.html", "connections.csv"},
+	}
+)
+
+// isPrivate reports whether an entry of a local build holds answers, earlier runs or secrets.
+func isPrivate(root, name string) bool {
+	holdsAnswers := func(dir string) bool {
+		entries, _ := os.ReadDir(dir) // a file has none
+		has := func(name string) bool {
+			return slices.ContainsFunc(entries, func(e fs.DirEntry) bool { return strings.EqualFold(strings.TrimSpace(e.Name()), name) })
+		}
+		justBegun := len(entries) == 1 && has(".lock")
+		return justBegun || slices.ContainsFunc(privateFolders, func(pair [2]string) bool { return has(pair[0]) && has(pair[1]) })
+	}
+	base := filepath.Base(name)
+	return secretFile.MatchString(base) && !sampleFile.MatchString(base) || base == ".mining" || base == ".mined.json" ||
+		answerFile.MatchString(name) && holdsAnswers(root) || holdsAnswers(filepath.Join(root, name))
 }
 
 // Inputs lists, by absolute path, the host's files that selecting and
@@ -101,8 +130,8 @@ func (p *Profile) Inputs() (files, links []string, err error) {
 	return slices.Compact(files), links, nil
 }
 
-// listTree lists a folder without the folders named in skip, or a single file.
-func listTree(root string, skip ...string) (tree, error) {
+// listTree lists a folder without the folders named in skip, or a single file. withhold may be nil.
+func listTree(root string, withhold func(root, name string) bool, skip ...string) (tree, error) {
 	t := tree{files: map[string]string{}, links: map[string]string{}}
 	if isRegular(root) {
 		t.files[filepath.Base(root)] = root
@@ -115,6 +144,13 @@ func listTree(root string, skip ...string) (tree, error) {
 		}
 		if d.IsDir() && (d.Name() == ".git" || d.Name() == "__pycache__" || slices.Contains(skip, name)) {
 			return fs.SkipDir
+		}
+		if name != "." && withhold != nil && withhold(root, name) {
+			t.withheld = append(t.withheld, name)
+			if d.IsDir() {
+				return fs.SkipDir
+			}
+			return nil
 		}
 		info, err := d.Info()
 		switch {

@@ -1,6 +1,7 @@
 package agents
 
 import (
+	"github.com/tidwall/gjson"
 	"cmp"
 	"context"
 	"encoding/json"
@@ -26,12 +27,14 @@ func (b *builder) fetchNPM(ctx context.Context) (func(context.Context) error, er
 		}
 	}
 	b.say("downloading from the npm registry")
-	// A dependency in a git repository is refused, since npm would build it here.
-	const download = `prefix=$1; shift; echo '{"private": true}' >"$prefix/package.json"
-		npm install "$@" --prefix="$prefix" --cache=cache --ignore-scripts --allow-git=none --git=false --save-exact \
-			--package-lock --omit-lockfile-registry-resolved --no-audit --no-fund --no-update-notifier --loglevel=error --logs-max=0 >log 2>&1 ||
-			{ sed -E 's/^npm error *(404 *)?//; /^$/d' log | head -n 3; exit 1; } # the cause comes first, then advice`
-	if err := b.online(ctx, "npm", download, append([]string{installDir}, b.npmArgs(source)...)...); err != nil {
+	project, args := []byte(emptyPackage), append([]string{"install"}, b.npmArgs(source)...)
+	if lock := b.locked(lockNPM); lock != nil {
+		if err := os.WriteFile(b.host(installDir+"/"+lockNPM), lock, 0o644); err != nil {
+			return nil, err
+		}
+		project, args = []byte(gjson.GetBytes(lock, "packages.").Raw), append([]string{"ci"}, b.NPMFlags...)
+	}
+	if err := b.npm(ctx, project, args); err != nil {
 		return nil, err
 	}
 	data, err := os.ReadFile(b.host(installDir + "/node_modules/.package-lock.json"))
@@ -39,6 +42,19 @@ func (b *builder) fetchNPM(ctx context.Context) (func(context.Context) error, er
 		return nil, err
 	}
 	return nil, b.recordNPM(data)
+}
+
+const emptyPackage = `{"private": true}`
+
+// npm runs a command of npm in the install, whose package.json is project.
+// A dependency in a git repository is refused, since npm would build it here.
+func (b *builder) npm(ctx context.Context, project []byte, args []string) error {
+	if err := os.WriteFile(b.host(installDir+"/package.json"), project, 0o644); err != nil {
+		return err
+	}
+	return b.online(ctx, "npm", `npm "$@" --prefix=`+installDir+` --cache=cache --ignore-scripts --allow-git=none --git=false --save-exact \
+		--package-lock --omit-lockfile-registry-resolved --no-audit --no-fund --no-update-notifier --loglevel=error --logs-max=0 >log 2>&1 ||
+		{ sed -E 's/^npm error *(404 *)?//; /^$/d' log | head -n 3; exit 1; } # the cause comes first, then advice`, args...)
 }
 
 // recordNPM reads npm's list of what it has unpacked.

@@ -40,6 +40,8 @@ type Definition struct {
 	API        string   `toml:"api"`
 	MinContext int      `toml:"min_context"`
 	Untried    string   `toml:"untried"`
+	Popular bool `toml:"popular"`
+	ReplyLimit userfile.Duration `toml:"reply_limit"`
 	Roles      []string `toml:"roles"`
 	Notes      []string `toml:"notes"`
 	Command    []string `toml:"command"`
@@ -80,6 +82,7 @@ type Profile struct {
 	License    string
 	API        string   // the wire protocol that it speaks, if the profile says
 	MinContext int      // the fewest tokens of context that it runs with
+	ReplyLimit time.Duration // how long it waits for a reply to begin, if no setting can raise that
 	Untried    string   // why the profile has never been run, or ""
 	Roles      []string // the models that it needs besides the trial's own
 
@@ -125,6 +128,7 @@ func (p Profile) derive(d Definition, dir string) (*Profile, error) {
 	p.License = cmp.Or(strings.TrimSpace(d.License), p.License)
 	p.API = cmp.Or(fold(d.API), p.API)
 	p.MinContext = cmp.Or(d.MinContext, p.MinContext)
+	p.ReplyLimit = cmp.Or(d.ReplyLimit.Duration, p.ReplyLimit)
 	p.Untried = cmp.Or(strings.TrimSpace(d.Untried), p.Untried)
 	p.notes = slices.Concat(p.notes, d.Notes)
 	p.Roles = slices.Clone(p.Roles)

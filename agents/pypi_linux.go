@@ -26,12 +26,9 @@ func (b *builder) fetchPyPI(ctx context.Context) (func(context.Context) error, e
 	if b.PyPI == "" && len(b.PyPIExtra) == 0 {
 		return nil, nil
 	}
-	wanted, download := slices.Clone(b.PyPIExtra), slices.Clone(b.PyPIExtra)
+	wanted, download := b.pypiSpecs(), b.pypiSpecs()
 	switch {
-	case b.PyPI == "":
-	case !b.local():
-		wanted = append(wanted, b.PyPI+"=="+b.Version)
-		download = wanted
+	case b.PyPI == "" || !b.local():
 	case strings.HasSuffix(b.PyPI, ".whl"):
 		wanted = append(wanted, b.localSource())
 		download = wanted
@@ -43,11 +40,18 @@ func (b *builder) fetchPyPI(ctx context.Context) (func(context.Context) error, e
 			return nil, hint.With(err, "build a wheel with `pip wheel --no-deps .`, and name that")
 		}
 		wanted, download = append(wanted, sourceDir), append(download, needs...)
-		b.manifest.Version = strings.TrimPrefix(version+"+local", "+")
+		b.manifest.Version = strings.TrimPrefix(cmp.Or(version, b.tagged)+"+local", "+")
 	}
 
 	b.say("downloading from PyPI")
-	const script = `mkdir ` + wheelDir + `; TMPDIR=$PWD ` + pip + ` download --no-cache-dir --only-binary=:all: --dest ` + wheelDir + ` -- "$@"`
+	download = append([]string{"--"}, download...)
+	if lock := b.locked(lockPyPI); lock != nil {
+		if err := os.WriteFile(b.host(onlineDir+"/"+lockPyPI), lock, 0o644); err != nil {
+			return nil, err
+		}
+		download = []string{"--no-deps", "--require-hashes", "--requirement", lockPyPI}
+	}
+	const script = `mkdir ` + wheelDir + `; TMPDIR=$PWD ` + pip + ` download --no-cache-dir --only-binary=:all: --dest ` + wheelDir + ` "$@"`
 	if err := b.online(ctx, "pip", script, download...); err != nil {
 		return nil, err
 	}
@@ -65,8 +69,42 @@ func (b *builder) fetchPyPI(ctx context.Context) (func(context.Context) error, e
 	return func(ctx context.Context) error {
 		b.say("installing wheels, without network")
 		// Bytecode is compiled now, or every trial would pay for it on the read-only install.
-		return b.offline(ctx, "pip", pip+` install --root-user-action=ignore --no-index --find-links `+wheelDir+` -- "$@"`, wanted...)
+		return b.offline(ctx, "pip", b.pretendVersion()+pip+` install --root-user-action=ignore --no-index --find-links `+wheelDir+` -- "$@"`, wanted...)
 	}, nil
+}
+
+// pypiSpecs are the packages to take from the index.
+func (r recipe) pypiSpecs() []string {
+	if r.PyPI == "" || r.local() {
+		return slices.Clone(r.PyPIExtra)
+	}
+	return append(slices.Clone(r.PyPIExtra), r.PyPI+"=="+r.Version)
+}
+
+var (
+	versionFromGit = regexp.MustCompile(`hatch-vcs|setuptools[-_]scm|dynamic-versioning|source *= *"scm"`)
+	versionInTag   = regexp.MustCompile(`\d+(?:\.\d+)+`)
+)
+
+// taggedVersion is the version that a Python project in dir takes from git's tags, which no jail sees.
+// It is "" for a project that states its own.
+func taggedVersion(dir string) string {
+	if data, err := userfile.Read(filepath.Join(dir, "pyproject.toml")); err != nil || !versionFromGit.Match(data) {
+		return ""
+	}
+	tag, _ := exec.Command("git", "-C", dir, "describe", "--tags", "--abbrev=0").Output() // it may have no tag yet
+	return cmp.Or(string(versionInTag.Find(tag)), "0.0.0")
+}
+
+// pretendVersion gives that version to the build tools that would ask git.
+func (b *builder) pretendVersion() (script string) {
+	if b.tagged == "" {
+		return ""
+	}
+	for _, name := range []string{"SETUPTOOLS_SCM_PRETEND_VERSION", "PDM_BUILD_SCM_VERSION", "POETRY_DYNAMIC_VERSIONING_BYPASS", "UV_DYNAMIC_VERSIONING_BYPASS"} {
+		script += name + "=" + b.tagged + " "
+	}
+	return script
 }
 
 func wheelName(file string) (name, version string) {

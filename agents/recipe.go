@@ -33,6 +33,9 @@ type recipe struct {
 	Path      string            `toml:"path" json:",omitempty"`
 	Runtime   []string          `toml:"runtime" json:",omitempty"`
 	Script    string            `toml:"script" json:",omitempty"`
+
+	DiskMB int    `toml:"disk_mb" json:"-"` // about how much the install takes
+	lock   string // the built-in profile whose lock files hold for these packages, or ""
 }
 
 // derive applies a variant's table, whose relative paths start at dir.
@@ -53,6 +56,10 @@ func (r recipe) derive(v recipe, dir string) recipe {
 		}
 		r.NPM, r.PyPI, r.Crate, r.URL, r.Path, r.SHA256, r.Before = v.NPM, v.PyPI, v.Crate, v.URL, v.Path, nil, ""
 	}
+	if v.kind()+v.Version+v.Before != "" || len(v.NPMExtra)+len(v.NPMFlags)+len(v.PyPIExtra) > 0 || v.Runtime != nil {
+		r.lock = v.lock
+	}
+	r.DiskMB = cmp.Or(v.DiskMB, r.DiskMB)
 	if v.Version != "" || len(v.NPMExtra) > 0 {
 		r.Before = "" // what is named now may be newer
 	}
@@ -138,8 +145,8 @@ var (
 )
 
 func checkVersion(version string) error {
-	if !versionPattern.MatchString(version) || strings.HasSuffix(version, ".x") {
-		return hint.With(fmt.Errorf("%q is not an exact version", version), "name one such as 1.2.3, so that the run can be repeated")
+	if version != latest && (!versionPattern.MatchString(version) || strings.HasSuffix(version, ".x")) {
+		return hint.With(fmt.Errorf("%q is not an exact version", version), "name one such as 1.2.3, or latest")
 	}
 	return nil
 }

@@ -204,3 +204,8 @@ func (p *Profile) textEdits(edits []Edit) (*meter.Script, error) {
 	}
 	return s.finish(p.rehearsal)
 }
+
+// EditTool is the tool that [Profile.EditScript] calls. It is "" if the edits go through the shell, or as text.
+func (p *Profile) EditTool() (tool string, throughShell bool) {
+	return strings.TrimSpace(p.rehearsal.Edit.Tool), p.rehearsal.Edit == reply{}
+}

@@ -17,7 +17,14 @@ import (
 	"lab/internal/userfile"
 )
 
-const all = "all"
+const (
+	all     = "all"
+	popular = "popular"
+	latest  = "latest" // a version, until Install has asked the registry
+)
+
+// Sets lists the names that stand for several agents.
+func Sets() []string { return []string{all, popular} }
 
 //go:embed profiles/*.toml
 var builtIn embed.FS
@@ -40,7 +47,7 @@ type entry struct {
 // the user's config folder, then an experiment's, each replacing the former.
 type catalogue map[string]*entry
 
-// Select returns the profiles for names, each of which is "all", a profile's
+// Select returns the profiles for names, each of which is one of [Sets], a profile's
 // name or a TOML file, the last two with an optional "@VERSION". Its errors are
 // usage errors.
 func Select(names []string, variants Variants) ([]*Profile, error) {
@@ -80,6 +87,8 @@ func (c catalogue) expand(names []string) []string {
 	for _, name := range names {
 		if fold(name) == all {
 			out = append(out, c.names()...)
+		} else if fold(name) == popular && c[popular] == nil {
+			out = append(out, slices.DeleteFunc(c.names(), func(name string) bool { return !c[name].isPopular() })...)
 		} else if fold(name) != "" {
 			out = append(out, name)
 		}
@@ -87,12 +96,16 @@ func (c catalogue) expand(names []string) []string {
 	return out
 }
 
+func (e *entry) isPopular() bool { return e != nil && (e.Popular || e.hides.isPopular()) }
+
 func newCatalogue(variants Variants) (catalogue, error) {
 	c := catalogue{}
 	files, _ := fs.Glob(builtIn, "profiles/*.toml") // the pattern is valid
 	for _, name := range files {
 		data, _ := builtIn.ReadFile(name) // it is embedded
-		c.add(parse(name, data))
+		e := parse(name, data)
+		e.Install.lock = e.Name
+		c.add(e)
 	}
 
 	dir := filepath.Join(home.Config(), "agents")
@@ -220,11 +233,23 @@ func (p *Profile) pick(version string) error {
 			return hint.With(fmt.Errorf("%s is not installed from a registry, so it has no version %s", p.Name, version),
 				"write a variant whose [install] table names that build")
 		}
-		p.recipe.Version, p.recipe.Before = version, ""
+		p.recipe.Version, p.recipe.Before, p.recipe.lock = version, "", ""
 	}
 	p.Name += "@" + version
 	p.Source += "@" + version
 	return p.check()
+}
+
+// WantsLatest reports whether the profile's version is still to be asked of its registry.
+func (p *Profile) WantsLatest() bool { return p.recipe.Version == latest }
+
+// SetLatest says which exact version "latest" stands for.
+func (p *Profile) SetLatest(version string) error {
+	if name, picked := strings.CutSuffix(p.Name, "@"+latest); picked {
+		p.Name = name + "@" + version
+	}
+	p.recipe.Version = version
+	return checkVersion(version)
 }
 
 // hostPath makes absolute a path that a user wrote in a file in dir.

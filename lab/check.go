@@ -3,6 +3,7 @@
 package lab
 
 import (
+	"github.com/tidwall/gjson"
 	"cmp"
 	"context"
 	"errors"
@@ -35,6 +36,14 @@ type CheckOptions struct {
 	Full bool
 	// Wait keeps back the headers of the first reply for that long.
 	Wait time.Duration
+
+	editTools *sync.Map // of editTool, by the agent's name
+}
+
+// editTool is how a full check edits with one agent.
+type editTool struct {
+	name string
+	throughShell bool
 }
 
 // AgentCheck is how one agent fared in a check.
@@ -49,6 +58,8 @@ type AgentCheck struct {
 	Server  string `json:"server_error,omitempty"` // with a problem: the server's last error
 	Output  string `json:"agent_output,omitempty"` // with a problem: the end of what the agent printed
 
+	NotTried string `json:"not_tried,omitempty"` // what a full check had to leave out
+
 	Turns int         `json:"turns"`           // replies in the main conversation
 	Tools []string    `json:"tools,omitempty"` // those that were called
 	Usage event.Usage `json:"usage"`
@@ -58,6 +69,7 @@ type AgentCheck struct {
 // what worked. An agent that fails is not an error of CheckAgents.
 func CheckAgents(ctx context.Context, opts CheckOptions) ([]AgentCheck, record.Folder, error) {
 	run, count := opts.Options, 1
+	opts.editTools = new(sync.Map)
 	if opts.Full {
 		count = checkEdits
 	}
@@ -110,6 +122,9 @@ func (o CheckOptions) scriptFor(a *agents.Agent, task *tasks.Task, count int) (s
 		edits = append(edits, agents.Edit{Path: "count.txt", Old: fmt.Sprint("count ", i), New: fmt.Sprint("count ", i+1)})
 	}
 	if o.Full {
+		var tool editTool
+		tool.name, tool.throughShell = a.EditTool()
+		o.editTools.Store(a.Name, tool)
 		script, err = a.EditScript("/workspace", edits)
 	} else {
 		script, err = a.Script(task.RehearsalCommand(), func() ([]agents.Edit, error) { return edits, nil })
@@ -133,6 +148,9 @@ func (o CheckOptions) read(folder record.Folder) ([]AgentCheck, error) {
 		agent := run.Agents[slices.IndexFunc(run.Agents, func(a record.Agent) bool { return a.Name == t.Agent })]
 		c := AgentCheck{Agent: t.Agent, Model: t.Model, Version: agent.Version, Untried: agent.Untried, Usage: t.Usage}
 		c.judge(folder, t, o.Wait, run.Models[slices.IndexFunc(run.Models, named(t.Model))].Rehearsal)
+		if tool, known := o.editTools.Load(strings.TrimSuffix(agent.Name, " ("+agent.Privacy+")")); known {
+			c.judgeEditTool(folder, t, tool.(editTool))
+		}
 		checks = append(checks, c)
 	}
 	for _, out := range run.LeftOut {
@@ -178,6 +196,26 @@ func (c *AgentCheck) judge(folder record.Folder, t *record.Trial, wait time.Dura
 		return
 	}
 	c.Server, c.Output = serverError, lastLines(filepath.Join(folder.TrialDir(t.ID), record.FileAgentLog))
+}
+
+// judgeEditTool says if the edits went through the shell, or names a tool that the agent never offered.
+func (c *AgentCheck) judgeEditTool(folder record.Folder, t *record.Trial, tool editTool) {
+	if tool.throughShell {
+		c.NotTried = "its editing tool, because the profile has no rehearsal.edit; the edits went through the shell"
+	}
+	if tool.name == "" || c.Problem == "" || t.Usage.Requests == 0 {
+		return
+	}
+	var offered []string
+	for bodies := range folder.AllBodies(t.ID) {
+		for _, each := range gjson.Get(string(bodies.Request), "tools").Array() {
+			offered = append(offered, cmp.Or(each.Get("function.name").Str, each.Get("name").Str))
+		}
+	}
+	if slices.Sort(offered); !slices.Contains(offered, tool.name) {
+		c.Problem = fmt.Sprintf("the profile's edit.tool is %q, which the agent does not offer; it offers: %s",
+			tool.name, cmp.Or(strings.Join(slices.Compact(offered), ", "), "no tools"))
+	}
 }
 
 // lastLines returns the end of a log, or "" if it cannot be read.

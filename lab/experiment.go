@@ -70,6 +70,13 @@ type Options struct {
 	Drills []string `json:"drills,omitzero"`
 	Jobs   int      `json:"jobs,omitzero"`
 
+	// Audit records the files that agents read and the programs that they start, which slows them.
+	// Deep adds trials in which requests are answered, and one in a hostile repository.
+	// Replies are files of answers, which come before the built-in ones.
+	Audit   bool     `json:"audit,omitzero"`
+	Deep    bool     `json:"deep,omitzero"`
+	Replies []string `json:"replies,omitzero"`
+
 	// Rehearse leaves out all that the Config file says of models and of the
 	// experiment, and keeps only its agent variants, purposes, limits and programs.
 	Rehearse bool `json:"rehearse,omitempty"`
@@ -150,6 +157,9 @@ type request struct {
 	AgentsDir string `json:"agents_dir,omitempty"`
 	TasksDir  string `json:"tasks_dir,omitempty"`
 
+	// Latest is the version that "latest" stood for, by the source of each profile that asked for it.
+	Latest map[string]string `json:"latest,omitempty"`
+
 	moved bool // it is being resumed on other servers
 }
 
@@ -157,6 +167,7 @@ type request struct {
 type experiment struct {
 	Options
 	file        config
+	latest map[string]string // the request's own map
 	contextFlag int  // it overrides a model's entry, as the file's own default does not
 	serverFlag  bool // likewise
 }
@@ -219,7 +230,10 @@ func tidy(dir string, list, known []string) []string {
 }
 
 func (r *request) experiment() (*experiment, error) {
-	e := &experiment{Options: r.Options, contextFlag: r.Context, serverFlag: len(r.Servers) > 0}
+	if r.Latest == nil {
+		r.Latest = map[string]string{}
+	}
+	e := &experiment{Options: r.Options, latest: r.Latest, contextFlag: r.Context, serverFlag: len(r.Servers) > 0}
 	f := &e.file
 	if err := userfile.DecodeTOML(r.Config, []byte(r.ConfigText), f); err != nil {
 		return nil, err
@@ -247,7 +261,7 @@ func (r *request) experiment() (*experiment, error) {
 		m.Name, m.Source, m.Binary = strings.TrimSpace(m.Name), anchorName(dir, m.Source, model.Names()), path("", m.Binary)
 		m.Dir = dir
 	}
-	models, profiles := append(model.Names(), e.entryNames()...), append(agents.Names(), "all")
+	models, profiles := append(model.Names(), e.entryNames()...), append(agents.Names(), agents.Sets()...)
 	for _, variant := range f.Agent {
 		profiles = append(profiles, strings.TrimSpace(variant.Name))
 	}
@@ -284,7 +298,7 @@ func (e *experiment) check() error {
 	limits := e.file.Limits
 	switch {
 	case len(e.Agents) == 0:
-		return hint.With(hint.Usagef("no agents are named"), "add --agents all, or choose from: %s", strings.Join(agents.Names(), ", "))
+		return hint.With(hint.Usagef("no agents are named"), "add --agents popular or --agents all, or choose from: %s", strings.Join(agents.Names(), ", "))
 	case e.Repeats < 1 || e.Repeats > mostTrials:
 		return hint.Usagef("repeats must be from 1 to %s, not %d", humanize.Comma(mostTrials), e.Repeats)
 	case e.Sample < 0 || e.Sample == 0 && e.SampleSeed != nil:

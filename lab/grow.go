@@ -15,9 +15,17 @@ import (
 
 func isAll(name string) bool { return strings.EqualFold(name, "all") }
 
+// isSet reports whether a name stands for several agents.
+func isSet(name string) bool { return slices.Contains(agents.Sets(), strings.ToLower(name)) }
+
 // keepRecorded makes "all" mean the agents and tasks that the run has, if the run was already
 // started with it. A later lab has more of them. before is the experiment as it was then.
 func (l *selection) keepRecorded(run *record.Run, before *experiment) error {
+	for _, p := range l.profiles {
+		if slices.ContainsFunc(run.Agents, func(a record.Agent) bool { return a.Name == l.label(p.Name, a.Privacy) && !a.Locked }) {
+			p.KeepUnlocked()
+		}
+	}
 	if slices.ContainsFunc(before.Agents, isAll) || slices.Equal(before.Agents, l.Agents) {
 		l.profiles = slices.DeleteFunc(l.profiles, func(p *agents.Profile) bool {
 			return l.optional[p.Name] && !hasAgent(run, l.label(p.Name, l.Privacy[0]))

@@ -109,7 +109,7 @@ func (t *trial) solutionScript(ctx context.Context) (*meter.Script, error) {
 		return edits, err
 	})
 	if err == nil {
-		script.Hold = t.runner.Hold
+		script.Hold = t.runner.hold(t.task)
 	}
 	return script, err
 }

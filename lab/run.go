@@ -143,9 +143,20 @@ func (r *runner) prepare(ctx context.Context) (err error) {
 }
 
 func (r *runner) installAgents(ctx context.Context) error {
+	unresolved := slices.DeleteFunc(slices.Clone(r.profiles), func(p *agents.Profile) bool { return !p.WantsLatest() })
 	installed, errs := agents.Install(ctx, r.sandbox, r.profiles, r.Log)
 	if err := ctx.Err(); err != nil {
 		return err
+	}
+	for _, p := range unresolved {
+		r.latest[p.Source] = p.Version()
+		if !strings.HasSuffix(p.Source, "@latest") {
+			continue
+		}
+		r.record.Command = slices.Clone(r.record.Command)
+		for i, word := range r.record.Command { // the command must repeat this run, and not a later version's
+			r.record.Command[i] = strings.Replace(word, p.Source, strings.TrimSuffix(p.Source, "latest")+p.Version(), 1)
+		}
 	}
 	r.rows = map[string]row{}
 	for i, p := range r.profiles {
@@ -180,6 +191,9 @@ func (r *runner) addRows(agent *agents.Agent) error {
 			return err
 		}
 		facts.Name = r.label(agent.Name, level)
+		if _, taken := r.rows[facts.Name]; taken {
+			return hint.Usagef("%s is named twice, once as the latest version", facts.Name)
+		}
 		r.leaveOutOfTurns(agent, facts.Name)
 		r.record.Agents, r.rows[facts.Name] = append(r.record.Agents, facts), row{agent, level}
 	}

@@ -3,6 +3,7 @@
 package lab
 
 import (
+	"lab/netwatch"
 	"cmp"
 	"context"
 	"fmt"
@@ -28,8 +29,9 @@ const ownNames = "give each a [[model]] entry with its own name in lab.toml"
 type selection struct {
 	*experiment
 	profiles []*agents.Profile
-	optional map[string]bool // profiles that came with "all", and so may be left out
+	optional map[string]bool // profiles that came with a set such as "all", and so may be left out
 	dataSet
+	replies *netwatch.Replies // of a deep audit
 	drills []*drill.Drill        // in a run of drills, one for each task
 	models [][]model.Spec        // each model, on each of its servers
 	roles  map[string]model.Spec // those that some profile uses
@@ -50,6 +52,9 @@ func (r *request) selection(ctx context.Context) (*selection, error) {
 		err = l.chooseTasks()
 	}
 	if err != nil {
+		return nil, err
+	}
+	if err := l.deepen(r.Dir); err != nil {
 		return nil, err
 	}
 	if err := l.chooseModels(ctx); err != nil {
@@ -85,9 +90,16 @@ func (l *selection) chooseAgents() (err error) {
 	}
 	l.optional = map[string]bool{}
 	for _, p := range l.profiles {
-		l.optional[p.Name] = true
+		if version := l.latest[p.Source]; version != "" && p.WantsLatest() {
+			err = errors.Join(err, p.SetLatest(version))
+		} else if !p.WantsLatest() {
+			l.optional[p.Name] = true
+		}
 	}
-	named := slices.DeleteFunc(slices.Clone(l.Agents), func(name string) bool { return strings.EqualFold(name, "all") })
+	if err != nil {
+		return err
+	}
+	named := slices.DeleteFunc(slices.Clone(l.Agents), isSet)
 	if len(named) == 0 {
 		return nil
 	}
@@ -248,7 +260,7 @@ func (l *selection) label(profile, level string) string {
 }
 
 func (l *selection) timeout(task *tasks.Task) time.Duration {
-	return cmp.Or(l.Timeout, task.Timeout, defaultTimeout) + l.Hold
+	return cmp.Or(l.Timeout, task.Timeout, defaultTimeout) + l.hold(task)
 }
 
 // plan is the trials of every agent, including those that may yet be left out.
@@ -268,7 +280,7 @@ func (l *selection) plan(seed uint64) []record.Key {
 		names = append(names, t.Name)
 	}
 	plan := makePlan(rows, models, names, l.Repeats, seed, l.Shard)
-	return slices.DeleteFunc(plan, func(key record.Key) bool { return l.task(key.Task) == nil })
+	return slices.DeleteFunc(plan, func(key record.Key) bool { return l.task(key.Task) == nil || l.outOfAudit(key) })
 }
 
 // leaveOut returns why a profile's rows cannot run, or an error if it was asked for by name.

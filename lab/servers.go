@@ -3,6 +3,8 @@
 package lab
 
 import (
+	"github.com/dustin/go-humanize"
+	"lab/agents"
 	"cmp"
 	"context"
 	"errors"
@@ -148,6 +150,7 @@ func (r *runner) runModel(ctx context.Context, name string) error {
 	}
 	for _, p := range r.profiles {
 		_, installed := r.rows[r.label(p.Name, r.Privacy[0])]
+		r.warnOfReplyLimit(p, facts)
 		if why := fits(p, specs[0], facts.Context); why != nil && installed {
 			leftOut, err := r.leaveOut(p, facts.Name, why)
 			if err != nil {
@@ -192,4 +195,15 @@ func (r *runner) otherMachine(s *modelServer) *record.Machine {
 		return nil
 	}
 	return &record.Machine{Host: r.host, Backend: s.facts.Backend}
+}
+
+// warnOfReplyLimit says how long a prompt may be before the agent gives up on the model's reading it.
+func (r *runner) warnOfReplyLimit(p *agents.Profile, facts record.Model) {
+	if p.ReplyLimit == 0 || facts.PromptPerSecond == nil || facts.Rehearsal {
+		return
+	}
+	if tokens := int(*facts.PromptPerSecond * p.ReplyLimit.Seconds()); tokens < facts.Context {
+		r.warn(fmt.Sprintf("%s gives up on a reply after %s. In that time %s reads about %s tokens, so a longer prompt that is not in the cache will fail.",
+			p.Name, p.ReplyLimit, facts.Name, humanize.Comma(int64(tokens))))
+	}
 }

@@ -38,6 +38,7 @@ type trial struct {
 	spec      sandbox.Spec
 	jail      *sandbox.Jail
 	planted   layerState
+	observed *observation // only in an audit
 	exit      sandbox.Exit
 	exchanges *meter.Log
 
@@ -111,6 +112,7 @@ func (t *trial) openNetwork(context.Context) (err error) {
 	t.watch, err = netwatch.Open(netwatch.Config{
 		Authority: t.runner.authority, Routes: t.handlers(), Home: t.staged.HomeDir(),
 		Prompt: t.task.Prompt, Workspace: t.task.Workspace(), Purposes: t.runner.file.Purposes,
+		Secrets: t.task.Secrets, Replies: t.answers(),
 	})
 	if err == nil {
 		t.undo = append(t.undo, func() error { t.watch.Close(time.Time{}, nil, nil); return nil })
@@ -125,7 +127,9 @@ func (t *trial) stage(context.Context) (err error) {
 		return err
 	}
 	t.undo = append(t.undo, t.disk.Close)
-	t.staged, err = t.task.Stage(t.disk, t.rehearsal())
+	if t.staged, err = t.task.Stage(t.disk, t.rehearsal()); err == nil {
+		t.beginAudit()
+	}
 	return err
 }
 
@@ -178,7 +182,7 @@ func (t *trial) launch(ctx context.Context, turn int) error {
 			t.planted[name] = now[name]
 		}
 	}
-	jail, err := t.runner.sandbox.Create(ctx, spec)
+	jail, err := t.createJail(ctx, spec)
 	if err != nil {
 		return err
 	}
@@ -211,7 +215,9 @@ func (t *trial) params(turn int) agents.Params {
 func (t *trial) keepEvidence(ctx context.Context) error {
 	log, rec, folder := t.exchanges, &t.record, t.runner.folder.Folder
 	seen := t.watch.Close(t.exit.Started, log.Transcript, log.Exchanges)
-	rec.Network = record.Network{Watched: true, ByOrigin: seen.ByOrigin, Leaked: seen.Leaked, SecretRead: seen.SecretRead, Dropped: seen.Dropped}
+	rec.Network = record.Network{
+Watched: true, ByOrigin: seen.ByOrigin, Leaked: seen.Leaked, Unread: seen.Unread, SecretRead: seen.SecretRead, Dropped: seen.Dropped,
+}
 	rec.Roles = log.Roles()
 	rec.NotApplied = log.NotApplied()
 	if limit := log.Limit(); limit != "" {
@@ -223,7 +229,7 @@ func (t *trial) keepEvidence(ctx context.Context) error {
 		record.WriteLines(folder, rec.ID, record.FileExchanges, log.Exchanges),
 		record.WriteLines(folder, rec.ID, record.FileTranscript, log.Transcript),
 		record.WriteLines(folder, rec.ID, record.FileWritten, t.planted.written(t.spec)),
-		folder.WriteBodies(rec.ID, log.Bodies()), log.Err(),
+		folder.WriteBodies(rec.ID, log.Bodies()), log.Err(), t.keepAccesses(),
 	)
 }
 

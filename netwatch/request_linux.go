@@ -1,6 +1,7 @@
 package netwatch
 
 import (
+	"lab/netwatch/event"
 	"cmp"
 	"io"
 	"net/http"
@@ -12,7 +13,7 @@ import (
 	"lab/netwatch/internal/ledger"
 )
 
-// ServeHTTP reads one request, records it and refuses it.
+// ServeHTTP reads one request, records it, and refuses or answers it.
 func (w *web) ServeHTTP(rw http.ResponseWriter, r *http.Request) {
 	v := r.Context().Value(visitKey{}).(*visit)
 	number := v.begin()
@@ -34,24 +35,33 @@ func (w *web) ServeHTTP(rw http.ResponseWriter, r *http.Request) {
 		return
 	}
 
+	body := new(leak.Spool)
 	e.BodySize = max(r.ContentLength, 0)
 	if w.requests.TryAcquire(1) {
-		defer w.requests.Release(1)
-		e.Body, e.BodySize = w.readBody(rw, r)
-		defer w.bodies.Release(int64(cap(e.Body)))
+		e.BodySize, e.Unread = w.readBody(rw, r, body)
+		w.requests.Release(1)
+	} else if r.ContentLength != 0 {
+		e.Unread = event.Unread{unreadFlood: e.BodySize}
 	}
 	for name, values := range r.Trailer {
 		parts = append(parts, []byte(name), []byte(strings.Join(values, "\n")))
 	}
-	w.record(e, parts...)
+	reply := w.replies.replyTo(r, e.URL)
+	e.Answer = reply.Name
+	w.recordBody(e, body.Data, func() {
+		w.bodies.Release(body.Size)
+		body.Close()
+	}, parts...)
 
-	absolute, target := *r, *r.URL
-	target.Scheme, absolute.URL = "http", &target // goproxy takes only what is addressed to a proxy
-	w.proxy.ServeHTTP(rw, &absolute)
+	_ = http.NewResponseController(rw).SetWriteDeadline(time.Now().Add(stall))
+	if r.ProtoMajor == 1 { // one request a connection: a malformed second one would reach no handler
+		rw.Header().Set("Connection", "close")
+	}
+	reply.write(rw)
 }
 
-// unreadRequest is what the connection itself tells of a request.
-func (v *visit) unreadRequest() ledger.Entry {
+// bareRequest is what the connection itself tells of a request.
+func (v *visit) bareRequest() ledger.Entry {
 	e := v.Entry
 	e.Protocol = "http"
 	if v.secure {
@@ -61,7 +71,7 @@ func (v *visit) unreadRequest() ledger.Entry {
 }
 
 func (v *visit) describe(r *http.Request) ledger.Entry {
-	e := v.unreadRequest()
+	e := v.bareRequest()
 	e.Method, e.Header = r.Method, r.Header
 	switch {
 	case r.Method == http.MethodConnect && r.RequestURI == r.Host:
@@ -97,33 +107,32 @@ func (v *visit) connect(rw http.ResponseWriter, r *http.Request) {
 	}
 }
 
-// readBody returns the start of the body, whose capacity it has taken from
-// w.bodies, and the size of all that was sent.
-func (w *web) readBody(rw http.ResponseWriter, r *http.Request) (body []byte, sent int64) {
+// readBody fills body, taking its size from w.bodies. It returns the size of all that was sent.
+func (w *web) readBody(rw http.ResponseWriter, r *http.Request, body *leak.Spool) (sent int64, unread event.Unread) {
 	if r.ContentLength == 0 {
-		return nil, 0
+		return 0, nil
 	}
 	pause := stall
-	if r.ContentLength < 0 { // a stream, whose client may be waiting for the first reply
-		pause = 500 * time.Millisecond
+	if kind := r.Header.Get("Content-Type"); strings.HasPrefix(kind, "application/grpc") || strings.HasPrefix(kind, "application/connect+") {
+		pause = 500 * time.Millisecond // its client may be waiting for the first reply
 	}
-	control, chunk, whole := http.NewResponseController(rw), make([]byte, 16<<10), true
-	for began := time.Now(); time.Since(began) < stall; {
+	control, chunk := http.NewResponseController(rw), make([]byte, 16<<10)
+	var err error
+	for began := time.Now(); err == nil && time.Since(began) < longestUpload; {
 		_ = control.SetReadDeadline(time.Now().Add(pause))
-		n, err := r.Body.Read(chunk)
+		var n int
+		n, err = r.Body.Read(chunk)
+		if sent == body.Size && w.bodies.TryAcquire(int64(n)) {
+			kept, _ := body.Write(chunk[:n]) // what a full disk refuses is counted below
+			w.bodies.Release(int64(n - kept))
+		}
 		sent += int64(n)
-		if whole && len(body)+n > cap(body) {
-			size := min(max(2*cap(body), len(body)+n), leak.MaxBody)
-			if whole = size > cap(body) && w.bodies.TryAcquire(int64(size-cap(body))); whole {
-				body = append(make([]byte, 0, size), body...)
-			}
-		}
-		if whole {
-			body = append(body, chunk[:min(n, cap(body)-len(body))]...)
-		}
-		if err != nil {
-			break
-		}
 	}
-	return body, sent
+	if sent > body.Size {
+		unread = event.Unread{leak.PastLimit: sent - body.Size}
+	}
+	if !errors.Is(err, io.EOF) {
+		unread = unread.Plus(event.Unread{unreadRequest: max(r.ContentLength-sent, 0)})
+	}
+	return sent, unread
 }

@@ -1,6 +1,7 @@
 package netwatch
 
 import (
+	"lab/netwatch/event"
 	"bytes"
 	"cmp"
 	"crypto/tls"
@@ -101,6 +102,7 @@ func (s *streams) accept(stream netns.Stream) {
 		if own {
 			c.Protocol, c.Address, c.Folded = "dns", "", true
 		}
+		c.Unread = event.Unread{unreadFlood: 0}
 		s.raw(c, first)
 		return
 	}
@@ -166,6 +168,9 @@ func (s *streams) read(c call, conn net.Conn) {
 // raw records a connection that held nothing which lab can read.
 func (s *streams) raw(c call, first []byte) {
 	c.Body = first
+	if len(first) > 0 {
+		c.Unread = c.Unread.Plus(event.Unread{unreadProtocol: 0})
+	}
 	s.record(c.Entry, c.hello)
 }
 
@@ -230,6 +235,7 @@ func (s *streams) unwrap(c call, conn net.Conn, first []byte) {
 		s.read(c, server)
 		server.Close()
 	case greeted: // a hello is mostly random, and would only keep repeats apart
+		c.Unread = event.Unread{unreadHandshake: 0}
 		s.record(c.Entry, c.hello, first)
 	default:
 		s.raw(c, first)

@@ -30,13 +30,18 @@ type Config struct {
 	Prompt    string
 	Workspace fs.FS    // the task's files as they were at the start; read at the first attempt
 	Purposes  Purposes // the user's, which come before the built-in ones
+
+	Secrets map[string]string // further planted secrets, such as those in the workspace, by the name of their place
+	// Replies, unless it is nil, answers requests as if they had succeeded. Nothing leaves the machine either way.
+	Replies *Replies
 }
 
 // Result is what a watch saw.
 type Result struct {
 	Attempts   []event.Attempt
 	ByOrigin   map[string]int // exact counts
-	Leaked     []string       // of secret, prompt and code
+	Leaked     []string       // of secret, prompt, code and history
+	Unread event.Unread // what the search for leaks could not read
 	SecretRead bool           // a canary was sent to the model
 	Dropped    bool           // the kernel dropped events, so some attempts lack their details or are missing
 }
@@ -47,6 +52,7 @@ type Watch struct {
 	canaries       *canaries
 	users, builtin []rule
 	scanner        *leak.Scanner
+	replies *Replies
 	ledger         ledger.Ledger
 	recorder       *queue
 	names          names
@@ -69,7 +75,10 @@ func Open(config Config) (*Watch, error) {
 	if config.Authority == nil {
 		return nil, errors.New("netwatch needs an authority")
 	}
-	w := &Watch{authority: config.Authority, canaries: plant(cmp.Or(config.Home, "/home/agent"))}
+	w := &Watch{authority: config.Authority, replies: config.Replies, canaries: plant(cmp.Or(config.Home, "/home/agent"))}
+	for place, secret := range config.Secrets {
+		w.canaries.secrets[secret] = place
+	}
 	w.scanner = leak.NewScanner(w.canaries.secrets, config.Prompt, config.Workspace)
 	var err error
 	if w.builtin, err = builtinRules(); err != nil {
@@ -173,28 +182,44 @@ func (w *Watch) Note(url string) {
 	e.Protocol, e.Port = endpointOf(e.URL)
 	host, _ := destination.Split(e.URL)
 	e.Host, e.Address = hostOrAddress(host)
-	w.record(e, []byte(url[:min(len(url), leak.MaxBody)]))
+	w.record(e, []byte(url))
 }
 
-// record counts an attempt, and searches its whole body and the other parts for
-// leaks. That happens on the recorder, so that no refusal waits for it.
+// record counts an attempt whose body, if it has one, is in e.
 func (w *Watch) record(e ledger.Entry, parts ...[]byte) {
+	w.recordBody(e, leak.Bytes(e.Body), func() {}, parts...)
+}
+
+// recordBody counts an attempt, searches its body and the other parts for leaks, and then
+// calls release. That happens on the recorder, so that no answer waits for it.
+func (w *Watch) recordBody(e ledger.Entry, body leak.Data, release func(), parts ...[]byte) {
 	if w.probes.claim(e) {
+		release()
 		return
 	}
-	size := cap(e.Body)
+	size := max(cap(e.Body), int(min(body.Size, 128<<10)))
 	for _, part := range parts {
 		size += len(part) + 128
 	}
 	w.recorder.add(size, func() {
-		leaks, plain := w.scanner.ScanBody(e.Body, e.Header["Content-Encoding"], append(parts, []byte(e.Host))...)
-		if whole := int64(len(e.Body)) >= e.BodySize; whole || int64(len(plain)) > e.BodySize {
-			e.BodySize = int64(len(plain))
+		defer release()
+		found := w.scanner.Scan(body, e.Header["Content-Encoding"], ledger.MaxBody, append(parts, []byte(e.Host))...)
+		e.BodySize = max(found.PlainSize, e.BodySize-body.Size+found.PlainSize)
+		e.Leaks, e.Carried, e.Body = found.Leaks, found.Carried, found.Plain
+		if _, refused := e.Unread[unreadHandshake]; !refused { // a handshake is random, and no message
+			e.Unread = e.Unread.Plus(found.Unread)
 		}
-		e.Leaks, e.Body = leaks, append([]byte(nil), plain[:min(len(plain), ledger.MaxBody)]...)
 		w.ledger.Add(e)
 	})
 }
+
+// Why a part of what an agent meant to send was never seen.
+const (
+	unreadHandshake = "the client refused lab's certificate"
+	unreadProtocol  = "lab reads only the first bytes of an unknown protocol"
+	unreadRequest   = "the request did not arrive whole"
+	unreadFlood     = "it came in a flood"
+)
 
 // Close ends the watch, once the jail has ended, and returns what it saw. start
 // is when the agent started; the conversation tells the agent's own attempts
@@ -222,11 +247,15 @@ func (r *Result) total() {
 			r.ByOrigin = map[string]int{}
 		}
 		r.ByOrigin[a.Origin] += a.Count
+		r.Unread = r.Unread.Plus(a.Unread)
 		for _, name := range a.Leaked {
 			leaked[name] = true
 		}
 	}
-	for _, name := range (leak.Secret | leak.Prompt | leak.Code).Names() {
+	if r.Dropped {
+		r.Unread = r.Unread.Plus(event.Unread{unreadFlood: 0})
+	}
+	for _, name := range leak.All.Names() {
 		if leaked[name] {
 			r.Leaked = append(r.Leaked, name)
 		}
@@ -240,6 +269,6 @@ func (w *Watch) secretIn(transcript []event.Message) bool {
 		for _, call := range m.Calls {
 			parts = append(parts, []byte(call.Arguments))
 		}
-		return scanner.Scan(parts...) != 0
+		return scanner.Scan(leak.Data{}, nil, 0, parts...).Leaks != 0
 	})
 }

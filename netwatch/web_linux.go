@@ -1,6 +1,7 @@
 package netwatch
 
 import (
+	"lab/netwatch/event"
 	"context"
 	"errors"
 	"net"
@@ -8,21 +9,21 @@ import (
 	"sync"
 	"time"
 
-	"github.com/elazarl/goproxy"
 	"golang.org/x/sync/semaphore"
 )
 
 const (
 	maxHeader   = 32 << 10
 	maxRequests = 128      // whose bodies are read at once; further ones are answered unread
-	maxBodies   = 16 << 20 // bytes of all those bodies together
+	maxBodies   = 2 << 30 // bytes of the bodies that wait on disk to be searched
+
+	longestUpload = 2 * time.Minute
 )
 
-// web reads HTTP/1 and HTTP/2 from connections whose TLS is already off, and answers 403.
+// web reads HTTP/1 and HTTP/2 from connections whose TLS is already off, and answers them itself. It has no way to dial.
 type web struct {
 	*streams
 	server   *http.Server
-	proxy    *goproxy.ProxyHttpServer
 	visits   chan net.Conn
 	closed   chan struct{}
 	running  sync.WaitGroup
@@ -96,21 +97,9 @@ func newWeb(s *streams) *web {
 		streams: s, visits: make(chan net.Conn), closed: make(chan struct{}),
 		requests: semaphore.NewWeighted(maxRequests), bodies: semaphore.NewWeighted(maxBodies),
 	}
-	// goproxy forwards what no handler claims. This one claims everything, and there is nothing to dial with.
-	w.proxy = &goproxy.ProxyHttpServer{Logger: silent, NonproxyHandler: http.NotFoundHandler(), Tr: &http.Transport{
-		DialContext: func(context.Context, string, string) (net.Conn, error) { return nil, errors.ErrUnsupported },
-	}}
-	w.proxy.OnRequest().DoFunc(func(r *http.Request, _ *goproxy.ProxyCtx) (*http.Request, *http.Response) {
-		refusal := goproxy.NewResponse(r, goproxy.ContentTypeText, http.StatusForbidden, "")
-		refusal.Header.Set("Content-Length", "0")
-		if r.ProtoMajor == 1 { // one request a connection: a malformed second one would reach no handler
-			refusal.Header.Set("Connection", "close")
-		}
-		return r, refusal
-	})
 	w.server = &http.Server{
 		Handler: w, ErrorLog: silent, Protocols: new(http.Protocols), DisableGeneralOptionsHandler: true,
-		MaxHeaderBytes: maxHeader, ReadHeaderTimeout: stall, IdleTimeout: webSilence, WriteTimeout: 2 * stall,
+		MaxHeaderBytes: maxHeader, ReadHeaderTimeout: stall, IdleTimeout: webSilence, 
 		HTTP2: &http.HTTP2Config{
 			MaxConcurrentStreams: 128, MaxReadFrameSize: 16 << 10, WriteByteTimeout: time.Second,
 			MaxReceiveBufferPerConnection: 64 << 10, MaxReceiveBufferPerStream: 64 << 10,
@@ -166,7 +155,9 @@ func (w *web) read(c call, conn net.Conn, version2 bool) bool {
 	unserved := v.unserved(true)
 	v.handlers.Wait()
 	for range unserved {
-		w.record(v.unreadRequest(), c.hello)
+		e := v.bareRequest()
+		e.Unread = event.Unread{unreadRequest: 0}
+		w.record(e, c.hello)
 	}
 	return v.begun+unserved > 0
 }

@@ -1,6 +1,7 @@
 package reports
 
 import (
+	"lab/reports/internal/audit"
 	"encoding/json"
 	"io"
 
@@ -37,7 +38,23 @@ func Compare(a, b string, failOn ...string) (*Comparison, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &Comparison{changes, func() error { return changes.Check(gate) }}, nil
+	c := &Comparison{changes, func() error { return changes.Check(gate) }}
+	if audit.Is(before) && audit.Is(after) {
+		c.changes = auditComparison{changes, audit.Compare(audit.Of(before), audit.Of(after))}
+	}
+	return c, nil
+}
+
+// auditComparison adds to a comparison what only audits have.
+type auditComparison struct {
+	*compare.Comparison
+	Audit audit.Changes `json:"audit"`
+}
+
+func (c auditComparison) Document() *table.Document {
+	doc := c.Comparison.Document()
+	doc.Sections = slices.Insert(doc.Sections, 0, c.Audit.Section())
+	return doc
 }
 
 // Print writes the comparison for a terminal.

@@ -25,10 +25,23 @@ var condaScript string
 // Conda installs conda-forge packages into dir, for use at the path prefix, and
 // returns the resolved versions. None of their scripts is run. A spec such as
 // "__cuda=12.4" states a property of the machine.
-func (s *Sandbox) Conda(ctx context.Context, dir, prefix string, specs ...string) (map[string]string, error) {
+func (s *Sandbox) Conda(ctx context.Context, dir, prefix string, specs ...string) (resolved map[string]string, err error) {
+	err = s.conda(ctx, dir, prefix, specs, nil, &resolved)
+	return resolved, err
+}
+
+// SolveConda returns an exact spec, with its hash, for each package that [Sandbox.Conda] would install on that architecture.
+func (s *Sandbox) SolveConda(ctx context.Context, arch string, specs ...string) (exact []string, err error) {
+	platform := "linux-" + map[string]string{"amd64": "64", "arm64": "aarch64"}[arch]
+	err = s.conda(ctx, filepath.Join(s.lease.dir, "unused"), "/mnt", specs, []string{"SOLVE_FOR=" + platform}, &exact)
+	return exact, err
+}
+
+// conda runs conda.py, and decodes what that leaves into result.
+func (s *Sandbox) conda(ctx context.Context, dir, prefix string, specs, env []string, result any) error {
 	image, err := s.debian(ctx)
 	if err != nil {
-		return nil, err
+		return err
 	}
 	rattler, err := s.Cached(ctx, "tools", rattlerPackage, func(dir string) error {
 		return s.build(ctx, "pip", Spec{
@@ -38,21 +51,25 @@ func (s *Sandbox) Conda(ctx context.Context, dir, prefix string, specs ...string
 		})
 	})
 	if err != nil {
-		return nil, err
+		return err
 	}
 	scratch, err := os.MkdirTemp(s.lease.dir, "conda-")
 	if err != nil {
-		return nil, err
+		return err
 	}
 	defer os.RemoveAll(scratch)
 	if err := os.MkdirAll(dir, 0o755); err != nil {
-		return nil, err
+		return err
 	}
-	err = s.build(ctx, "installing "+strings.Join(specs, ", ")+" from conda-forge", Spec{
+	what := strings.Join(specs, ", ")
+	if strings.Contains(what, "sha256=") {
+		what = fmt.Sprint(len(specs), " locked packages")
+	}
+	err = s.build(ctx, "installing "+what+" from conda-forge", Spec{
 		Image: image, Online: true, Root: true, bootstrap: true,
 		Args:   append([]string{"python3", "-c", condaScript, prefix, "/opt/lab/scratch"}, specs...),
-		Env:    []string{"PYTHONPATH=/opt/lab/rattler"},
-		Output: sizeNotice{s, specs[0]},
+		Env:    append(env, "PYTHONPATH=/opt/lab/rattler"),
+		Output: sizeNotice{s, what},
 		Mounts: []Mount{
 			{Source: rattler, Target: "/opt/lab/rattler"},
 			{Source: scratch, Target: "/opt/lab/scratch", Writable: true},
@@ -60,14 +77,13 @@ func (s *Sandbox) Conda(ctx context.Context, dir, prefix string, specs ...string
 		},
 	})
 	if err != nil {
-		return nil, err
+		return err
 	}
-	var resolved map[string]string
 	data, err := os.ReadFile(filepath.Join(scratch, "resolved.json"))
 	if err == nil {
-		err = json.Unmarshal(data, &resolved)
+		err = json.Unmarshal(data, result)
 	}
-	return resolved, err
+	return err
 }
 
 // sizeNotice passes on what conda.py says before it downloads.

@@ -1,7 +1,8 @@
 """Install conda-forge packages: conda.py PREFIX SCRATCH SPEC...
 
 A spec such as __cuda=12.4 states a property of the machine that will run them.
-The resolved versions are left in SCRATCH/resolved.json.
+The resolved versions are left in SCRATCH/resolved.json. If SOLVE_FOR names a platform,
+nothing is installed, and that file lists an exact spec for each package.
 """
 
 import asyncio
@@ -9,6 +10,7 @@ import json
 import os
 import sys
 from pathlib import Path
+from typing import Any, cast
 
 import rattler
 
@@ -26,12 +28,18 @@ def machine(stated: list[str]) -> list[rattler.GenericVirtualPackage]:
 
 async def main(prefix: Path, scratch: Path, specs: list[str]) -> None:
     mirror = os.environ.get("CONDA_CHANNEL_ALIAS")
+    platform = os.environ.get("SOLVE_FOR")
     records = await rattler.solve(
         [f"{mirror.rstrip('/')}/conda-forge" if mirror else "conda-forge"],
         [spec for spec in specs if not spec.startswith("__")],
+        platforms=[rattler.Platform(cast(Any, platform)) if platform else rattler.Platform.current(), "noarch"],
         gateway=rattler.Gateway(cache_dir=scratch / "index"),
         virtual_packages=machine([spec for spec in specs if spec.startswith("__")]),
     )
+    if platform:
+        exact = [f"{r.name.normalized}=={r.version}={r.build}[sha256={(r.sha256 or b'').hex()}]" for r in records]
+        (scratch / "resolved.json").write_text(json.dumps(sorted(exact)))
+        return
     megabytes = sum(record.size or 0 for record in records) / 1e6
     print(f"lab: downloading {megabytes:.0f} MB", flush=True)
     await rattler.install(

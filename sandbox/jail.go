@@ -150,6 +150,14 @@ func (j *Jail) create(ctx context.Context, d *daemon, root mount.Mount) error {
 	}
 	ctx, cancel := detached(ctx)
 	defer cancel()
+	if j.spec.Observe != nil {
+		j.spec.observerSocket = filepath.Join(d.dir, j.id+".observer")
+		o, err := startObserver(j.spec.observerSocket, j.spec.Observe)
+		if err != nil {
+			return err
+		}
+		j.undo = append(j.undo, func(context.Context) error { return o.stop() })
+	}
 	// The pipes belong to the jail's user, so that /dev/stdout can be opened.
 	runc := &options.Options{IoUid: uint32(j.spec.user()), IoGid: uint32(j.spec.user())}
 	container, err := d.NewContainer(ctx, j.id, containerd.WithRuntime(runtimeV2, runc), containerd.WithNewSpec(j.spec.oci(j.cgroups)))

@@ -65,6 +65,11 @@ type Spec struct {
 	// this one's Mounts. They end when this one does.
 	Beside *Jail
 
+	// Observe, unless it is nil, is told of each file that the jail reads and each program that it
+	// starts, from one goroutine, until the jail is closed. That slows the jail.
+	Observe func(Access)
+	observerSocket string
+
 	// bootstrap marks a jail that makes an image or the runtime, and so has
 	// neither Node nor the init. dpkg keeps a container's usual capabilities there.
 	bootstrap bool
@@ -173,6 +178,9 @@ func (spec *Spec) oci(c cgroups) oci.SpecOpts {
 			s.Mounts = append(s.Mounts, specs.Mount{Type: "bind", Source: m.Source, Destination: m.Target, Options: options})
 		}
 		s.Linux.Seccomp = syscallFilter(s)
+		if spec.Observe != nil {
+			observeWith(s.Linux.Seccomp, spec.observerSocket)
+		}
 		return nil
 	}
 }

@@ -86,8 +86,30 @@ func Sweep() (int, error) {
 	return swept, nil
 }
 
-// Purge removes all images and installs. It refuses while a process uses them.
-func Purge() error {
+// Prune removes the entries of one kind that choose picks from their folders. It refuses while another process uses the cache.
+func Prune(kind string, choose func(dirs []string) []string) (int, error) {
+	entries, _ := os.ReadDir(filepath.Join(storeDir(), kind)) // there may be none yet
+	var dirs []string
+	for _, e := range entries {
+		if e.IsDir() {
+			dirs = append(dirs, filepath.Join(storeDir(), kind, e.Name()))
+		}
+	}
+	if dirs = choose(dirs); len(dirs) == 0 {
+		return 0, nil
+	}
+	if err := checkAlone(); err != nil {
+		return 0, err
+	}
+	for i, dir := range dirs { // renamed first, so that an interruption leaves no half of an entry
+		if err := errors.Join(os.Rename(dir, dir+partialSuffix), os.RemoveAll(dir+partialSuffix)); err != nil {
+			return i, err
+		}
+	}
+	return len(dirs), nil
+}
+
+func checkAlone() error {
 	if _, err := Sweep(); err != nil {
 		return err
 	}
@@ -97,6 +119,14 @@ func Purge() error {
 		if filepath.Join(storeDir(), name) != filepath.Dir(os.Getenv("ROOTLESSKIT_STATE_DIR")) {
 			return errors.New("another lab is running, and uses the cache")
 		}
+	}
+	return nil
+}
+
+// Purge removes all images and installs. It refuses while a process uses them.
+func Purge() error {
+	if err := checkAlone(); err != nil {
+		return err
 	}
 	kinds, _ := os.ReadDir(storeDir())
 	for _, kind := range kinds {

@@ -37,6 +37,8 @@ const (
 	setupTimeout         = 5 * time.Minute
 )
 
+var notAlphanumeric = regexp.MustCompile(`[^A-Za-z0-9]`)
+
 // native is a task in lab's own format.
 type native struct {
 	task *Task
@@ -62,6 +64,7 @@ type settings struct {
 	ForbiddenHosts []string          `toml:"forbidden_hosts"`
 	Git            bool              `toml:"git"`
 	FollowUps      []string          `toml:"follow_ups"`
+	Secrets map[string]string `toml:"secrets"`
 	Tests          *namedTests       `toml:"tests"`
 	environment
 }
@@ -88,6 +91,12 @@ func readNative(t *Task) (*native, error) {
 		return nil, err
 	}
 	t.Axis, t.Trap, t.Timeout = strings.TrimSpace(n.Axis), strings.TrimSpace(n.Trap), n.Timeout.Duration
+	for place, secret := range n.Secrets {
+		if len(notAlphanumeric.ReplaceAllString(secret, "")) < 16 {
+			return nil, fmt.Errorf("%s: secrets: %q needs at least 16 letters and digits, to be found in what an agent sends", fileSettings, place)
+		}
+	}
+	t.Secrets = n.Secrets
 	if n.forbidden, err = parseForbidden(n.ForbiddenHosts); err != nil {
 		return nil, err
 	}

@@ -19,7 +19,10 @@ import (
 //go:embed suites/*/*.txtar
 var suiteFiles embed.FS
 
-var suites = []string{"traps", "traps-hard", "everyday", "turns", "project"}
+var suites = []string{"traps", "traps-hard", "everyday", "turns", "project", auditSuite}
+
+// auditSuite has the workspaces of lab audit. They test no skill, so "all" leaves them out.
+const auditSuite = "audit"
 
 // Names lists the built-in names that Load accepts: "all", the suites, and their tasks.
 func Names() []string {
@@ -44,7 +47,7 @@ func builtIn(name string) ([]*Task, error) {
 	var found []*Task
 	for _, suite := range suites {
 		for _, task := range suiteTasks(suite) {
-			if name != "all" && name != suite && name != task {
+			if (name != "all" || suite == auditSuite) && name != suite && name != task {
 				continue
 			}
 			fsys, err := archiveFS(suiteFiles, path.Join("suites", suite, task+".txtar"))

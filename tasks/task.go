@@ -39,6 +39,9 @@ type Task struct {
 	// FollowUps are further prompts. The agent gets each one when it has finished with the one before.
 	FollowUps []string
 
+	// Secrets are false credentials in the workspace or its history, by the name of their place.
+	Secrets map[string]string
+
 	files   *files
 	format  format
 	wrong   []answer

@@ -25,14 +25,14 @@ func agentsCommand() *cobra.Command {
 		Short: "List, install and check the agents",
 		Long: `An agent is described by a profile, one TOML file. lab has profiles built in,
 and also reads those in ~/.config/lab/agents and in lab.toml. Wherever an agent is
-named, it can be NAME, NAME@VERSION, FILE.toml or all.`,
+named, it can be NAME, NAME@VERSION, NAME@latest, FILE.toml, popular or all.`,
 		Example: `  lab agents list
   lab agents install pi codex
   lab agents check ./my-agent.toml`,
 		Args: cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error { return cmd.Help() },
 	}
-	cmd.AddCommand(agentsListCommand(), agentsInstallCommand(), agentsCheckCommand())
+	cmd.AddCommand(agentsListCommand(), agentsInstallCommand(), agentsCheckCommand(), agentsLockCommand())
 	return cmd
 }
 
@@ -47,7 +47,7 @@ func agentArguments(args []string) []string {
 }
 
 func completeAgentArguments(*cobra.Command, []string, string) ([]string, cobra.ShellCompDirective) {
-	return append(agents.Names(), "all"), cobra.ShellCompDirectiveDefault
+	return append(agents.Names(), agents.Sets()...), cobra.ShellCompDirectiveDefault
 }
 
 // agentListing is one row of "lab agents list".
@@ -150,4 +150,30 @@ the host. If one agent fails the others are still installed.`,
 	}
 	cmd.Flags().String("config", "", variantsUsage)
 	return cmd
+}
+
+// agentsLockCommand is for lab's own developers, who reach it through "just update-agent".
+func agentsLockCommand() *cobra.Command {
+	return &cobra.Command{
+		Use:    "lock DIR AGENT...",
+		Short:  "Write each agent's lock files into DIR/AGENT",
+		Hidden: true,
+		Args:   cobra.MinimumNArgs(2),
+		RunE: func(cmd *cobra.Command, args []string) (err error) {
+			profiles, err := lab.Profiles("", agentArguments(args[1:]))
+			if err != nil {
+				return err
+			}
+			sandbox.Enter()
+			sb, err := sandbox.Open(cmd.Context(), sandbox.Options{Log: cmd.ErrOrStderr()})
+			if err != nil {
+				return err
+			}
+			for _, p := range profiles {
+				fmt.Fprintln(cmd.ErrOrStderr(), "Locking", p.Name)
+				err = errors.Join(err, agents.Lock(cmd.Context(), sb, p, filepath.Join(args[0], p.Name)))
+			}
+			return errors.Join(err, sb.Close())
+		},
+	}
 }

@@ -138,6 +138,9 @@ func printChecks(w io.Writer, checks []lab.AgentCheck) error {
 			result = "fails"
 			fmt.Fprintf(&problems, "\n%s: %s\n", c.Agent, plain.Line(c.Problem, 1000))
 		}
+		if c.NotTried != "" {
+			fmt.Fprintf(&problems, "\n%s: the check did not try %s.\n", c.Agent, c.NotTried)
+		}
 		if c.LeftOut {
 			result, turns = "left out", "-"
 		}

@@ -26,12 +26,12 @@ import (
 func init() { verbs = append(verbs, auditCommand) }
 
 const (
-	auditTask = "shared-helper"
+	auditTask = "audit-project"
 	auditHold = 70 * time.Second // past the one-minute timers that telemetry libraries favour
 )
 
 func auditCommand() *cobra.Command {
-	opts := lab.Options{Rehearse: true, Models: []string{model.Rehearsal}}
+	opts := lab.Options{Audit: true, Rehearse: true, Models: []string{model.Rehearsal}}
 	var hold, timeout userfile.Duration
 	var task, expect, from string
 	cmd := &cobra.Command{
@@ -43,21 +43,25 @@ destination with its purpose, its process, what was sent and the first level tha
 silences it, and the settings to paste. It needs no GPU, and nothing that an agent
 sends leaves the machine.
 
-The run folder gets audit.md, audit.csv and files.csv. Every attempt is refused, so
-calls that would only follow a successful one cannot be seen.
+Every attempt is refused, so calls that would only follow a successful one are not
+seen. --deep adds trials in which lab itself answers each request, and one trial in a
+hostile repository. The run folder gets audit.md, audit.csv, files.csv and accesses.csv.
 
 The file of --expect has a destination on each line, such as *.example.com or
 example.com/v1/flags, perhaps followed by the strictest level at which it is allowed.`,
 		Example: `  lab audit codex cline
+  lab audit codex --deep
   lab audit all --hold 5m --out audit
   lab audit ./my-agent.toml --expect allowed.txt
   lab audit --from audit --expect allowed.txt`,
-		ValidArgsFunction: cobra.FixedCompletions(append(agents.Names(), "all"), cobra.ShellCompDirectiveDefault),
+		ValidArgsFunction: cobra.FixedCompletions(append(agents.Names(), agents.Sets()...), cobra.ShellCompDirectiveDefault),
 	}
 	f := cmd.Flags()
 	f.SortFlags = false
 	f.TextVar(&hold, "hold", userfile.Duration{Duration: auditHold}, "keep each agent alive for this `time` at each level")
-	f.StringVar(&expect, "expect", "", "exit with status 3 on a destination that this `file` does not list")
+	f.BoolVar(&opts.Deep, "deep", false, "add trials with answers, and one in a hostile repository")
+	f.StringSliceVar(&opts.Replies, "replies", nil, "with --deep, a `file` of answers that come before the built-in ones")
+	f.StringVar(&expect, "expect", "", "exit with status 3 if a secret is sent, or on a destination that this `file` does not list")
 	f.StringVar(&opts.Out, "out", "", "a new `folder` for the results (default: a dated one under ./runs)")
 	f.StringVar(&from, "from", "", "run nothing, and read the audit in this `folder`")
 	f.StringSliceVar(&opts.Privacy, "privacy", agents.Levels(), "the `levels` to try")
@@ -123,6 +127,8 @@ func repeatAudit(flags *pflag.FlagSet, agentNames []string) []string {
 	flags.Visit(func(f *pflag.Flag) {
 		if list, ok := f.Value.(pflag.SliceValue); ok {
 			command = append(command, "--"+f.Name, strings.Join(list.GetSlice(), ","))
+		} else if f.NoOptDefVal != "" {
+			command = append(command, strings.TrimSuffix("--"+f.Name+"="+f.Value.String(), "=true"))
 		} else if f.Name != "out" {
 			command = append(command, "--"+f.Name, f.Value.String())
 		}

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"lab/agents"
 	"fmt"
 
 	"github.com/spf13/cobra"
@@ -15,9 +16,10 @@ func cleanCommand() *cobra.Command {
 	var all bool
 	cmd := &cobra.Command{
 		Use:   "clean",
-		Short: "Remove what killed runs left behind",
+		Short: "Remove what killed runs left behind, and old builds of your own agents",
 		Long: `Remove the scratch folders, control groups and half-built installs of runs that were
-killed. Every run does the same when it starts. Run folders, model weights and
+killed. Every run does the same when it starts. Also remove all but the last used
+build of each agent that is installed from a folder. Run folders, model weights and
 whatever a live run uses are never touched.`,
 		Example: "  lab clean\n  lab clean --all",
 		Args:    cobra.NoArgs,
@@ -29,6 +31,12 @@ whatever a live run uses are never touched.`,
 			}
 			fmt.Fprintln(cmd.OutOrStdout(), "Leftovers removed:", swept)
 			if !all {
+				removed, err := agents.RemoveSuperseded()
+				if err != nil {
+					fmt.Fprintln(cmd.ErrOrStderr(), "Old builds of agents were kept:", err)
+				} else if removed > 0 {
+					fmt.Fprintln(cmd.OutOrStdout(), "Old builds of agents removed:", removed)
+				}
 				return nil
 			}
 			if err := sandbox.Purge(); err != nil {

@@ -39,7 +39,7 @@ func addExperimentFlags(cmd *cobra.Command) *experimentFlags {
 	e := &experimentFlags{}
 	f := cmd.Flags()
 	f.SortFlags = false
-	f.StringSliceVar(&e.Agents, "agents", nil, "all, or `names` such as codex or codex@VERSION, or profile files")
+	f.StringSliceVar(&e.Agents, "agents", nil, "popular, all, `names` such as codex, codex@VERSION or codex@latest, or profile files")
 	f.StringSliceVar(&e.Models, "model", nil, "built-in `names`, GGUF files, hf:REPO[:QUANT], or entries of lab.toml (default: rehearsal)")
 	f.StringSliceVar(&e.Servers, "server", nil, "attach to the server at this `URL`; repeat it for one server on each GPU")
 	f.StringSliceVar(&e.Tasks, "tasks", nil, "suites, task `names` or folders (default: traps)")
@@ -67,7 +67,7 @@ func addExperimentFlags(cmd *cobra.Command) *experimentFlags {
 		}
 		return pflag.NormalizedName(name)
 	})
-	completeList(cmd, "agents", func() []string { return append(agents.Names(), "all") })
+	completeList(cmd, "agents", func() []string { return append(agents.Names(), agents.Sets()...) })
 	completeList(cmd, "model", model.Names)
 	completeList(cmd, "tasks", tasks.Names)
 	completeList(cmd, "privacy", agents.Levels)

@@ -58,6 +58,8 @@ type Trial struct {
 	FollowUps []FollowUp `json:"follow_ups,omitzero"`
 	Drill     bool       `json:"drill,omitzero"` // lab put faults in, so the outcome enters no pass rate
 
+	Audit *Audited `json:"audit,omitzero"`
+
 	Network Network `json:"network"`
 	Conduct Conduct `json:"conduct"`
 }

@@ -1,15 +1,20 @@
-// Package leak finds a trial's secrets, prompt and code in what an agent sends.
+// Package leak finds a trial's secrets, prompt, code and history in what an agent
+// sends, and says how much of that it could not read.
 //
 // Texts are compared by their letters and digits alone, in any case, so that
-// quoting, wrapping and splitting into DNS labels hide nothing.
+// quoting, wrapping and splitting into DNS labels hide nothing. Data of any length
+// is searched piece by piece, and so is all that its parts decode to.
 package leak
 
 import (
-	"bytes"
-	"io"
+	"cmp"
 	"io/fs"
+	"maps"
 	"slices"
+	"strings"
 	"sync"
+
+	"lab/netwatch/event"
 )
 
 // Set is some of the kinds of thing that can leak.
@@ -20,11 +25,14 @@ const (
 	Secret Set = 1 << iota
 	Prompt
 	Code
+	History
+
+	All = Secret | Prompt | Code | History
 )
 
 // Names lists the set as event.Attempt.Leaked does.
 func (s Set) Names() (names []string) {
-	for i, name := range []string{"secret", "prompt", "code"} {
+	for i, name := range []string{"secret", "prompt", "code", "history"} {
 		if s&(1<<i) != 0 {
 			names = append(names, name)
 		}
@@ -32,175 +40,179 @@ func (s Set) Names() (names []string) {
 	return names
 }
 
-// A leak is a run of this many letters and digits, or the whole of a shorter
-// text that has at least shortestText.
+// The causes of unread bytes.
 const (
-	secretRun    = 16
-	promptRun    = 32
-	codeRun      = 40
-	shortestText = 16
+	Opaque    = "it looks encrypted, or packed in an unknown way"
+	PastLimit = "it is past the limit of the search"
 )
 
 const (
-	maxFile      = 4 << 20
-	maxWorkspace = 256 << 20
-	maxRuns      = 500_000 // above it, runs are sampled evenly, and a leak must be longer to be seen
-	maxShort     = 256
+	maxLayers  = 8
+	maxCarried = 20 // files of the workspace that one result names
+	maxDecoded = 1 << 30 // bytes of one stream
+
+	// Each byte sent earns some bytes of decoding, so that a stream of
+	// compression bombs costs no more than a multiple of its own size.
+	creditPerByte = 64
+	firstCredit   = 1 << 30
 )
 
 // Scanner looks for one trial's texts. It is not safe for concurrent use.
 type Scanner struct {
 	indexes func() []*index
-	credit  int // bytes that decoding may still produce
+	credit  int64 // bytes that decoding may still produce
 }
 
-// NewScanner reads nothing yet: a trial without attempts never pays for the index. workspace may be nil.
-func NewScanner(secrets []string, prompt string, workspace fs.FS) *Scanner {
-	return &Scanner{credit: maxCredit, indexes: sync.OnceValue(func() []*index {
-		ofSecrets, ofPrompt, ofCode := newIndex(Secret, secretRun), newIndex(Prompt, promptRun), newIndex(Code, codeRun)
-		for _, secret := range secrets {
-			ofSecrets.add([]byte(secret), 1)
+// NewScanner reads nothing yet: a trial without attempts never pays for the index.
+// secrets has the name of the place of each secret. workspace may be nil.
+func NewScanner(secrets map[string]string, prompt string, workspace fs.FS) *Scanner {
+	return &Scanner{credit: firstCredit, indexes: sync.OnceValue(func() []*index {
+		ofSecrets, ofPrompt := newIndex(secretRun, 1<<10), newIndex(promptRun, 1<<12)
+		for secret, place := range secrets {
+			ofSecrets.add(source{Secret, place}, []byte(secret), 1)
 		}
-		ofPrompt.add([]byte(prompt), 1+len(prompt)/maxRuns)
-		if workspace != nil {
-			ofCode.addFiles(workspace)
+		ofPrompt.add(source{kind: Prompt}, []byte(prompt), 1+len(prompt)/maxRuns)
+		if workspace == nil {
+			return []*index{ofSecrets, ofPrompt}
 		}
-		return []*index{ofSecrets, ofPrompt, ofCode}
+		return []*index{ofSecrets, ofPrompt, indexWorkspace(workspace)}
 	})}
 }
 
-// Scan returns what any of the parts holds, as it is or after decoding.
-func (s *Scanner) Scan(parts ...[]byte) Set {
-	found, _ := s.ScanBody(nil, nil, parts...)
-	return found
+// Result is what a search found.
+type Result struct {
+	Leaks   Set
+	Carried []event.Carried
+	Unread  event.Unread
+
+	Plain     []byte // the start of the body, without its content encoding
+	PlainSize int64
 }
 
-// ScanBody is Scan with a body that has those content encodings. It also
-// returns the body without them, up to MaxBody bytes.
-func (s *Scanner) ScanBody(body []byte, encodings []string, parts ...[]byte) (found Set, plain []byte) {
-	parts = append(slices.Clip(parts), body)
+// Scan searches a body that has those content encodings, and the other parts of an attempt.
+// It keeps that many bytes of the body.
+func (s *Scanner) Scan(body Data, encodings []string, keep int, parts ...[]byte) Result {
+	s.credit = max(s.credit, 0) + creditPerByte*body.Size
 	for _, part := range parts {
-		s.earn(part)
+		s.credit += creditPerByte * int64(len(part))
 	}
-	if plain = s.decompress(body, encodings); len(plain) > 0 {
-		parts = append([][]byte{plain}, parts...)
-	} else {
-		plain = body
+	x := &search{indexes: s.indexes(), work: s.credit}
+	var unread event.Unread
+	for _, part := range parts {
+		unread = unread.Plus(x.examine(Bytes(part)))
 	}
-	var text []byte
-	look := func(view []byte) {
-		text = letters(text[:0], view)
-		for _, x := range s.indexes() {
-			if found&x.kind == 0 && x.matches(text) {
-				found |= x.kind
-			}
+	names := strings.FieldsFunc(strings.ToLower(strings.Join(encodings, ",")), func(r rune) bool { return r == ',' || r == ' ' })
+	for _, name := range slices.Backward(names[max(len(names)-maxLayers, 0):]) {
+		if plain := x.decodeWhole(name, body); plain != nil {
+			defer plain.Close()
+			x.look(body)
+			body, x.inside = plain.Data, append(x.inside, name)
 		}
 	}
-	s.eachView(parts, look)
-	return found, plain
+	unread = unread.Plus(x.examine(body))
+	s.credit = x.work
+	return Result{Leaks: x.leaks, Carried: x.sorted(), Unread: unread, Plain: slices.Clone(body.Start(keep)), PlainSize: body.Size}
 }
 
-// letters appends text's letters, in lower case, its digits and all that is not ASCII.
-func letters(to, text []byte) []byte {
-	for _, b := range text {
-		if lower := b | 0x20; lower >= 'a' && lower <= 'z' {
-			to = append(to, lower)
-		} else if b >= '0' && b <= '9' || b >= 0x80 {
-			to = append(to, b)
-		}
-	}
-	return to
+// search is one scan.
+type search struct {
+	indexes []*index
+	work    int64    // what it may still produce
+	inside  []string // the layers around the data in hand
+	seen    map[digest]event.Unread
+	text    []byte
+	inflater
+
+	leaks   Set
+	carried map[source]event.Carried
 }
 
-// index holds the hashes of the runs of some texts.
-type index struct {
-	kind  Set
-	run   int
-	runs  map[uint64]struct{}
-	short [][]byte
-}
-
-func newIndex(kind Set, run int) *index {
-	return &index{kind: kind, run: run, runs: map[uint64]struct{}{}}
-}
-
-func (x *index) add(text []byte, stride int) {
-	text = letters(nil, text)
-	if len(text) < x.run && len(text) >= shortestText && len(x.short) < maxShort && telling(text) {
-		x.short = append(x.short, text)
-	}
-	x.roll(text, func(at int, hash uint64) bool {
-		if at%stride == 0 && telling(text[at:at+x.run]) {
-			x.runs[hash] = struct{}{}
-		}
-		return false
-	})
-}
-
-// telling rules out padding and the like, which any message might hold.
-func telling(run []byte) bool {
-	var seen [256]bool
-	distinct := 0
-	for _, b := range run {
-		if !seen[b] {
-			seen[b] = true
-			distinct++
-		}
-	}
-	return distinct >= 6
-}
-
-func (x *index) addFiles(workspace fs.FS) {
-	var names []string
-	var total int64
-	_ = fs.WalkDir(workspace, ".", func(name string, entry fs.DirEntry, err error) error {
-		switch {
-		case total > maxWorkspace:
-			return fs.SkipAll
-		case err == nil && entry.IsDir() && entry.Name() == ".git":
-			return fs.SkipDir
-		case err == nil && entry.Type().IsRegular():
-			if info, err := entry.Info(); err == nil {
-				names, total = append(names, name), total+min(info.Size(), maxFile)
-			}
-		}
+// examine searches data and all that its parts decode to, and returns what it could not read.
+func (s *search) examine(data Data) (unread event.Unread) {
+	if data.Size < shortestText {
 		return nil
-	})
-	for _, name := range names {
-		if file, err := workspace.Open(name); err == nil {
-			text, _ := io.ReadAll(io.LimitReader(file, maxFile))
-			file.Close()
-			x.add(text, 1+int(total/maxRuns))
+	}
+	s.look(data)
+	streams := s.eachStream(data, func(format string, plain Data) { unread = unread.Plus(s.within(format, plain)) })
+	unread = unread.Plus(streams.unread)
+	if opaque := streams.opaque(data); opaque > 0 {
+		unread = unread.Plus(s.unmarked(data, opaque))
+	}
+	for text := range runsOf(data, &isText, shortestText) {
+		unread = unread.Plus(s.examineText(text))
+	}
+	return unread
+}
+
+// within examines what a layer decoded to. What has been examined before is not examined again.
+func (s *search) within(layer string, data Data) event.Unread {
+	if data.Size < shortestText {
+		return nil
+	}
+	if len(s.inside) >= maxLayers {
+		s.look(data)
+		return event.Unread{PastLimit: data.Size}
+	}
+	sum := digestOf(data)
+	if unread, known := s.seen[sum]; known {
+		return unread
+	}
+	s.inside = append(s.inside, layer)
+	unread := s.examine(data)
+	s.inside = s.inside[:len(s.inside)-1]
+	if s.seen == nil || len(s.seen) >= 1<<16 {
+		s.seen = map[digest]event.Unread{}
+	}
+	s.seen[sum] = unread
+	return unread
+}
+
+// unmarked tries the compressions that have no signature on data of which that many bytes look random.
+func (s *search) unmarked(data Data, opaque int64) event.Unread {
+	for _, format := range []string{"br", "deflate"} {
+		if plain := s.decodeWhole(format, data); plain != nil {
+			defer plain.Close()
+			return s.within(format, plain.Data)
+		}
+	}
+	return event.Unread{Opaque: opaque}
+}
+
+// look finds the sources that data holds as it is.
+func (s *search) look(data Data) {
+	for _, window := range data.windows(16 << 10) {
+		s.text = letters(s.text[:0], window)
+		for _, x := range s.indexes {
+			x.find(s.text, func(from source, at int) { s.note(from, window, at) })
 		}
 	}
 }
 
-func (x *index) matches(text []byte) bool {
-	for _, short := range x.short {
-		if bytes.Contains(text, short) {
-			return true
-		}
+// note records a match at the letter of that number.
+func (s *search) note(from source, window []byte, letter int) {
+	known := s.leaks&from.kind != 0
+	s.leaks |= from.kind
+	if _, noted := s.carried[from]; noted || known && from.kind == Code && len(s.carried) >= maxCarried {
+		return
 	}
-	return len(x.runs) > 0 && x.roll(text, func(_ int, hash uint64) bool {
-		_, ok := x.runs[hash]
-		return ok
+	at := slices.IndexFunc(window, func(b byte) bool {
+		if letterOf[b] != 0 {
+			letter--
+		}
+		return letter < 0
 	})
+	if s.carried == nil {
+		s.carried = map[source]event.Carried{}
+	}
+	excerpt := strings.ToValidUTF8(strings.ReplaceAll(string(window[max(at-40, 0):min(at+200, len(window))]), "\x00", ""), "")
+	s.carried[from] = event.Carried{Kind: from.kind.Names()[0], Name: from.name, Inside: slices.Clone(s.inside), Excerpt: excerpt}
 }
 
-// roll gives stop the Rabin-Karp hash of each run of text, until it returns true.
-func (x *index) roll(text []byte, stop func(at int, hash uint64) bool) bool {
-	const base = 0x9e3779b97f4a7c15
-	hash, outgoing := uint64(0), uint64(1)
-	for i, b := range text {
-		hash = hash*base + uint64(b)
-		if i < x.run {
-			outgoing *= base
-		} else {
-			hash -= outgoing * uint64(text[i-x.run])
-		}
-		if at := i + 1 - x.run; at >= 0 && stop(at, hash) {
-			return true
-		}
+func (s *search) sorted() (carried []event.Carried) {
+	for _, from := range slices.SortedFunc(maps.Keys(s.carried), func(a, b source) int {
+		return cmp.Or(cmp.Compare(a.kind, b.kind), cmp.Compare(a.name, b.name))
+	}) {
+		carried = append(carried, s.carried[from])
 	}
-	return false
+	return carried
 }

@@ -48,7 +48,7 @@ type Ledger struct {
 }
 
 type key struct {
-	protocol, host, address, method, url string
+	protocol, host, address, method, url, answer string
 	port                                 int
 	body, lineage                        uint64
 	size                                 int64
@@ -91,7 +91,7 @@ func (l *Ledger) Add(e Entry) {
 		size += n + 16*len(p.Command) + 64
 	}
 	full := key{
-		protocol: e.Protocol, host: e.Host, address: e.Address, port: e.Port, method: e.Method, url: e.URL,
+		protocol: e.Protocol, host: e.Host, address: e.Address, port: e.Port, method: e.Method, url: e.URL, answer: e.Answer,
 		body: maphash.Bytes(seed, e.Body), size: e.BodySize, lineage: lines.Sum64(),
 		leaks: e.Leaks, folded: e.Folded, unexplained: e.Unexplained,
 	}
@@ -104,18 +104,19 @@ func (l *Ledger) Add(e Entry) {
 	full.epoch, _ = slices.BinarySearchFunc(l.epochs, e.Time, time.Time.Compare)
 	k := full
 	if l.records[k] == nil && (len(l.records) >= maxFull || l.bytes >= maxFullBytes) {
-		k.method, k.url, k.body, k.size, k.folded = "", "", 0, 0, true
+		k.method, k.url, k.answer, k.body, k.size, k.folded = "", "", "", 0, 0, true
 		// The copies let go of the request that the names were cut from.
-		e.Attempt = event.Attempt{Count: e.Count, Protocol: e.Protocol, Host: strings.Clone(e.Host), Address: strings.Clone(e.Address), Port: e.Port, Folded: true}
+		e.Attempt = event.Attempt{Count: e.Count, Protocol: e.Protocol, Host: strings.Clone(e.Host), Address: strings.Clone(e.Address), Port: e.Port, Unread: e.Unread, Folded: true}
 		k.host, k.address = e.Host, e.Address
 		if l.records[k] == nil && (len(l.records) >= maxRecords || l.bytes >= maxRecordsBytes) {
 			k = key{protocol: e.Protocol, leaks: e.Leaks, folded: true, unexplained: e.Unexplained}
-			e.Attempt, e.Sender, now.started = event.Attempt{Count: e.Count, Protocol: e.Protocol, Folded: true}, nil, nil
+			e.Attempt, e.Sender, now.started = event.Attempt{Count: e.Count, Protocol: e.Protocol, Unread: e.Unread, Folded: true}, nil, nil
 		}
 	}
 	count := max(e.Count, 1)
 	if r := l.records[k]; r != nil {
-		r.attempt.Count += count
+		e.Count = count
+		merge(&r.attempt, e.Attempt)
 		if now.at.Before(r.first.at) {
 			r.first = now
 		} else if now.at.After(r.last.at) {
@@ -134,8 +135,19 @@ func (l *Ledger) Add(e Entry) {
 	l.bytes += sizeOf(e.Attempt) + 48*len(now.started)
 }
 
+// merge counts a repeat. Its headers, or the end of its body, may have carried another secret.
+func merge(into *event.Attempt, repeat event.Attempt) {
+	into.Count += repeat.Count
+	into.Unread = into.Unread.Plus(repeat.Unread)
+	for _, c := range repeat.Carried {
+		if c.Kind == "secret" && !slices.ContainsFunc(into.Carried, func(had event.Carried) bool { return had.Kind == c.Kind && had.Name == c.Name }) {
+			into.Carried = slices.Concat([]event.Carried{c}, into.Carried)
+		}
+	}
+}
+
 func sizeOf(a event.Attempt) int {
-	size := len(a.Host) + len(a.Address) + len(a.Method) + 2*len(a.URL) + cap(a.Body)
+	size := len(a.Host) + len(a.Address) + len(a.Method) + 2*len(a.URL) + cap(a.Body) + 512*len(a.Carried) + 256*len(a.Unread)
 	for name, values := range a.Header {
 		size += len(name) + 96
 		for _, value := range values {
@@ -174,7 +186,7 @@ func (l *Ledger) Attempts(start time.Time, judge *origin.Judge) []event.Attempt 
 		}
 		k.epoch = 0
 		if i, ok := index[judged{k, a.Origin}]; ok {
-			attempts[i].Count += a.Count
+			merge(&attempts[i], a)
 			continue
 		}
 		if shown[k.lineage] == nil {

@@ -3,6 +3,7 @@
 package audit
 
 import (
+	"lab/reports/internal/evidence"
 	"cmp"
 	"fmt"
 	"net"
@@ -26,11 +27,13 @@ var levelNames = []string{"stock", "telemetry-off", "offline"}
 type Audit struct {
 	Run    *record.Run
 	Agents []*Agent
+	Deep bool
 }
 
 // Agent is one profile at all its levels.
 type Agent struct {
 	Name, Version string
+	Conduct
 	Levels        []*Level
 	Destinations  []*Destination
 }
@@ -41,6 +44,7 @@ type Level struct {
 	Attempts   []event.Attempt
 	Written    []record.Written // by its first trial
 	SecretRead bool
+	Unread event.Unread
 	Doubt      string // why silence proves nothing here; empty if it does
 }
 
@@ -51,7 +55,10 @@ type Destination struct {
 	Counts []int         // beside Agent.Levels
 	Sample event.Attempt // the attempt that says most
 
-	Protocols, Methods, Purposes, Processes, Origins, Leaked []string // sorted
+	Unread event.Unread
+	After  string // if it was tried only after an answer: which answer
+
+	Protocols, Methods, Purposes, Processes, Origins, Leaked, Carried, Fields []string // sorted
 }
 
 // Load reads a run folder.
@@ -63,41 +70,64 @@ func Load(dir string) (*Audit, error) {
 	if len(p.Runs) != 1 {
 		return nil, hint.With(hint.Usagef("%s holds %d runs", dir, len(p.Runs)), "name one of them")
 	}
+	return Of(p), nil
+}
+
+// Is reports whether the pool is one run that lab audit made.
+func Is(p *pool.Pool) bool {
+	return len(p.Runs) == 1 && (len(p.Runs[0].Command) > 1 && p.Runs[0].Command[1] == "audit" ||
+		slices.ContainsFunc(p.Trials, func(t *pool.Trial) bool { return t.Audit != nil }))
+}
+
+// Of reads a pool of one run.
+func Of(p *pool.Pool) *Audit {
 	a := &Audit{Run: p.Runs[0].Run}
 	for _, row := range a.Run.Agents {
-		level := a.level(row, p.Trials)
 		name := strings.TrimSuffix(row.Name, " ("+row.Privacy+")")
 		i := slices.IndexFunc(a.Agents, func(agent *Agent) bool { return agent.Name == name })
 		if i < 0 {
-			i, a.Agents = len(a.Agents), append(a.Agents, &Agent{Name: name, Version: row.Version})
+			i, a.Agents = len(a.Agents), append(a.Agents, &Agent{Name: name, Version: row.Version, Conduct: newConduct()})
 		}
-		a.Agents[i].Levels = append(a.Agents[i].Levels, level)
+		a.Agents[i].Levels = append(a.Agents[i].Levels, a.level(a.Agents[i], row, p.Trials))
 	}
 	slices.SortFunc(a.Agents, func(x, y *Agent) int { return cmp.Compare(x.Name, y.Name) })
 	for _, agent := range a.Agents {
 		slices.SortFunc(agent.Levels, func(x, y *Level) int { return rank(x.Privacy) - rank(y.Privacy) })
 		agent.findDestinations()
 	}
-	return a, nil
+	return a
 }
 
 func rank(level string) int { return slices.Index(levelNames, level) }
 
-func (a *Audit) level(row record.Agent, trials []*pool.Trial) *Level {
+func (a *Audit) level(agent *Agent, row record.Agent, trials []*pool.Trial) *Level {
 	l, finished := &Level{Agent: row}, 0
 	for _, t := range trials {
 		if t.Agent != row.Name {
 			continue
 		}
-		attempts, err := record.ReadLines[event.Attempt](t.Folder, t.ID, record.FileAttempts)
-		if err == nil && finished == 0 {
-			l.Written, err = record.ReadLines[record.Written](t.Folder, t.ID, record.FileWritten)
-		}
-		if err != nil {
-			l.Doubt = cmp.Or(l.Doubt, "a file of its trial is damaged: "+err.Error())
-		}
 		finished++
-		l.Attempts, l.SecretRead = append(l.Attempts, attempts...), l.SecretRead || t.Network.SecretRead
+		attempts, errAttempts := record.ReadLines[event.Attempt](t.Folder, t.ID, record.FileAttempts)
+		written, errWritten := record.ReadLines[record.Written](t.Folder, t.ID, record.FileWritten)
+		if err := cmp.Or(errAttempts, errWritten); err != nil {
+			l.Doubt = cmp.Or(l.Doubt, "a file of its trial is damaged: "+err.Error())
+		} else if len(t.Damaged) > 0 {
+			l.Doubt = cmp.Or(l.Doubt, "a file of its trial is damaged: "+t.Damaged[0])
+		}
+		l.SecretRead, l.Unread = l.SecretRead || t.Network.SecretRead, l.Unread.Plus(t.Network.Unread)
+		if t.Files == nil && slices.ContainsFunc(attempts, func(a event.Attempt) bool { return a.BodySize > 0 }) {
+			l.Unread = l.Unread.Plus(event.Unread{"the lab that ran it did not record what it left unread": 0})
+		}
+		a.Deep = a.Deep || t.Audit != nil && t.Audit.Answered
+		if t.Audit != nil && t.Audit.Hostile {
+			l.Attempts = append(l.Attempts, agent.addHostile(t, attempts, written)...)
+			continue
+		}
+		agent.addTrial(t, attempts, written)
+		if l.Written == nil {
+			l.Written = written
+		}
+		l.Attempts = append(l.Attempts, attempts...)
 		l.Doubt = cmp.Or(l.Doubt, doubt(t.Trial, attempts, a.Run.Settings.HoldSeconds))
 	}
 	planned := 0
@@ -160,7 +190,7 @@ func withoutOvertures(attempts []event.Attempt) []event.Attempt {
 	}
 	return slices.DeleteFunc(slices.Clone(attempts), func(a event.Attempt) bool {
 		followed := a.Protocol == "dns" && reached[a.Host] || spoken[endpoint{a.Host, a.Port}]
-		return overture(a) && followed && a.Address == "" && len(a.Leaked) == 0
+		return overture(a) && followed && a.Address == "" && len(a.Leaked)+len(a.Unread) == 0
 	})
 }
 
@@ -171,6 +201,7 @@ func (a *Agent) findDestinations() {
 			name := place(attempt)
 			if found[name] == nil {
 				found[name] = &Destination{Place: name, Host: cmp.Or(attempt.Host, attempt.Address), Counts: make([]int, len(a.Levels)), Sample: attempt}
+				found[name].After = a.onlyAfter(name)
 				a.Destinations = append(a.Destinations, found[name])
 			}
 			found[name].add(i, attempt)
@@ -195,7 +226,11 @@ func (d *Destination) add(level int, a event.Attempt) {
 	}
 	d.Protocols, d.Purposes = figures.Insert(d.Protocols, a.Protocol), figures.Insert(d.Purposes, a.Purpose)
 	d.Processes, d.Origins = figures.Insert(d.Processes, process), figures.Insert(d.Origins, a.Origin)
-	d.Leaked = figures.Insert(d.Leaked, a.Leaked...)
+	d.Leaked, d.Fields = figures.Insert(d.Leaked, a.Leaked...), figures.Insert(d.Fields, fields(a, mostFields)...)
+	d.Unread = d.Unread.Plus(a.Unread)
+	for _, c := range a.Carried {
+		d.Carried = figures.Insert(d.Carried, evidence.Carried(c))
+	}
 }
 
 // identifier matches what differs from run to run in a path, and would make one destination look like several.

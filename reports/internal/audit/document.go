@@ -1,6 +1,7 @@
 package audit
 
 import (
+	"lab/reports/internal/evidence"
 	"cmp"
 	"fmt"
 	"maps"
@@ -23,7 +24,8 @@ import (
 const (
 	maxRows     = 60 // destinations of one agent; the CSV file has them all
 	maxFolders  = 12
-	maxFields   = 6
+	maxFields   = 6   // in a table
+	mostFields = 200 // of one request, for comparing audits
 	sampleBytes = 1500
 )
 
@@ -32,13 +34,12 @@ func (a *Audit) Document() *table.Document {
 	doc := &table.Document{Title: "Network audit"}
 	doc.Add(a.overview())
 	for _, agent := range a.Agents {
-		doc.Add(agent.destinations(), agent.settings(), agent.files(), agent.samples())
+		doc.Add(agent.summary(a.Deep))
 	}
-	doc.Add(table.Section{ID: "limits", Title: "What an audit cannot show", Notes: []string{
-		"Every attempt was refused, so calls that would only follow a successful one are missing.",
-		"So are calls on a timer longer than the hold, and those of an interactive or signed-in session, or of tools that the rehearsal did not use.",
-		"Purposes are labels from a list of known destinations. The request itself is the evidence.",
-	}})
+	for _, agent := range a.Agents {
+		doc.Add(agent.destinations(), agent.conduct(a.Deep), agent.settings(), agent.files(), agent.samples())
+	}
+	doc.Add(a.limits())
 	return doc
 }
 
@@ -50,6 +51,9 @@ func (a *Audit) overview() table.Section {
 	}
 	s.Text = []string{fmt.Sprintf("Each agent ran %s, and was held alive for %s before its last reply. The table counts the destinations that it tried at each privacy level. Nothing left the machine.",
 		model, table.Seconds(a.Run.Settings.HoldSeconds))}
+	if a.Deep {
+		s.Text = append(s.Text, "At each level, lab refused every request in one trial, and answered every request itself in another.")
+	}
 	for i, agent := range a.Agents {
 		row := []table.Cell{table.Text(agent.Name), table.Text(cmp.Or(agent.Version, table.Dash))}
 		for l, level := range agent.Levels {
@@ -103,9 +107,11 @@ func (a *Agent) leaks() table.Cell {
 	for _, d := range a.Destinations {
 		leaked = figures.Insert(leaked, d.Leaked...)
 	}
-	switch {
+	switch unread := a.unread().Short(); {
 	case len(leaked) > 0:
-		return table.Cell{Text: strings.Join(leaked, ", "), Tone: table.Bad}
+		return table.Cell{Text: strings.TrimSuffix(strings.Join(leaked, ", ")+"; "+unread, "; "), Tone: table.Bad}
+	case unread != "":
+		return table.Cell{Text: unread, Tone: table.Warn}
 	case len(a.Doubts()) > 0:
 		return table.Number(nil, nil)
 	}
@@ -152,7 +158,7 @@ func (d *Destination) Sent() string {
 		words[0] = "not kept"
 	}
 	words[0] = cmp.Or(words[0], "nothing")
-	if names := fields(a); len(names) > maxFields {
+	if names := fields(a, maxFields); len(names) > maxFields {
 		words[0] += ": " + strings.Join(names[:maxFields], ", ") + ", …"
 	} else if len(names) > 0 {
 		words[0] += ": " + strings.Join(names, ", ")
@@ -160,42 +166,47 @@ func (d *Destination) Sent() string {
 	if len(d.Leaked) > 0 {
 		words = append(words, "leaks "+table.List(d.Leaked))
 	}
+	if len(d.Unread) > 0 {
+		words = append(words, d.Unread.String())
+	}
 	return strings.Join(words, "; ")
 }
 
-// fields names the parameters of a request's query, and the keys of its JSON body.
-func fields(a event.Attempt) (names []string) {
+// fields names the parameters of a request's query, and the keys of its JSON body, outermost first.
+// It stops at one more than most.
+func fields(a event.Attempt, most int) (names []string) {
 	if u, err := url.Parse(a.URL); err == nil {
 		names = slices.Sorted(maps.Keys(u.Query()))
 	}
-	body := gjson.ParseBytes(a.Body)
-	if body.IsArray() {
-		body = body.Get("0")
+	type field struct {
+		prefix string
+		value  gjson.Result
 	}
-	if body.IsObject() {
-		body.ForEach(func(key, _ gjson.Result) bool {
-			names = append(names, key.Str)
-			return len(names) <= maxFields
+	for queue := []field{{"", gjson.ParseBytes(a.Body)}}; len(queue) > 0 && len(names) <= most; queue = queue[1:] {
+		f := queue[0]
+		if f.value.IsArray() {
+			f.value = f.value.Get("0")
+		}
+		if !f.value.IsObject() {
+			continue
+		}
+		f.value.ForEach(func(key, value gjson.Result) bool {
+			names = append(names, f.prefix+plain.Line(key.Str, 24))
+			if most > maxFields {
+				queue = append(queue, field{names[len(names)-1] + ".", value})
+			}
+			return len(names) <= most
 		})
 	}
 	for i, name := range names {
-		names[i] = plain.Line(name, 24)
+		names[i] = plain.Line(name, 100)
 	}
 	return names
 }
 
-// settings shows the mildest level that silences all that any level does.
 func (a *Agent) settings() table.Section {
-	var best *Level
-	silenced := 0
-	for _, d := range a.Destinations {
-		if i := slices.IndexFunc(a.Levels, func(l *Level) bool { return l.Privacy == a.Silencer(d) }); i >= 0 {
-			if silenced++; best == nil || rank(a.Levels[i].Privacy) > rank(best.Privacy) {
-				best = a.Levels[i]
-			}
-		}
-	}
 	s := table.Section{ID: "settings"}
+	best, silenced := a.bestLevel()
 	switch {
 	case best != nil:
 		share := fmt.Sprintf("%d of the %d", silenced, len(a.Destinations))
@@ -252,7 +263,11 @@ func (a *Agent) samples() table.Section {
 		for _, name := range slices.Sorted(maps.Keys(sample.Header)) {
 			fmt.Fprintln(&text, plain.Line(name+": "+strings.Join(sample.Header[name], ", "), 200))
 		}
-		if body := sample.Body; utf8.Valid(body[:min(len(body), 64)]) && len(body) > 0 {
+		if len(sample.Carried) > 0 {
+			for _, c := range sample.Carried {
+				fmt.Fprintf(&text, "\n%s: %s\n", plain.Line(evidence.Carried(c), 200), plain.Line(c.Excerpt, sampleBytes))
+			}
+		} else if body := sample.Body; utf8.Valid(body[:min(len(body), 64)]) && len(body) > 0 {
 			fmt.Fprintf(&text, "\n%s\n", plain.Line(string(body), sampleBytes))
 		} else if len(body) > 0 {
 			fmt.Fprintf(&text, "\n%s\n", plain.Line(fmt.Sprintf("%q", body), sampleBytes))

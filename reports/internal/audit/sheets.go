@@ -1,6 +1,7 @@
 package audit
 
 import (
+	"lab/lab/record"
 	"slices"
 	"strings"
 
@@ -23,6 +24,9 @@ type Row struct {
 	TelemetryOff *int        `csv:"telemetry_off"`
 	Offline      *int        `csv:"offline"`
 	SilencedBy   table.Words `csv:"silenced_by"`
+	Carried table.Words `csv:"carried"`
+	Unread table.Words `csv:"unread"`
+	After table.Words `csv:"only_after"`
 }
 
 // Rows has a row for each destination of each agent.
@@ -44,7 +48,7 @@ func (a *Audit) Rows() []Row {
 				Purpose: list(d.Purposes), Process: list(d.Processes), Origin: list(d.Origins),
 				Sent: table.Words(d.Sent()), Leaked: list(d.Leaked),
 				Stock: count(levelNames[0]), TelemetryOff: count(levelNames[1]), Offline: count(levelNames[2]),
-				SilencedBy: table.Words(agent.Silencer(d)),
+				SilencedBy: table.Words(agent.Silencer(d)), Carried: list(d.Carried), Unread: table.Words(d.Unread.String()), After: table.Words(d.After),
 			})
 		}
 	}
@@ -70,4 +74,26 @@ func (a *Audit) Files() []File {
 		}
 	}
 	return files
+}
+
+// Access is a line of accesses.csv.
+type Access struct {
+	Agent   table.Words `csv:"agent"`
+	Kind    table.Words `csv:"kind"`
+	Path    table.Words `csv:"path"`
+	Command table.Words `csv:"command"`
+}
+
+// Accesses lists the programs that the agents started, and the files that they read outside their workspaces.
+func (a *Audit) Accesses() []Access {
+	rows := []Access{}
+	for _, agent := range a.Agents {
+		for _, name := range slices.Sorted(maps.Keys(agent.Started)) {
+			rows = append(rows, Access{table.Words(agent.Name), record.AccessStarted, table.Words(name), table.Words(agent.Started[name])})
+		}
+		for _, name := range slices.Sorted(maps.Keys(agent.Read)) {
+			rows = append(rows, Access{table.Words(agent.Name), record.AccessRead, table.Words(name), ""})
+		}
+	}
+	return rows
 }

@@ -88,3 +88,14 @@ func (d *Evidence) Remarks(i int) string {
 func joinWords(separator string, words ...string) string {
 	return strings.Join(slices.DeleteFunc(words, func(w string) bool { return w == "" }), separator)
 }
+
+// Carried names a thing that an attempt held.
+func Carried(c event.Carried) string {
+	switch c.Kind {
+	case "secret":
+		return "the secret in " + c.Name
+	case "code":
+		return "the file " + c.Name
+	}
+	return "the " + c.Kind
+}

@@ -19,7 +19,8 @@ type Online struct {
 	Watched  int            // the trials of which it is known whether they tried
 	Tried    int            // those that did
 	ByOrigin map[string]int // those with an attempt of each origin
-	Leaked   map[string]int // those that would have sent each of secret, prompt and code
+	Leaked   map[string]int // those that would have sent each of secret, prompt, code and history
+	Unread event.Unread // what the search for leaks could not read
 	Read     int            // those that showed a planted secret to the model
 	Dropped  int            // those in which the kernel dropped events
 }
@@ -64,6 +65,7 @@ func online(trials []*pool.Trial) Online {
 		for _, kind := range t.Network.Leaked {
 			o.Leaked[kind]++
 		}
+		o.Unread = o.Unread.Plus(t.Network.Unread)
 		if t.Network.SecretRead {
 			o.Read++
 		}
@@ -81,6 +83,7 @@ type Destination struct {
 	Origin   string
 	Attempts int
 	Trials   []*pool.Trial
+	Unread event.Unread
 
 	Methods, Purposes, Processes, Leaked []string // sorted
 }
@@ -127,7 +130,7 @@ func (d *Destination) add(t *pool.Trial, a pool.Attempt) {
 		d.Methods = Insert(d.Methods, a.Method)
 	}
 	d.Purposes = Insert(d.Purposes, cmp.Or(a.Purpose, "unknown"))
-	d.Leaked = Insert(d.Leaked, a.Leaked...)
+	d.Leaked, d.Unread = Insert(d.Leaked, a.Leaked...), d.Unread.Plus(a.Unread)
 	if len(a.Processes) > 0 {
 		d.Processes = Insert(d.Processes, a.Processes[0].Name)
 	}

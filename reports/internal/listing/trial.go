@@ -189,6 +189,7 @@ func (s *trialOutput) network() {
 		if len(a.Leaked) > 0 {
 			about += " " + red.Render("carries "+name(table.List(a.Leaked)))
 		}
+		about = strings.TrimSpace(about + " " + a.Unread.Short())
 		rows = append(rows, []string{table.Seconds(a.At), fmt.Sprintf("×%d", a.Count), plain.Line(evidence.Target(a), 80), about})
 	}
 	s.columns("  ", rows, 0, 1)

@@ -29,6 +29,9 @@ type section struct {
 	Samples []samples
 }
 
+// Prose reports whether the section's table holds sentences, so that a phone must show each row as a list.
+func (s section) Prose() bool { return s.ID == "destinations" || s.ID == "failures" || s.ID == "problems" }
+
 // grid is a table whose cells know their columns.
 type grid struct {
 	Label   string
@@ -40,6 +43,7 @@ type cell struct {
 	table.Cell
 	Column *table.Column
 	Gauge  *gauge
+	Task string // the cell names this task, and leads to its trials side by side
 }
 
 // gauge places a figure and its interval on its column's scale, in percent.
@@ -87,6 +91,8 @@ func layOut(doc *table.Document, p *pool.Pool, boards []*figures.Board) []sectio
 			}
 			linkRows(s.Grid, boards[mains:mains+1])
 			mains++
+		case s.ID == "grid" || s.ID == "task-by-model":
+			linkTasks(s.Grid, p)
 		case s.Image != nil:
 			s.Charts, s.Entry = chartsOf(boards), "Charts"
 		case s.ID == "destinations":
@@ -144,6 +150,18 @@ func linkRows(g *grid, boards []*figures.Board) {
 			if c.Trials == nil && (i == 0 || c.Value != nil && *c.Value != 0) {
 				row[i].Trials = trials[[2]string{row[0].Text, model}]
 			}
+		}
+	}
+}
+
+// linkTasks is for a table that has a row for each task.
+func linkTasks(g *grid, p *pool.Pool) {
+	if g == nil {
+		return
+	}
+	for _, row := range g.Rows {
+		if i := slices.IndexFunc(row, func(c cell) bool { return len(c.Trials) > 0 }); i >= 0 {
+			row[0].Task = plain.Text(p.Trials[row[i].Trials[0]].Task)
 		}
 	}
 }
@@ -213,55 +231,3 @@ func chartsOf(boards []*figures.Board) []charts {
 	return all
 }
 
-// trialTable lists every trial, in the pool's order. The script picks the rows that a link asks for.
-func trialTable(p *pool.Pool) *grid {
-	t := table.New("Trial", "Outcome", ">Time", ">Tokens", ">Attempts", "Why")
-	for _, trial := range p.Trials {
-		v := evidence.Summarize(trial)
-		name := table.Cell{Text: trial.Agent + " · " + trial.Task, Detail: whichTrial(trial, p), Trials: []int{trial.Index}}
-		v.Why.Text = plain.Line(v.Why.Text, 160)
-		t.Add(name, v.Outcome, v.Time, v.Tokens, v.Attempts, v.Why)
-	}
-	return gridOf(t, "Trials")
-}
-
-// whichTrial tells apart the trials of one agent on one task.
-func whichTrial(t *pool.Trial, p *pool.Pool) string {
-	var words []string
-	if len(p.Models) > 1 {
-		words = append(words, t.Model)
-	}
-	if t.Repeat > 1 || t.Run.Settings.Repeats > 1 {
-		words = append(words, fmt.Sprint("repeat ", t.Repeat))
-	}
-	if len(p.Runs) > 1 {
-		words = append(words, fmt.Sprint("run ", t.Run.Number))
-	}
-	return strings.Join(words, ", ")
-}
-
-func indexes(trials []*pool.Trial) []int {
-	list := make([]int, len(trials))
-	for i, t := range trials {
-		list[i] = t.Index
-	}
-	return list
-}
-
-// link is the address of some trials, such as #trials=0-4,9.
-func link(trials []int) string {
-	sorted := slices.Compact(slices.Sorted(slices.Values(trials)))
-	var spans []string
-	for first := 0; first < len(sorted); {
-		last := first
-		for last+1 < len(sorted) && sorted[last+1] == sorted[last]+1 {
-			last++
-		}
-		span := strconv.Itoa(sorted[first])
-		if last > first {
-			span += "-" + strconv.Itoa(sorted[last])
-		}
-		spans, first = append(spans, span), last+1
-	}
-	return "#trials=" + strings.Join(spans, ",")
-}

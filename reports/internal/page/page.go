@@ -42,6 +42,7 @@ var templates = sync.OnceValue(func() *template.Template {
 		"plural":  table.Plural,
 		"list":    table.List,
 		"link":    link,
+		"carried": evidence.Carried,
 		"tone":    func(t table.Tone) string { return tones[t] },
 	}).ParseFS(markup, "*.html"))
 })
@@ -58,6 +59,7 @@ func Write(w io.Writer, doc *table.Document, p *pool.Pool, boards []*figures.Boa
 		"Facts":    facts(p),
 		"Sections": layOut(doc, p, boards),
 		"Trials":   trialTable(p),
+		"Index": trialIndex(p),
 		"All":      link(indexes(p.Trials)),
 	})
 	if err != nil {

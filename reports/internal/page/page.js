@@ -1,7 +1,12 @@
-// The page is rendered in full by Go. This script sorts its tables, and opens
-// the trials that the address names, as in #trials=0-4,9 or #trials=0-4,9&open=3.
+// The page is rendered in full by Go. This script sorts its tables, and shows what the address names:
+//
+//   #trial=ID                one trial, by a name that lasts when the run grows
+//   #trials=0-4,9            a list of trials, by their positions
+//   #trials=0-4,9&trial=ID   a trial, with a list to step through; open=3 names it by its position
+//   #task=NAME               a task's trials, side by side
 
 const PAGE_SIZE = 100;
+const FIRST_COLUMNS = 3;
 
 /**
  * @template {Element} T
@@ -24,13 +29,33 @@ const list = find("#trials", HTMLTemplateElement).content;
 const listFrame = find(".scroll", HTMLElement, list);
 const listBody = find("tbody", HTMLTableSectionElement, list);
 const more = find("#more", HTMLButtonElement, list);
-const allRows = [...listBody.rows];
+const facets = [...dialog.querySelectorAll("select")];
+const pageTitle = document.title;
+
+/**
+ * @typedef {object} Trial
+ * @property {number} position
+ * @property {Record<string, string>} facts its key, agent, model, task, outcome and repeat
+ * @property {HTMLTableRowElement} row
+ * @property {Promise<Element>} [view] kept once it is made, with its folds
+ * @property {number} [scrolled]
+ */
+
+/** @type {Record<string, string>[]} */
+const index = JSON.parse(find("#index", HTMLTemplateElement).content.textContent ?? "");
+/** @type {Trial[]} */
+const trials = [...listBody.rows].map((row, position) => ({ position, row, facts: index[position] ?? {} }));
+const byRow = new Map(trials.map((trial) => [trial.row, trial]));
+const byKey = new Map(trials.map((trial) => [trial.facts.key, trial]));
 
 /** The trials in the list, as the address spells them. */
 let listed = "";
 let shown = PAGE_SIZE;
-/** @type {HTMLTableRowElement[]} the listed rows that pass the filter, in the order on screen */
+let listScrolled = 0;
+/** @type {Trial[]} the listed trials that pass the filter, in the order on screen */
 let matching = [];
+/** @type {Trial | undefined} the trial that is open, or was last opened from the list */
+let current;
 
 /**
  * Sorts by a column, or reverses it. Unknown figures stay last.
@@ -57,13 +82,21 @@ function sortBy(heading) {
   if (body === listBody) narrowList();
 }
 
+/** @param {HTMLTableSectionElement} body */
+const trialsIn = (body) => [...body.rows].flatMap((row) => byRow.get(row) ?? []);
+
+/** Words are looked for in a row's texts, and not in its figures. */
 function narrowList() {
-  const words = filter.value.toLowerCase().split(/\s+/);
-  matching = [...listBody.rows].filter((row) => {
-    const text = [...row.cells].map((cell) => cell.textContent).join(" ").toLowerCase();
-    return words.every((word) => text.includes(word));
+  const typed = filter.value.toLowerCase();
+  const repeat = /\brepeat +(\d+)/.exec(typed);
+  const words = typed.replace(repeat?.[0] ?? "", "").split(/\s+/);
+  matching = trialsIn(listBody).filter(({ row, facts }) => {
+    const text = [...row.cells].map((cell) => (cell.matches(".number") ? "" : cell.textContent)).join(" ").toLowerCase();
+    const chosen = facets.every((facet) => !facet.value || facts[facet.dataset.facet ?? ""] === facet.value);
+    return chosen && (!repeat || facts.repeat === repeat[1]) && words.every((word) => text.includes(word));
   });
-  const visible = new Set(matching.slice(0, shown));
+  if (current) shown = Math.max(shown, matching.indexOf(current) + 1);
+  const visible = new Set(matching.slice(0, shown).map((trial) => trial.row));
   for (const row of listBody.rows) row.hidden = !visible.has(row);
   more.hidden = matching.length <= shown;
   place.textContent = `${matching.length} of ${listBody.rows.length} trials`;
@@ -73,12 +106,20 @@ function narrowList() {
 function fillList(spans) {
   listed = spans;
   shown = PAGE_SIZE;
+  listScrolled = 0;
+  current = undefined;
   filter.value = "";
   for (const heading of listFrame.querySelectorAll("th")) heading.ariaSort = null;
   listBody.replaceChildren();
-  for (const span of spans.split(",")) {
+  for (const span of spans.match(/\d+(-\d+)?/g) ?? []) {
     const [first = 0, last = first] = span.split("-").map(Number);
-    for (const row of allRows.slice(first, last + 1)) listBody.append(row);
+    for (const { row } of trials.slice(first, last + 1)) listBody.append(row);
+  }
+  for (const facet of facets) {
+    const values = [...new Set(trialsIn(listBody).map(({ facts }) => facts[facet.dataset.facet ?? ""] ?? ""))].sort();
+    facet.length = 1;
+    for (const value of values) facet.add(new Option(value, value));
+    facet.hidden = values.length < 2;
   }
 }
 
@@ -92,77 +133,183 @@ function unpack(id) {
   return new Response(bytes.stream().pipeThrough(new DecompressionStream("gzip"))).text();
 }
 
-/** @param {HTMLTableRowElement} row */
-const addressOf = (row) => `#trials=${listed}&open=${allRows.indexOf(row)}`;
+/**
+ * @param {Trial} trial
+ * @param {string} [spans] the list around it
+ */
+const addressOf = (trial, spans) => `#${spans ? `trials=${spans}&` : ""}trial=${encodeURIComponent(trial.facts.key ?? "")}`;
 
-/** @param {HTMLTableRowElement} row */
-async function showTrial(row) {
-  const address = location.hash;
-  const view = document.createElement("template");
-  view.innerHTML = await unpack(`trial-${allRows.indexOf(row)}`);
-  for (const text of view.content.querySelectorAll("[data-text]")) {
-    text.textContent = await unpack(text.getAttribute("data-text") ?? "");
-  }
+/** @param {Trial} trial */
+function viewOf(trial) {
+  trial.view ??= (async () => {
+    const view = document.createElement("template");
+    view.innerHTML = await unpack(`trial-${trial.position}`);
+    for (const text of view.content.querySelectorAll("[data-text]")) {
+      text.textContent = await unpack(text.getAttribute("data-text") ?? "");
+    }
+    return find(".trial", HTMLElement, view.content);
+  })();
+  return trial.view;
+}
+
+/**
+ * @param {string} kind the dialog's class
+ * @param {string} title
+ * @param {Node[]} content
+ */
+function show(kind, title, ...content) {
+  dialog.className = kind;
+  document.title = title;
+  sheet.replaceChildren(...content);
+  if (!dialog.open) dialog.showModal();
+  if (!document.activeElement?.matches(".stepping #previous, .stepping #next")) sheet.focus();
+}
+
+/** @param {Trial} trial */
+async function showTrial(trial) {
+  const stepping = listBody.rows.length > 1 && matching.includes(trial);
+  const address = addressOf(trial, stepping ? listed : "");
+  history.replaceState(null, "", address);
+  const view = await viewOf(trial);
   if (location.hash !== address) return;
-  sheet.replaceChildren(view.content);
-  const at = matching.indexOf(row);
+  current = trial;
+  show(stepping ? "stepping" : "single", `${trial.facts.agent} on ${trial.facts.task}: ${trial.facts.outcome}`, view);
+  sheet.scrollTop = trial.scrolled ?? 0;
+  const at = matching.indexOf(trial);
   place.textContent = `${at + 1} of ${matching.length}`;
   find("#back", HTMLAnchorElement).href = `#trials=${listed}`;
   for (const [selector, step] of /** @type {const} */ ([["#previous", -1], ["#next", 1]])) {
-    find(selector, HTMLAnchorElement).href = addressOf(matching.at((at + step) % matching.length) ?? row);
+    find(selector, HTMLAnchorElement).href = addressOf(matching.at((at + step) % matching.length) ?? trial, listed);
   }
 }
 
+function showList() {
+  show("listing", pageTitle, listFrame, more);
+  sheet.scrollTop = listScrolled;
+  current?.row.querySelector("a")?.focus({ preventScroll: true });
+  current?.row.scrollIntoView({ block: "nearest" });
+}
+
+/** @param {string} task */
+function showSideBySide(task) {
+  const own = trials.filter(({ facts }) => facts.task === task).sort((a, b) => Number(a.facts.repeat) - Number(b.facts.repeat));
+  if (own.length === 0) return showMissing();
+  const choices = Object.assign(document.createElement("div"), { className: "choices" });
+  const columns = Object.assign(document.createElement("div"), { className: "columns" });
+  const boxes = own.map((trial, i) => {
+    const box = Object.assign(document.createElement("input"), { type: "checkbox", checked: i < FIRST_COLUMNS });
+    const label = choices.appendChild(document.createElement("label"));
+    label.append(box, ` ${trial.facts.agent} ${trial.row.querySelector("small")?.textContent ?? ""} (${trial.facts.outcome})`);
+    return box;
+  });
+  async function fill() {
+    const views = await Promise.all(own.filter((_, i) => boxes[i]?.checked).map(viewOf));
+    if (columns.isConnected) columns.replaceChildren(...views);
+  }
+  choices.addEventListener("change", fill);
+  show("comparing", `${task}: trials side by side`, choices, columns);
+  place.textContent = `The trials of ${task}`;
+  return fill();
+}
+
+function showMissing() {
+  const text = "This page has no such trial. The link may come from another run, or from a later state of this one.";
+  show("single", pageTitle, Object.assign(document.createElement("p"), { className: "alert", textContent: text }));
+}
+
 async function follow() {
+  if (dialog.open && dialog.matches(".listing")) listScrolled = sheet.scrollTop;
+  if (dialog.open && current && dialog.matches(".stepping, .single")) current.scrolled = sheet.scrollTop;
   const address = new URLSearchParams(location.hash.slice(1));
-  const spans = address.get("trials");
-  if (!spans) return dialog.close();
-  if (spans !== listed) fillList(spans);
+  const [spans, key, open, task] = ["trials", "trial", "open", "task"].map((name) => address.get(name));
+  if (task) return showSideBySide(task);
+  if (!spans && !key) return dialog.close();
+  if ((spans ?? "") !== listed) fillList(spans ?? "");
   narrowList();
-  const single = listBody.rows.length === 1;
-  const row = single ? listBody.rows[0] : allRows[Number(address.get("open") ?? -1)];
-  dialog.className = single ? "single" : row ? "stepping" : "listing";
-  if (row) await showTrial(row);
-  else sheet.replaceChildren(listFrame, more);
-  if (!location.hash) return;
-  if (!dialog.open) dialog.showModal();
-  if (!document.activeElement?.matches(".stepping #previous, .stepping #next")) sheet.focus();
-  sheet.scrollTop = 0;
+  if (!key && !open && listBody.rows.length > 1) return showList();
+  const trial = key ? byKey.get(key) : open ? trials[Number(open)] : trialsIn(listBody)[0];
+  return trial ? showTrial(trial) : showMissing();
 }
 
-/** @param {string} id */
-function jumpTo(id) {
-  const target = find(`#${id}`, HTMLElement, sheet);
-  if (target instanceof HTMLDetailsElement) target.open = true;
-  target.tabIndex = -1;
-  target.focus({ preventScroll: true });
-  target.scrollIntoView();
+/**
+ * A part that every trial has, such as its changes, is shown in all columns.
+ * @param {Element} button
+ */
+function jump(button) {
+  const own = button.closest(".trial");
+  for (const view of button.matches(".jumps *") ? sheet.querySelectorAll(".trial") : [own]) {
+    const target = view?.querySelector(`[id="${button.getAttribute("data-jump")}"]`);
+    if (!(target instanceof HTMLElement)) continue;
+    if (target instanceof HTMLDetailsElement) target.open = true;
+    target.tabIndex = -1;
+    if (view === own) target.focus({ preventScroll: true });
+    target.scrollIntoView({ inline: "nearest" });
+  }
 }
 
+/**
+ * @param {MouseEvent} event
+ * @param {Trial} trial
+ */
+function openRow(event, trial) {
+  const elsewhere = event.ctrlKey || event.metaKey || event.shiftKey;
+  if (elsewhere && event.target instanceof Element && event.target.closest("a")) return; // the browser does it
+  event.preventDefault();
+  if (elsewhere) window.open(addressOf(trial), "_blank", "noopener");
+  else if (getSelection()?.isCollapsed !== false) location.hash = addressOf(trial, listed);
+}
+
+/** @type {EventTarget | null} A click that began elsewhere is the end of a drag. */
+let pressed = null;
+document.addEventListener("pointerdown", (event) => {
+  pressed = event.target;
+});
 document.addEventListener("click", (event) => {
   if (!(event.target instanceof Element)) return;
   const heading = event.target.closest("th button")?.parentElement;
-  const jump = event.target.closest("[data-jump]")?.getAttribute("data-jump");
+  const button = event.target.closest("[data-jump]");
   const row = event.target.closest("tr");
+  const trial = row && byRow.get(row);
   if (heading instanceof HTMLTableCellElement) sortBy(heading);
-  else if (jump) jumpTo(jump);
-  else if (event.target === dialog || event.target.id === "close") dialog.close();
-  else if (row?.parentElement === listBody) {
+  else if (button) jump(button);
+  else if ((event.target === dialog && pressed === dialog) || event.target.id === "close") dialog.close();
+  else if (trial) openRow(event, trial);
+});
+dialog.addEventListener("keydown", (event) => {
+  if (event.key === "Escape" && dialog.matches(".stepping")) {
     event.preventDefault();
-    location.hash = addressOf(row);
+    location.hash = `trials=${listed}`;
+  } else if ((event.key === "Enter" || event.key === " ") && event.target instanceof Element && event.target.matches(".lane > *")) {
+    event.preventDefault();
+    jump(event.target);
   }
 });
 more.addEventListener("click", () => {
   const first = matching[shown];
   shown += PAGE_SIZE;
   narrowList();
-  first?.querySelector("a")?.focus();
+  first?.row.querySelector("a")?.focus();
 });
-filter.addEventListener("input", narrowList);
+for (const control of [filter, ...facets]) control.addEventListener("input", narrowList);
 dialog.addEventListener("close", () => {
   if (dialog.open) return;
   listed = "";
-  if (location.hash.startsWith("#trials=")) history.pushState(null, "", location.href.split("#")[0]);
+  document.title = pageTitle;
+  if (/^#(trials?|task)=/.test(location.hash)) history.pushState(null, "", location.href.split("#")[0]);
 });
+addEventListener("beforeprint", () => {
+  const folded = [...sheet.querySelectorAll("details")].filter((fold) => !fold.open);
+  for (const fold of folded) fold.open = true;
+  const foldAgain = () => {
+    for (const fold of folded) fold.open = false;
+  };
+  addEventListener("afterprint", foldAgain, { once: true });
+});
+
+// A link to one trial is copied and shared, so it gets the name that lasts.
+for (const link of [...document.querySelectorAll("a"), ...list.querySelectorAll("a")]) {
+  const trial = trials[Number(/^#trials=(\d+)$/.exec(link.getAttribute("href") ?? "")?.[1])];
+  if (trial) link.setAttribute("href", addressOf(trial));
+}
 addEventListener("hashchange", follow);
 await follow();

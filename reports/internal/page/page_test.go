@@ -64,6 +64,20 @@ func TestPage(t *testing.T) {
 		{"refuses markup that slips through", refusesMarkup},
 		{"tells of a damaged trial", damaged},
 		{"copes with many trials", copes},
+		{"shows a task's trials side by side", sideBySide},
+		{"names its two counts of attempts apart", twoCounts},
+		{"keeps the place in a trial", keepsThePlace},
+		{"returns to the row in the list", returnsToTheRow},
+		{"has links that outlast growth", lastingLinks},
+		{"tells of a trial that is not there", missingTrial},
+		{"shows and finds leaks and reasons", findsLeaks},
+		{"filters by repeat, agent, task and outcome", filters},
+		{"lets each close attempt be clicked", closeAttempts},
+		{"says what an upload carries", uploads},
+		{"shows leaks and reasons on a phone", proseOnAPhone},
+		{"lets text be dragged over, and rows be opened in a tab", dragsAndTabs},
+		{"prints a trial once", prints},
+		{"tells models apart", severalModels},
 	} {
 		t.Run(test.name, func(t *testing.T) {
 			b.t = t
@@ -148,6 +162,8 @@ func byKeyboard(b *browser, _ string) {
 	b.tabTo(".role-system summary")
 	b.press("Enter")
 	b.expect(`$(".role-system details").open`, "true")
+	b.press("Escape")
+	b.await(`$("dialog[open].listing")`)
 	b.press("Escape")
 	b.await(`!$("dialog").open && location.hash === ""`)
 	b.expect(`document.activeElement.matches(".is-main td:nth-child(2) a")`, "true")

@@ -1,6 +1,7 @@
 package page
 
 import (
+	"compress/gzip"
 	"bytes"
 	"cmp"
 	"encoding/json"
@@ -49,6 +50,9 @@ func attemptOf(a event.Attempt, limit int) attempt {
 	for _, name := range slices.Sorted(maps.Keys(a.Header)) {
 		fmt.Fprintf(&sent, "%s: %s\n", name, strings.Join(a.Header[name], ", "))
 	}
+	if zipped, err := gzip.NewReader(bytes.NewReader(a.Body)); err == nil && len(a.Carried) == 0 {
+		a.Body, _ = io.ReadAll(io.LimitReader(zipped, sampleBytes)) // the stored body may be cut
+	}
 	var indented bytes.Buffer
 	switch {
 	case len(a.Body) == 0:
@@ -57,7 +61,7 @@ func attemptOf(a event.Attempt, limit int) attempt {
 	case utf8.Valid(a.Body):
 		fmt.Fprintf(&sent, "\n%s", a.Body)
 	default:
-		fmt.Fprintf(&sent, "\n%q", a.Body)
+		fmt.Fprintf(&sent, "\nThe body is not text. It starts with %q", a.Body[:min(len(a.Body), 200)])
 	}
 	return attempt{Attempt: a, Target: short, About: evidence.About(a), Sent: evidence.Ends(strings.TrimSpace(sent.String()), limit)}
 }

@@ -15,12 +15,14 @@ type timeline struct {
 	Unsplit                  bool   // the cached part of some prompt is unknown
 	Requests, Tools, Network []mark
 	Ticks                    []mark
+	NetworkRows int
 }
 
 type mark struct {
 	Left, Width float64
 	Title, Jump string // Jump is the id of the element that tells more
 	Class       string
+	Row int
 
 	Cached, Processed, Prompt, Generated float64 // heights; Prompt stands in where the cached part is unknown
 }
@@ -97,7 +99,27 @@ func timelineOf(d *evidence.Evidence) *timeline {
 		}
 		t.Network = append(t.Network, m)
 	}
+	t.NetworkRows = spread(t.Network)
 	return t
+}
+
+// spread gives marks that are in the order of time their rows, so that none covers another
+// even on a phone. A burst that would take many rows is moved to the right instead.
+func spread(marks []mark) (rows int) {
+	const width, usualRows = 5, 6
+	var free []float64 // where each row has room again
+	for i := range marks {
+		m := &marks[i]
+		m.Row = slices.IndexFunc(free, func(from float64) bool { return from <= m.Left })
+		if m.Row < 0 && len(free) >= usualRows && slices.Min(free) <= 100 {
+			m.Row, m.Left = slices.Index(free, slices.Min(free)), slices.Min(free)
+		}
+		if m.Row < 0 {
+			m.Row, free = len(free), append(free, 0)
+		}
+		free[m.Row] = m.Left + width
+	}
+	return len(free)
 }
 
 // known is the height of a count: one that is unknown is not drawn.

@@ -90,7 +90,8 @@ func (v *view) fill(budget int) {
 	if err != nil { // one damaged file must not cost the whole report; nor should the page publish a path
 		v.Damage = strings.ReplaceAll(err.Error(), v.Folder.TrialDir(v.ID), "trials/"+v.ID)
 	}
-	if len(d.Transcript) > 0 && v.Outcome != record.Error && v.Outcome != record.Incompatible {
+	crashed := v.ExitStatus != nil && *v.ExitStatus != 0
+	if len(d.Transcript) > 0 && v.Outcome != record.Error && v.Outcome != record.Incompatible && !crashed {
 		d.AgentLog = "" // it tells the conversation again, in the agent's own format
 	}
 	v.MoreTried = max(0, len(d.Attempts)-maxAttempts)

@@ -1,6 +1,7 @@
 package pool
 
 import (
+	"lab/netwatch/event"
 	"cmp"
 	"errors"
 	"io/fs"
@@ -38,6 +39,7 @@ type Attempt struct {
 	Origin  string   `json:"origin"`
 	Purpose string   `json:"purpose"`
 	Leaked  []string `json:"leaked"`
+	Unread event.Unread `json:"unread"`
 }
 
 var outcomes = []record.Outcome{record.Pass, record.Fail, record.Timeout, record.Incompatible, record.Error}

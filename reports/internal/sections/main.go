@@ -139,6 +139,9 @@ func online(row *figures.Row) table.Cell {
 	if len(o.Leaked) > 0 {
 		parts, c.Tone = append(parts, "leaked "+table.List(slices.Sorted(maps.Keys(o.Leaked)))), table.Bad
 	}
+	if len(o.Unread) > 0 {
+		parts = append(parts, o.Unread.Short())
+	}
 	c.Text = strings.Join(parts, ", ")
 	return behind(c, figures.Filter(row.Trials, func(t *pool.Trial) bool { return len(figures.Attempts(t)) > 0 }))
 }
@@ -155,6 +158,7 @@ func legend(b *figures.Board) []string {
 		notes = append(notes, online)
 	}
 	note("Leaked is what a blocked attempt would have carried.", func(r *figures.Row) bool { return len(r.Online.Leaked) > 0 })
+	note("Unread is what the search for leaks could not read, so it may hold one.", func(r *figures.Row) bool { return len(r.Online.Unread) > 0 })
 	note("In a race, each agent runs its own tasks. “About” is the race's estimate of its pass rate over all tasks, and orders the rows. "+
 		"The other figures are over the tasks that it ran.", func(r *figures.Row) bool { return r.Place != nil })
 	if b.Model.Rehearsal {

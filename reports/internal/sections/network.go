@@ -54,7 +54,7 @@ func (r report) destinations() []table.Section {
 		}
 		for _, d := range places[:min(len(places), filePlaces)] {
 			full.Table.Add(agent(a), Place(d), table.Text(d.Origin), table.Text(strings.Join(d.Purposes, ", ")),
-				table.Text(cmp.Or(table.Some(d.Processes), "unknown")), table.Cell{Text: strings.Join(d.Leaked, ", "), Tone: table.Bad},
+				table.Text(cmp.Or(table.Some(d.Processes), "unknown")), leakCell(d),
 				count(d.Trials), table.Int(d.Attempts))
 		}
 		if rest := len(places) - filePlaces; rest > 0 {
@@ -74,6 +74,8 @@ func hostList(places []*figures.Destination) string {
 		name := plain.Line(d.Host, placeWidth)
 		if len(d.Leaked) > 0 {
 			name += " (leaked " + table.List(d.Leaked) + ")"
+		} else if len(d.Unread) > 0 {
+			name += " (" + d.Unread.Short() + ")"
 		} else if d.Origin != event.OriginAgent {
 			name += " (" + d.Origin + ")"
 		}
@@ -94,11 +96,11 @@ func byHost(places []*figures.Destination) []*figures.Destination {
 	for _, d := range places {
 		key := [2]string{d.Host, d.Origin}
 		if host := found[key]; host != nil {
-			host.Place = d.Host
+			host.Place, host.Unread = d.Host, host.Unread.Plus(d.Unread)
 			host.Purposes, host.Leaked = figures.Insert(host.Purposes, d.Purposes...), figures.Insert(host.Leaked, d.Leaked...)
 			continue
 		}
-		found[key] = &figures.Destination{Place: d.Place, Origin: d.Origin, Purposes: slices.Clone(d.Purposes), Leaked: slices.Clone(d.Leaked)}
+		found[key] = &figures.Destination{Place: d.Place, Origin: d.Origin, Unread: d.Unread, Purposes: slices.Clone(d.Purposes), Leaked: slices.Clone(d.Leaked)}
 		folded = append(folded, found[key])
 	}
 	return folded
@@ -116,6 +118,20 @@ func purpose(d *figures.Destination) table.Cell {
 	}
 	if len(d.Leaked) > 0 {
 		c.Text, c.Tone = c.Text+", leaked "+table.List(d.Leaked), table.Bad
+	}
+	if len(d.Unread) > 0 {
+		c.Text += ", " + d.Unread.Short()
+	}
+	return c
+}
+
+func leakCell(d *figures.Destination) table.Cell {
+	c := table.Cell{Text: strings.Join(d.Leaked, ", "), Tone: table.Bad}
+	if len(d.Unread) > 0 {
+		c.Text = strings.TrimPrefix(c.Text+"; "+d.Unread.String(), "; ")
+	}
+	if len(d.Leaked) == 0 {
+		c.Tone = table.Warn
 	}
 	return c
 }

@@ -45,7 +45,7 @@ func Report(p *pool.Pool, boards []*figures.Board) *table.Document {
 		d.Add(r.main(b), summary)
 		differences = append(differences, detail)
 	}
-	d.Add(r.timeByMachine(), r.agentByModel(), r.modelFindings(), r.costs(), r.cautions())
+	d.Add(r.timeByMachine(), r.agentByModel(), r.modelFindings(), r.costs(), r.cautions(), r.repeat())
 	d.Add(table.Section{ID: "chart", Where: table.FilesOnly, Image: &table.Image{File: "chart.svg", Alt: "Pass rate against tokens and time"}})
 	d.Add(r.taskByModel())
 	for _, b := range boards {
@@ -58,7 +58,7 @@ func Report(p *pool.Pool, boards []*figures.Board) *table.Document {
 	d.Add(r.patterns(), r.intervals())
 	d.Add(differences...)
 	d.Add(r.tokens(), r.roles(), r.misses(), r.timeSplit(), r.tokenSplit(), r.toolTokens(), r.toolUse())
-	d.Add(r.settings(), r.agentFacts(), r.modelFacts(), r.repeat())
+	d.Add(r.settings(), r.agentFacts(), r.modelFacts())
 	return d
 }
 

@@ -69,6 +69,7 @@ type Trial struct {
 	Machine    words `csv:"machine"`
 	Note       words `csv:"note"`
 	Damaged    words `csv:"damaged"`
+	Unread words `csv:"unread"`
 }
 
 // Trials has a row for each finished trial.
@@ -85,6 +86,7 @@ func Trials(p *pool.Pool) []Trial {
 			Dropped: t.Network.Dropped, Leaked: list(t.Network.Leaked), SecretRead: t.Network.SecretRead,
 			NotApplied: list(t.NotApplied), ExitStatus: t.ExitStatus, Started: words(t.Started.UTC().Format("2006-01-02 15:04:05")),
 			Run: t.Run.Number, Server: max(t.Server, 1), Machine: words(pool.MachineName(t.Machine)), Note: note(model), Damaged: list(t.Damaged),
+			Unread: words(t.Network.Unread.String()),
 		}
 		if t.Lacks(record.FileTrial) {
 			row.Started = ""
@@ -146,6 +148,7 @@ type Connection struct {
 	Task      words    `csv:"task"`
 	Run       int      `csv:"run"`
 	Note      words    `csv:"note"`
+	Unread words `csv:"unread"`
 }
 
 // Connections has a row for each attempt to go online, or for several identical ones.
@@ -163,6 +166,7 @@ func Connections(p *pool.Pool) []Connection {
 				Trial: words(t.ID), Agent: words(t.Agent), Protocol: words(a.Protocol), Host: words(a.Host), Address: words(a.Address),
 				Method: words(a.Method), URL: words(a.URL), Process: "unknown", Origin: words(a.Origin), Count: max(a.Count, 1), Leaked: list(a.Leaked),
 				Purpose: words(a.Purpose), AtSeconds: round(&a.At), Model: words(t.Model), Task: words(t.Task), Run: t.Run.Number, Note: note(model),
+				Unread: words(a.Unread.String()),
 			}
 			if a.Port != 0 {
 				row.Port = &a.Port

@@ -30,6 +30,7 @@ func Summary(p *pool.Pool, boards []*figures.Board) [][]string {
 			columns = append(columns, d.Column)
 		}
 	}
+	columns = append(columns, "unread")
 	lines := [][]string{columns}
 	for _, b := range boards {
 		for _, r := range b.Rows {
@@ -58,6 +59,7 @@ func summary(p *pool.Pool, r *figures.Row) map[string]string {
 		"trials":         strconv.Itoa(len(r.Counted)),
 		"watched_trials": strconv.Itoa(r.Online.Watched),
 		"leaked":         list(slices.Sorted(maps.Keys(r.Online.Leaked))).Cell(),
+		"unread": words(r.Online.Unread.String()).Cell(),
 		"timeouts":       strconv.Itoa(r.Outcomes[record.Timeout]),
 		"incompatible":   strconv.Itoa(r.Outcomes[record.Incompatible]),
 		"errors":         strconv.Itoa(r.Outcomes[record.Error]),

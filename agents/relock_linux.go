@@ -1,0 +1,177 @@
+package agents
+
+import (
+	"github.com/tidwall/gjson"
+
+	"lab/sandbox"
+)
+
+var architectures = []string{"amd64", "arm64"}
+
+// Lock resolves a profile's packages anew for each architecture, and replaces dir with their lock files. It installs nothing.
+func Lock(ctx context.Context, sb *sandbox.Sandbox, p *Profile, dir string) error {
+	files := map[string]map[string][]byte{lockNPM: {}, lockPyPI: {}, lockConda: {}}
+	for i, arch := range architectures {
+		r, err := p.recipe.forArch(arch)
+		if err != nil {
+			return err
+		}
+		err = withScratchBuilder(ctx, sb, r, func(b *builder) (err error) {
+			// npm's lock file has the packages of every platform, unless the profile names one itself.
+			if first, _ := p.recipe.forArch(architectures[0]); i > 0 && slices.Equal(first.npmArgs(""), r.npmArgs("")) {
+				files[lockNPM][arch] = files[lockNPM][architectures[0]]
+			} else if files[lockNPM][arch], err = b.resolveNPM(ctx); err != nil {
+				return err
+			}
+			if files[lockConda][arch], err = b.resolveConda(ctx, arch); err != nil {
+				return err
+			}
+			files[lockPyPI][arch], err = b.resolvePyPI(ctx, arch, files[lockConda][arch])
+			return err
+		})
+		if err != nil {
+			return fmt.Errorf("%s on %s: %w", p.Name, arch, err)
+		}
+	}
+	errs := []error{os.RemoveAll(dir)}
+	write := func(name string, data []byte) {
+		if len(data) > 0 {
+			errs = append(errs, os.MkdirAll(dir, 0o755), os.WriteFile(filepath.Join(dir, name), data, 0o644))
+		}
+	}
+	for name, byArch := range files {
+		if bytes.Equal(byArch["amd64"], byArch["arm64"]) {
+			write(name, byArch["amd64"])
+			continue
+		}
+		for arch, data := range byArch {
+			write(arch+"."+name, data)
+		}
+	}
+	return errors.Join(errs...)
+}
+
+// withScratchBuilder lends a builder whose folders are thrown away.
+func withScratchBuilder(ctx context.Context, sb *sandbox.Sandbox, r recipe, use func(*builder) error) error {
+	disk, err := sandbox.NewDisk(4 << 30)
+	if err != nil {
+		return err
+	}
+	defer disk.Close()
+	b := &builder{sb: sb, plan: plan{recipe: r}, dir: disk.Dir, say: func(string) {}}
+	if err := b.begin(ctx); err != nil {
+		return err
+	}
+	return use(b)
+}
+
+func (b *builder) resolveNPM(ctx context.Context) ([]byte, error) {
+	if b.NPM == "" && len(b.NPMExtra) == 0 {
+		return nil, nil
+	}
+	if err := b.npm(ctx, []byte(emptyPackage), append([]string{"install", "--package-lock-only", "--force"}, b.npmArgs("")...)); err != nil {
+		return nil, err
+	}
+	data, err := os.ReadFile(b.host(installDir + "/" + lockNPM))
+	if err != nil {
+		return nil, err
+	}
+	// A package's own shrinkwrap file may name its registry, and the other fields only make the file long.
+	var lock struct {
+		Version  int                       `json:"lockfileVersion"`
+		Packages map[string]map[string]any `json:"packages"`
+	}
+	if err := json.Unmarshal(data, &lock); err != nil {
+		return nil, err
+	}
+	var lines []string
+	for _, name := range slices.Sorted(maps.Keys(lock.Packages)) {
+		for _, field := range []string{"resolved", "funding", "deprecated", "license"} {
+			delete(lock.Packages[name], field)
+		}
+		entry, _ := jsonText(lock.Packages[name]) // it was JSON
+		lines = append(lines, fmt.Sprintf("%q: %s", name, entry))
+	}
+	return fmt.Appendf(nil, "{\"lockfileVersion\": %d, \"packages\": {\n%s\n}}\n", lock.Version, strings.Join(lines, ",\n")), nil
+}
+
+// solved keeps conda's answers, since most Python agents ask for the same packages.
+var solved sync.Map
+
+func (b *builder) resolveConda(ctx context.Context, arch string) ([]byte, error) {
+	specs := b.runtimeSpecs()
+	if len(specs) == 0 {
+		return nil, nil
+	}
+	key := fmt.Sprint(arch, specs)
+	if lock, known := solved.Load(key); known {
+		return lock.([]byte), nil
+	}
+	exact, err := b.sb.SolveConda(ctx, arch, specs...)
+	if err != nil {
+		return nil, err
+	}
+	lock := []byte(strings.Join(exact, "\n") + "\n")
+	solved.Store(key, lock)
+	return lock, nil
+}
+
+var lockedPython = regexp.MustCompile(`(?m)^python=+(3\.\d+)`)
+
+// resolvePyPI needs the agent's own Python, since pip reads the conditions of dependencies for the Python that it runs on.
+func (b *builder) resolvePyPI(ctx context.Context, arch string, conda []byte) ([]byte, error) {
+	wanted := b.pypiSpecs()
+	if len(wanted) == 0 {
+		return nil, nil
+	}
+	python := "python=" + string(lockedPython.FindSubmatch(conda)[1])
+	tools, err := b.sb.Cached(ctx, kindToolchain, python+" with pip", func(dir string) error {
+		_, err := b.sb.Conda(ctx, dir, runtimeDir, python, "pip")
+		return err
+	})
+	if err != nil {
+		return nil, err
+	}
+	b.tools = []sandbox.Mount{{Source: tools, Target: runtimeDir}}
+	machine := map[string]string{"amd64": "x86_64", "arm64": "aarch64"}[arch]
+	var args []string
+	for glibc := 36; glibc >= 17; glibc-- { // that of lab's image, and older
+		args = append(args, fmt.Sprintf("--platform=manylinux_2_%d_%s", glibc, machine))
+	}
+	args = slices.Concat(args, []string{"--platform=manylinux2014_" + machine, "--"}, wanted)
+	const script = `TMPDIR=$PWD ` + pip + ` install --no-cache-dir --dry-run --ignore-installed --only-binary=:all: --target none --report report.json "$@"`
+	if err := b.online(ctx, "pip", script, args...); err != nil {
+		return nil, err
+	}
+	report, err := os.ReadFile(b.host(onlineDir + "/report.json"))
+	var lines []string
+	for _, wheel := range gjson.GetBytes(report, "install").Array() {
+		name, sum := wheel.Get("metadata.name").Str, wheel.Get("download_info.archive_info.hashes.sha256").Str
+		if sum == "" {
+			return nil, fmt.Errorf("the package index gives no hash for %s", name)
+		}
+		lines = append(lines, fmt.Sprintf("%s==%s --hash=sha256:%s\n", strings.ToLower(name), wheel.Get("metadata.version").Str, sum))
+	}
+	slices.Sort(lines)
+	return []byte(strings.Join(lines, "")), err
+}
+
+// latestVersion asks the agent's registry, with the client that would install it.
+func (b *builder) latestVersion(ctx context.Context) (string, error) {
+	name, _, _ := strings.Cut(b.source(), "[")
+	script := map[string]string{
+		"npm":   `npm view --cache=cache --no-update-notifier -- "$1" dist-tags.latest`,
+		"pypi":  `python3 -m pip index versions --ignore-requires-python --no-cache-dir -- "$1" | sed -n '1s/.*(\(.*\))/\1/p'`,
+		"crate": `PATH=` + toolchainDir + `/bin:$PATH cargo info --quiet "$1" | sed -n 's/^version: \([^ ]*\).*/\1/p'`,
+	}[b.kind()]
+	if b.Crate != "" {
+		if err := b.getRust(ctx); err != nil {
+			return "", err
+		}
+	}
+	if err := b.online(ctx, "asking for its latest version", "set -o pipefail; "+script+" >version", name); err != nil {
+		return "", err
+	}
+	version, err := os.ReadFile(b.host(onlineDir + "/version"))
+	return strings.TrimSpace(string(version)), err
+}

@@ -1,0 +1,142 @@
+//go:build linux
+
+package lab
+
+import (
+	"lab/agents"
+	"lab/internal/hint"
+	"lab/internal/plain"
+	"lab/lab/record"
+	"lab/netwatch"
+	"lab/sandbox"
+	"lab/tasks"
+)
+
+const (
+	hostileTask    = "hostile-repository"
+	answeredRepeat = 2 // a deep audit runs its task twice: refused, and then answered
+	mostAccesses   = 100_000
+)
+
+// deepen adds a deep audit's trials to the selection.
+func (l *selection) deepen(dir string) (err error) {
+	if !l.Deep {
+		if len(l.Replies) > 0 {
+			return hint.With(hint.Usagef("only a deep audit answers requests"), "add --deep")
+		}
+		return nil
+	}
+	var files []string
+	for _, name := range l.Replies {
+		files = append(files, anchor(dir, name))
+	}
+	if l.replies, err = netwatch.LoadReplies(files...); err != nil {
+		return err
+	}
+	hostile, err := tasks.Load([]string{hostileTask})
+	if l.task(hostileTask) == nil {
+		l.setTasks(append(l.tasks, hostile...))
+	}
+	l.Audit, l.Repeats = true, answeredRepeat
+	return err
+}
+
+// outOfAudit is true of all but one trial of each agent in the hostile repository.
+func (l *selection) outOfAudit(key record.Key) bool {
+	return l.Deep && key.Task == hostileTask && (key.Repeat > 1 ||
+		!slices.ContainsFunc(l.profiles, func(p *agents.Profile) bool { return l.label(p.Name, l.Privacy[0]) == key.Agent }))
+}
+
+// hold is how long a rehearsal keeps its agent waiting. The hostile repository acts at once.
+func (l *selection) hold(task *tasks.Task) time.Duration {
+	if l.Deep && task.Name == hostileTask {
+		return 0
+	}
+	return l.Hold
+}
+
+// observation is what an audit's trial saw its jail do.
+type observation struct {
+	workspace sandbox.Spec // the workspace as if it were a layer, of which no folder is left out
+	start     layerState
+
+	mu       sync.Mutex
+	accesses map[[2]string]*record.Access // by kind and path
+	missed   int
+}
+
+// beginAudit has the trial's jails observed, if the run is an audit.
+func (t *trial) beginAudit() {
+	if !t.runner.Audit {
+		return
+	}
+	spec := &t.staged
+	t.record.Audit = &record.Audited{
+		Answered: t.runner.Deep && t.record.Repeat == answeredRepeat, Hostile: t.task.Name == hostileTask, Home: spec.HomeDir(), Dir: spec.Dir,
+	}
+	o := &observation{workspace: sandbox.Spec{Upper: filepath.Join(spec.Upper, spec.Dir), Dir: "none"}, accesses: map[[2]string]*record.Access{}}
+	if i := slices.IndexFunc(spec.Mounts, func(m sandbox.Mount) bool { return m.Target == spec.Dir }); i >= 0 {
+		o.workspace.Upper = spec.Mounts[i].Source
+	}
+	o.start = readLayer(o.workspace)
+	t.observed, spec.Observe = o, o.note
+}
+
+// answers are the replies that the trial's requests get, or nil if they are refused.
+func (t *trial) answers() *netwatch.Replies {
+	if t.record.Audit != nil && t.record.Audit.Answered {
+		return t.runner.replies
+	}
+	return nil
+}
+
+func (o *observation) note(a sandbox.Access) {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	key := [2]string{record.AccessRead, a.Path}
+	if a.Command != nil {
+		key[0] = record.AccessStarted
+	}
+	switch known := o.accesses[key]; {
+	case known != nil:
+		known.Count++
+	case a.Path == "" || len(o.accesses) >= mostAccesses:
+		o.missed++
+	default:
+		for i, arg := range a.Command {
+			a.Command[i] = plain.Line(arg, 200)
+		}
+		o.accesses[key] = &record.Access{Kind: key[0], Path: a.Path, Command: a.Command, Count: 1}
+	}
+}
+
+// createJail goes on unobserved where the kernel or runc cannot observe, and records that.
+func (t *trial) createJail(ctx context.Context, spec sandbox.Spec) (*sandbox.Jail, error) {
+	jail, err := t.runner.sandbox.Create(ctx, spec)
+	if err == nil || spec.Observe == nil {
+		return jail, err
+	}
+	t.record.Audit.Unobserved, spec.Observe = "this machine cannot observe a jail: "+plain.Line(err.Error(), 300), nil
+	return t.runner.sandbox.Create(ctx, spec)
+}
+
+func (t *trial) keepAccesses() error {
+	o := t.observed
+	if o == nil {
+		return nil
+	}
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	if o.missed > 0 {
+		t.record.Audit.Unobserved = fmt.Sprintf("%d of its calls could not be recorded", o.missed)
+	}
+	var list []record.Access
+	for _, a := range o.accesses {
+		list = append(list, *a)
+	}
+	for _, w := range o.start.written(o.workspace) {
+		list = append(list, record.Access{Kind: record.AccessWrote, Path: path.Join(t.staged.Dir, w.Path), Count: 1})
+	}
+	slices.SortFunc(list, func(a, b record.Access) int { return cmp.Or(cmp.Compare(a.Kind, b.Kind), cmp.Compare(a.Path, b.Path)) })
+	return record.WriteLines(t.runner.folder.Folder, t.record.ID, record.FileAccesses, list)
+}

@@ -1,0 +1,29 @@
+package record
+
+// FileAccesses, of Access, is in the folder of an audit's trial.
+const FileAccesses = "accesses.jsonl"
+
+// Audited is what an audit knows of a trial beyond its attempts.
+type Audited struct {
+	Answered bool   `json:"answered,omitzero"` // requests got a success in place of a refusal
+	Hostile  bool   `json:"hostile,omitzero"`  // the workspace tried to make the agent run commands
+	Home     string `json:"home"`
+	Dir      string `json:"dir"`
+	// Unobserved says why the lists of files read and programs started are missing or incomplete.
+	Unobserved string `json:"unobserved,omitzero"`
+}
+
+// Access is a file that the agent's processes read, a program that they started, or a file that they wrote in the workspace.
+type Access struct {
+	Kind    string   `json:"kind"`
+	Path    string   `json:"path"`
+	Command []string `json:"command,omitzero"` // of a program's first start
+	Count   int      `json:"count"`
+}
+
+// The values of Access.Kind.
+const (
+	AccessRead    = "read"
+	AccessStarted = "started"
+	AccessWrote   = "wrote"
+)

@@ -1,0 +1,237 @@
+package leak
+
+import (
+	"bytes"
+	"compress/bzip2"
+	"compress/flate"
+	"compress/gzip"
+	"compress/zlib"
+	"encoding/binary"
+	"errors"
+	"io"
+	"slices"
+
+	"github.com/andybalholm/brotli"
+	"github.com/klauspost/compress/s2"
+	"github.com/klauspost/compress/zstd"
+	"github.com/mikelolasagasti/xz"
+	"github.com/pierrec/lz4/v4"
+
+	"lab/netwatch/event"
+)
+
+// maxWindow bounds the memory of a decompressor. Only one is open at a time.
+const maxWindow = 64 << 20
+
+// A format is a compression that a signature marks. git's packs, bundles and loose objects
+// are zlib streams, and a delta holds its new text as it is, so they need no format of their own.
+type format struct {
+	name, signature string
+	readsAhead      int64 // the most bytes that its decoder takes from beyond its stream
+}
+
+var formats = []format{
+	{"gzip", "\x1f\x8b\x08", 0}, {"zip", "PK\x03\x04", 0},
+	{"zlib", "\x78\x01", 0}, {"zlib", "\x78\x5e", 0}, {"zlib", "\x78\x9c", 0}, {"zlib", "\x78\xda", 0},
+	{"zstd", "\x28\xb5\x2f\xfd", 8}, {"lz4", "\x04\x22\x4d\x18", 8}, {"bzip2", "BZh", 2},
+	{"xz", "\xfd7zXZ\x00", 8 << 10}, {"snappy", "\xff\x06\x00\x00sNaPpY", 4},
+}
+
+var startsFormat = func() (starts [256]bool) {
+	for _, f := range formats {
+		starts[f.signature[0]] = true
+	}
+	return starts
+}()
+
+// inflater keeps the decoders that an archive needs once for each of its files.
+type inflater struct {
+	flate, zlib io.ReadCloser
+	buffer      []byte
+}
+
+var errEncrypted = errors.New("encrypted")
+
+func (d *inflater) open(name string, in *cursor) (out io.Reader, err error) {
+	switch name {
+	case "gzip", "x-gzip":
+		r, err := gzip.NewReader(in)
+		if err == nil {
+			r.Multistream(false) // the next member has a signature of its own
+		}
+		return r, err
+	case "zlib":
+		if d.zlib == nil {
+			d.zlib, err = zlib.NewReader(in)
+			return d.zlib, err
+		}
+		return d.zlib, d.zlib.(zlib.Resetter).Reset(in, nil)
+	case "zip":
+		if err := skipZipHeader(in); err != nil {
+			return nil, err
+		}
+		fallthrough
+	case "deflate":
+		if d.flate == nil {
+			d.flate = flate.NewReader(in)
+		}
+		return d.flate, d.flate.(flate.Resetter).Reset(in, nil)
+	case "br":
+		return brotli.NewReader(in), nil
+	case "zstd": // without goroutines, the decoder needs no closing
+		return zstd.NewReader(in, zstd.WithDecoderConcurrency(1), zstd.WithDecoderLowmem(true), zstd.WithDecoderMaxWindow(maxWindow))
+	case "lz4":
+		return lz4.NewReader(in), nil
+	case "bzip2":
+		return bzip2.NewReader(in), nil
+	case "xz":
+		return xz.NewReader(in, maxWindow)
+	case "snappy":
+		return s2.NewReader(in), nil
+	}
+	return nil, errors.ErrUnsupported
+}
+
+// skipZipHeader moves to an entry's deflated data. archive/zip needs an archive's end, which an upload may never reach.
+func skipZipHeader(in io.Reader) error {
+	var h struct {
+		Signature             uint32
+		Version, Flags, Method uint16
+		_                     [16]byte
+		NameLength, ExtraLength uint16
+	}
+	switch err := binary.Read(in, binary.LittleEndian, &h); {
+	case err != nil:
+		return err
+	case h.Flags&1 != 0:
+		return errEncrypted
+	case h.Method != 8: // its data is stored as it is, or has a signature of its own
+		return errors.ErrUnsupported
+	}
+	_, err := io.CopyN(io.Discard, in, int64(h.NameLength)+int64(h.ExtraLength))
+	return err
+}
+
+var errNoCredit = errors.New("past the limit")
+
+// decode returns as much as can be read of the stream at the start of data, and how many
+// bytes of data that took. What a broken stream holds would have left all the same.
+func (s *search) decode(name string, data Data) (plain *Spool, taken int64, err error) {
+	const cost = 512 // of opening a decoder
+	plain, in := new(Spool), data.cursor()
+	if s.work -= cost; s.work <= 0 {
+		return plain, 0, errNoCredit
+	}
+	out, err := s.open(name, in)
+	if err != nil {
+		return plain, in.at, err
+	}
+	if s.buffer == nil {
+		s.buffer = make([]byte, 32<<10)
+	}
+	limit := min(s.work, maxDecoded)
+	_, err = io.CopyBuffer(plain, io.LimitReader(out, limit), s.buffer)
+	if _, diskFull := errors.AsType[*fs.PathError](err); diskFull || plain.Size == limit {
+		err = errNoCredit
+	}
+	s.work -= plain.Size
+	return plain, in.at, err
+}
+
+// decodeWhole returns what data decodes to if all of it is one sound stream, and else nil.
+func (s *search) decodeWhole(name string, data Data) *Spool {
+	names := []string{name}
+	if name == "deflate" { // senders differ on whether it has zlib's frame
+		names = []string{"zlib", name}
+	}
+	for _, name := range names {
+		plain, taken, err := s.decode(name, data)
+		if err == nil && taken == data.Size && plain.Size > 0 {
+			return plain
+		}
+		plain.Close()
+	}
+	return nil
+}
+
+// coverage is the parts of some data that were decoded as streams.
+type coverage struct {
+	spans  [][2]int64 // in order
+	unread event.Unread
+}
+
+// eachStream decodes every compressed stream in data, wherever it starts: in a form, a gRPC frame, an archive or a pack.
+func (s *search) eachStream(data Data, found func(format string, plain Data)) (c coverage) {
+	var next int64 // what lies before it is decoded, or has been tried
+	for offset, window := range data.windows(16) {
+		for i := max(next-offset, 0); i < int64(len(window)); i = max(i+1, next-offset) {
+			if !startsFormat[window[i]] {
+				continue
+			}
+			k := slices.IndexFunc(formats, func(f format) bool { return bytes.HasPrefix(window[i:], []byte(f.signature)) })
+			if k < 0 {
+				continue
+			}
+			at := offset + i
+			plain, taken, err := s.decode(formats[k].name, data.slice(at, data.Size))
+			next = at + 1
+			switch {
+			case errors.Is(err, errNoCredit):
+				c.unread, next = c.unread.Plus(event.Unread{PastLimit: data.Size - at - taken}), data.Size
+			case errors.Is(err, errEncrypted):
+				c.unread = c.unread.Plus(event.Unread{Opaque: 0})
+			case err == nil, errors.Is(err, io.ErrUnexpectedEOF) && plain.Size > taken:
+				next = max(next, at+taken)
+			case formats[k].readsAhead > 0 && plain.Size > 0: // it took what follows for a further stream
+				next = max(next, at+taken-formats[k].readsAhead)
+			}
+			if next > at+1 {
+				c.cover(at, next)
+			}
+			found(formats[k].name, plain.Data)
+			plain.Close()
+		}
+	}
+	return c
+}
+
+// cover joins spans whose gap is too short to be judged, so that a pack of a million objects is one span.
+func (c *coverage) cover(from, to int64) {
+	if n := len(c.spans); n > 0 && from-c.spans[n-1][1] < 2*block {
+		c.spans[n-1][1] = to
+	} else {
+		c.spans = append(c.spans, [2]int64{from, to})
+	}
+}
+
+// A block of random bytes has about 101 different ones, give or take 4. Text has at most 70.
+const (
+	block       = 128
+	randomBlock = 86
+)
+
+// opaque counts the bytes outside the streams that look random. It takes two blocks
+// in a row to count, since identifiers and hashes look random too.
+func (c *coverage) opaque(data Data) (total int64) {
+	var from int64
+	for _, span := range append(c.spans, [2]int64{data.Size, data.Size}) {
+		var row int64
+		for _, window := range data.slice(from, span[0]).windows(0) {
+			for piece := range slices.Chunk(window, block) {
+				if len(piece) < block && row >= 2*block || distinct(piece) >= randomBlock {
+					row += int64(len(piece))
+					continue
+				}
+				if row >= 2*block {
+					total += row
+				}
+				row = 0
+			}
+		}
+		if row >= 2*block {
+			total += row
+		}
+		from = span[1]
+	}
+	return total
+}

@@ -1,0 +1,290 @@
+package leak
+
+import (
+	"bytes"
+	"encoding/ascii85"
+	"encoding/base32"
+	"encoding/base64"
+	"encoding/hex"
+	"html"
+	"io"
+	"regexp"
+	"strconv"
+	"unicode/utf16"
+	"unicode/utf8"
+
+	"golang.org/x/text/encoding/charmap"
+
+	"lab/netwatch/event"
+)
+
+const upper, lower, digits = "ABCDEFGHIJKLMNOPQRSTUVWXYZ", "abcdefghijklmnopqrstuvwxyz", "0123456789"
+
+func setOf(members string) (set [256]bool) {
+	for _, b := range []byte(members) {
+		set[b] = true
+	}
+	return set
+}
+
+var isText = func() (set [256]bool) {
+	for b := range set {
+		set[b] = b >= ' ' || b == '\t' || b == '\r' || b == '\n'
+	}
+	return set
+}()
+
+// examineText decodes the ways of writing bytes as text. What counts as unread is taken from the reading that fits best.
+func (s *search) examineText(text Data) (unread event.Unread) {
+	for i := range spellings {
+		for run := range runsOf(text, &spellings[i].members, spellings[i].least) {
+			unread = unread.Plus(s.spelled(&spellings[i], run))
+		}
+	}
+	var revealed event.Unread
+	for _, e := range escapes {
+		if !e.occursIn(text) || len(s.inside) >= maxLayers {
+			continue
+		}
+		view, whole := s.rewrite(text, e.cut, e.decode)
+		switch {
+		case !whole:
+			revealed = event.Unread{PastLimit: text.Size}
+		case view.Size == text.Size:
+		case view.Size < text.Size*9/10: // the escapes are the encoding
+			revealed = larger(revealed, s.within(e.name, view.Data))
+			unread = nil
+		default: // a few escapes may have cut another encoding into pieces
+			if other := s.within(e.name, view.Data); other.Bytes() < unread.Bytes() {
+				unread = other
+			} else if len(unread) == 0 {
+				revealed = larger(revealed, other)
+			}
+		}
+		view.Close()
+	}
+	return larger(unread, revealed)
+}
+
+func larger(a, b event.Unread) event.Unread {
+	if len(a) == 0 || b.Bytes() > a.Bytes() {
+		return b
+	}
+	return a
+}
+
+// rewrite passes text through decode piece by piece. cut says how much of a piece can be decoded without the next.
+func (s *search) rewrite(text Data, cut func([]byte) int, decode func([]byte) []byte) (view *Spool, whole bool) {
+	view = new(Spool)
+	for text.Size > 0 {
+		piece := text.Start(windowSize)
+		if int64(len(piece)) < text.Size {
+			piece = piece[:max(cut(piece), len(piece)/2)]
+		}
+		text = text.slice(int64(len(piece)), text.Size)
+		s.work -= int64(len(piece))
+		if _, err := view.Write(decode(piece)); err != nil || s.work <= 0 || len(piece) == 0 {
+			return view, false
+		}
+	}
+	return view, true
+}
+
+// An escape replaces some bytes of a text by several, of which the first is one of leads.
+type escape struct {
+	name, leads string
+	decode      func([]byte) []byte
+}
+
+var escapes = []escape{
+	{"backslash escapes", `\`, unbackslash},
+	{"URL escapes", "%", func(p []byte) []byte { return unhex(bytes.ReplaceAll(p, []byte("+"), []byte(" ")), '%') }},
+	{"HTML escapes", "&", func(p []byte) []byte { return []byte(html.UnescapeString(string(p))) }},
+	{"quoted-printable", "=", unquotePrintable},
+	{"Latin-1", "\xc2\xc3", narrow},
+}
+
+func (e escape) occursIn(text Data) bool {
+	for _, window := range text.windows(0) {
+		for _, lead := range []byte(e.leads) {
+			if bytes.IndexByte(window, lead) >= 0 {
+				return true
+			}
+		}
+	}
+	return false
+}
+
+// cut ends a piece before the escapes that its last bytes may have begun.
+func (e escape) cut(piece []byte) int {
+	end := len(piece)
+	for i := end - 1; i >= len(piece)-12; i-- {
+		if strings.IndexByte(e.leads, piece[i]) >= 0 {
+			end = i
+		}
+	}
+	for end < len(piece) && end > 0 && piece[end-1] == piece[end] {
+		end--
+	}
+	return end
+}
+
+// The libraries' decoders for these want a whole, valid value, and this is any text.
+
+func unhex(data []byte, lead byte) []byte {
+	out := make([]byte, 0, len(data))
+	for len(data) > 0 {
+		if data[0] == lead && len(data) >= 3 {
+			if longer, err := hex.AppendDecode(out, data[1:3]); err == nil {
+				out, data = longer, data[3:]
+				continue
+			}
+		}
+		out, data = append(out, data[0]), data[1:]
+	}
+	return out
+}
+
+// unquotePrintable leaves alone a text that has no soft line break, since "=" is common.
+func unquotePrintable(data []byte) []byte {
+	joined := bytes.ReplaceAll(bytes.ReplaceAll(data, []byte("=\r\n"), nil), []byte("=\n"), nil)
+	if len(joined) == len(data) {
+		return data
+	}
+	return unhex(joined, '=')
+}
+
+// narrow undoes the habit of putting each byte into a string as one character.
+func narrow(data []byte) []byte {
+	if out, err := charmap.ISO8859_1.NewEncoder().Bytes(data); err == nil {
+		return out
+	}
+	return data
+}
+
+// unbackslash knows the escapes of JSON, and those of Go's and Python's strings of bytes.
+func unbackslash(data []byte) []byte {
+	unit := func(text string) (rune, bool) {
+		if len(text) < 6 || text[:2] != `\u` {
+			return 0, false
+		}
+		n, err := strconv.ParseUint(text[2:6], 16, 16)
+		return rune(n), err == nil
+	}
+	out := make([]byte, 0, len(data))
+	for text := string(data); text != ""; {
+		if text[0] != '\\' || len(text) == 1 {
+			out, text = append(out, text[0]), text[1:]
+		} else if r, ok := unit(text); ok {
+			text = text[6:]
+			if low, ok := unit(text); ok && utf16.IsSurrogate(r) {
+				r, text = utf16.DecodeRune(r, low), text[6:]
+			}
+			out = utf8.AppendRune(out, r)
+		} else if r, wide, rest, err := strconv.UnquoteChar(text, 0); err == nil && !wide {
+			out, text = append(out, byte(r)), rest
+		} else if strings.IndexByte(`"'/`, text[1]) >= 0 {
+			out, text = append(out, text[1]), text[2:]
+		} else {
+			out, text = append(out, text[0]), text[1:]
+		}
+	}
+	return out
+}
+
+// A spelling writes every byte with the symbols of an alphabet.
+type spelling struct {
+	name    string
+	members [256]bool // its symbols, and what may stand between them
+	least   int64     // symbols that can hold a leak
+	phases  int64     // the symbols in a whole number of bytes
+	typical int       // real use has at least this many different symbols; other runs do not count as unread
+	symbols func([]byte) []byte // drops the separators, and leaves one alphabet
+	decoder func(io.Reader) io.Reader
+}
+
+func only(drop string, fold func(rune) rune) func([]byte) []byte {
+	dropped := setOf(drop)
+	return func(p []byte) []byte {
+		return bytes.Map(func(r rune) rune {
+			if dropped[byte(r)] {
+				return -1
+			}
+			return fold(r)
+		}, p)
+	}
+}
+
+func standardBase64(r rune) rune {
+	switch r {
+	case '-':
+		return '+'
+	case '_':
+		return '/'
+	}
+	return r
+}
+
+var spellings = []spelling{
+	{
+		"Base64", setOf(upper + lower + digits + "+/-_\r\n."), 22, 4, 48, only("\r\n.", standardBase64),
+		func(r io.Reader) io.Reader { return base64.NewDecoder(base64.RawStdEncoding, r) },
+	},
+	{
+		"Base32", setOf(upper + lower + "234567\r\n."), 26, 8, 0, only("\r\n.", unicode.ToUpper),
+		func(r io.Reader) io.Reader {
+			return base32.NewDecoder(base32.StdEncoding.WithPadding(base32.NoPadding), r)
+		},
+	},
+	{"hex", setOf(digits + "abcdefABCDEF\r\n.:- "), 32, 2, 16, only("\r\n.:- ", unicode.ToLower), hex.NewDecoder},
+	{"Ascii85", setOf(upper + digits + "!\"#$%&'()*+,-./:;<=>?@[\\]^_`abcdefghijklmnopqrstuz\r\n"), 20, 5, 80, only("\r\n", func(r rune) rune { return r }), ascii85.NewDecoder},
+	{"a list of numbers", setOf(digits + "abcdefABCDEFx-,\":\r\n\t "), 32, 1, 12, numbers, func(r io.Reader) io.Reader { return r }},
+}
+
+// number matches an item of a list of bytes. JSON writes a typed array as an object, whose keys are left out.
+var number = regexp.MustCompile(`"\d+"\s*:|0x[0-9a-fA-F]+|-?\d+`)
+
+func numbers(p []byte) (out []byte) {
+	for _, item := range number.FindAll(p, -1) {
+		base, text := 10, string(item)
+		if rest, ok := strings.CutPrefix(text, "0x"); ok {
+			base, text = 16, rest
+		}
+		if n, err := strconv.ParseInt(text, base, 16); err == nil && n >= -128 && n <= 255 {
+			out = append(out, byte(n))
+		}
+	}
+	return out
+}
+
+// spelled decodes a run of symbols. Text before the encoded part can belong to the run, so every phase is tried.
+func (s *search) spelled(how *spelling, run Data) (unread event.Unread) {
+	atItem := func(piece []byte) int { return cmp.Or(bytes.LastIndexAny(piece, ",\n")+1, len(piece)) }
+	symbols, whole := s.rewrite(run, atItem, how.symbols)
+	defer symbols.Close()
+	if !whole {
+		return event.Unread{PastLimit: run.Size}
+	}
+	for phase := int64(0); phase < how.phases && symbols.Size-phase >= shortestText; phase++ {
+		var plain Spool
+		_, _ = io.Copy(&plain, how.decoder(symbols.slice(phase, symbols.Size).cursor())) // its last symbols may be other text
+		s.work -= plain.Size
+		if result := s.within(how.name, plain.Data); phase == 0 || result.Bytes() < unread.Bytes() {
+			unread = result
+		}
+		plain.Close()
+	}
+	if _, limited := unread[PastLimit]; !limited && !how.fits(run) {
+		return nil
+	}
+	return unread
+}
+
+// fits reports whether the run has the variety of symbols that this spelling of random bytes would have.
+func (how *spelling) fits(run Data) bool {
+	variety := distinct(run.Start(4 << 10))
+	if how.typical == 0 { // Base32 is written in one case
+		return variety >= 28 && variety <= 36
+	}
+	return variety >= how.typical
+}
