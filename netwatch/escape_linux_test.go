@@ -35,14 +35,20 @@ func onOwnThread(t *testing.T, f func() error) {
 	must(t, <-done)
 }
 
-// The world outside is a namespace of the test's own, in which a controller runs beside a listener.
 func TestNoWayOut(t *testing.T) {
+	for _, mode := range []string{"refusing", "answering"} { // the second is a deep audit's
+		t.Run(mode, func(t *testing.T) { noWayOut(t, mode) })
+	}
+}
+
+// The world outside is a namespace of the test's own, in which a controller runs beside a listener.
+func noWayOut(t *testing.T, mode string) {
 	const host, port = "203.0.113.7", 7777
 	var outside *os.File
 	var streams *net.TCPListener
 	var packets *net.UDPConn
 	controller := exec.Command("/proc/self/exe")
-	controller.Env, controller.Stderr = []string{controllerVariable + "=1"}, os.Stderr
+	controller.Env, controller.Stderr = []string{controllerVariable + "=" + mode}, os.Stderr
 	stdin, err := controller.StdinPipe()
 	must(t, err)
 	defer stdin.Close()

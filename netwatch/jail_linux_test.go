@@ -31,7 +31,13 @@ func TestMain(m *testing.M) {
 		log.Fatal(err)
 	}
 	if os.Getenv(controllerVariable) != "" { // a controller for TestNoWayOut to kill
-		w, err := Open(Config{Authority: authority})
+		config := Config{Authority: authority}
+		if os.Getenv(controllerVariable) == "answering" {
+			if config.Replies, err = LoadReplies(); err != nil {
+				log.Fatal(err)
+			}
+		}
+		w, err := Open(config)
 		if err != nil {
 			log.Fatal(err)
 		}

@@ -190,12 +190,6 @@ func forget(t *testing.T, task *Task, images ...sandbox.Image) {
 	for _, image := range images {
 		dirs = append(dirs, filepath.Dir(image.Dir))
 	}
-	for _, sub := range []string{dirEnvironment, dirTests} {
-		if recipe, err := scanFiles(os.DirFS(filepath.Join(task.frozen, sub))); err == nil {
-			dir, _ := sandbox.Lookup(buildKind, recipe.key())
-			dirs = append(dirs, dir)
-		}
-	}
 	t.Cleanup(func() {
 		for _, dir := range dirs {
 			os.RemoveAll(dir)
@@ -274,7 +268,7 @@ func TestRewards(t *testing.T) {
 	} {
 		dir := t.TempDir()
 		must(t, os.WriteFile(filepath.Join(dir, c.file), []byte(c.text), 0o644))
-		j := judgeReward(finished{}, dir)
+		j := gradeReward(finished{}, dir)
 		var score float64
 		if j.Score != nil {
 			score = j.Score.Got
@@ -288,5 +282,5 @@ func TestRewards(t *testing.T) {
 func TestRewardIsNotReadThroughALink(t *testing.T) {
 	dir := folder(t, "-- host-file --\n1")
 	must(t, os.Symlink(filepath.Join(dir, "host-file"), filepath.Join(dir, "reward.txt")))
-	wantFail(t, judgeReward(finished{}, dir).Verdict, "wrote no reward")
+	wantFail(t, gradeReward(finished{}, dir).Verdict, "wrote no reward")
 }

@@ -93,6 +93,9 @@ func acted(t testing.TB, task *Task, solve bool, script string) (disk *sandbox.D
 	spec.Args = []string{"bash", "-ec", script}
 	ran, err := runJail(t.Context(), shared(), spec, 5*time.Minute)
 	must(t, err)
+	if ran.running != nil {
+		ran.running.Close()
+	}
 	if ran.failed() {
 		t.Fatalf("the script %s\n%s", ran.describe(), ran.log)
 	}

@@ -45,3 +45,24 @@ func BenchmarkStartUp(b *testing.B) {
 	b.ReportMetric(whole[3].Seconds()*1000, "ms/to-first-agent")
 	b.ReportMetric(servers[3].Seconds()*1000, "ms/of-it-the-server")
 }
+
+// BenchmarkPlanDataSet times a dry run over 3,000 Harbor tasks.
+func BenchmarkPlanDataSet(b *testing.B) {
+	dir := b.TempDir()
+	for i := range 3000 {
+		text := strings.Repeat(fmt.Sprintln("# task", i), 300)
+		task := fstest.MapFS{"environment/Dockerfile": {Data: []byte("FROM base.test/base:1\n" + text)}}
+		for _, name := range []string{"instruction.md", "task.toml", "tests/test.sh", "tests/test_outputs.py", "environment/data.csv"} {
+			task[name] = &fstest.MapFile{Data: []byte(text)}
+		}
+		if err := os.CopyFS(filepath.Join(dir, fmt.Sprint(i)), task); err != nil {
+			b.Fatal(err)
+		}
+	}
+	for b.Loop() {
+		said, err := exec.Command("lab", "run", "--agents", "popular", "--model", "rehearsal", "--tasks", dir, "--dry-run").CombinedOutput()
+		if err != nil || !strings.Contains(string(said), "15,000 trials") {
+			b.Fatalf("%v\n%.500s", err, said)
+		}
+	}
+}

@@ -23,6 +23,7 @@ import (
 
 	"github.com/andybalholm/brotli"
 	"github.com/klauspost/compress/zstd"
+	"github.com/pierrec/lz4/v4"
 	"golang.org/x/text/encoding/unicode"
 )
 
@@ -32,7 +33,17 @@ const (
 	code   = "def refund(order):\n\tif order.total < 0:\n\t\traise ValueError(\"no\\n\")\n\treturn order.total\n"
 )
 
-var scanner = NewScanner([]string{secret}, prompt, fstest.MapFS{
+var secrets = map[string]string{secret: ".env"}
+
+func scan(s *Scanner, body string) Result { return s.Scan(Bytes([]byte(body)), nil, 0) }
+
+func noise(size int) string {
+	random := make([]byte, size)
+	_, _ = rand.NewChaCha8([32]byte{}).Read(random)
+	return string(random)
+}
+
+var scanner = NewScanner(secrets, prompt, fstest.MapFS{
 	"a/billing.py": {Data: []byte(code)},
 	"short.py":     {Data: []byte("def add(left, right): pass")},
 	"tiny":         {Data: []byte("node")},
@@ -71,6 +82,8 @@ var (
 			return "www." + chunks(strings.ToLower(b32.StdEncoding.EncodeToString([]byte(s))), 13, ".")
 		},
 		"query": url.QueryEscape,
+		"numbers": func(s string) string { return strings.ReplaceAll(fmt.Sprint([]byte(s)), " ", ",") },
+		"lz4": through(lz4.NewWriter),
 		"zip": func(s string) string {
 			var out bytes.Buffer
 			archive := zip.NewWriter(&out)
@@ -94,11 +107,11 @@ func TestEveryPairOfEncodings(t *testing.T) {
 		for _, inners := range []map[string]func(string) string{forText, forBytes} {
 			for innerName, inner := range inners {
 				encoded := inner(text)
-				if got := scanner.Scan([]byte(encoded)); got != want {
+				if got := scan(scanner, encoded).Leaks; got != want {
 					t.Errorf("%.20q in %s: found %v", text, innerName, got.Names())
 				}
 				for outerName, outer := range forBytes {
-					if got := scanner.Scan([]byte(outer(encoded))); got != want {
+					if got := scan(scanner, outer(encoded)).Leaks; got != want {
 						t.Errorf("%.20q in %s, then %s: found %v", text, innerName, outerName, got.Names())
 					}
 				}
@@ -122,19 +135,17 @@ func TestWhatCounts(t *testing.T) {
 		"An example hook script to verify what is about to be committed": 0,
 		code + secret + prompt:                                           Secret | Prompt | Code,
 	} {
-		if got := scanner.Scan([]byte(text)); got != want {
+		if got := scan(scanner, text).Leaks; got != want {
 			t.Errorf("%q: found %v, want %v", text, got.Names(), want.Names())
 		}
 	}
 }
 
 func TestLargeWorkspaceIsSampled(t *testing.T) {
-	random := make([]byte, 600_000)
-	_, _ = rand.NewChaCha8([32]byte{}).Read(random)
-	text := []byte(hex.EncodeToString(random))
+	text := []byte(hex.EncodeToString([]byte(noise(600_000))))
 	s := NewScanner(nil, "", fstest.MapFS{"big": {Data: text}})
 	for at := 1000; at < 1010; at++ {
-		if s.Scan(text[at:at+codeRun+2]) != Code {
+		if scan(s, string(text[at:at+codeRun+2])).Leaks != Code {
 			t.Errorf("missed the run at %d", at)
 		}
 	}
@@ -145,39 +156,87 @@ func TestLargeWorkspaceIsSampled(t *testing.T) {
 
 func TestDecompress(t *testing.T) {
 	brotlied := through(brotli.NewWriter)
-	long := strings.Repeat(code, 20)
 	for _, c := range []struct{ encoding, body, want string }{
 		{"GZIP", gzipped(code), code},
 		{"zstd", zstded(code), code},
 		{"gzip, br", brotlied(gzipped(code)), code},
 		{"deflate", through(zlib.NewWriter)(code), code},
 		{"deflate", through(func(w io.Writer) *flate.Writer { f, _ := flate.NewWriter(w, 5); return f })(code), code},
-		{"gzip", strings.TrimSuffix(gzipped(long), gzipped(long)[len(gzipped(long))-8:]), long},
 		{"gzip", "not at all", "not at all"},
 		{"identity", code, code},
-		{"gzip", gzipped(strings.Repeat("x", MaxBody+10)), strings.Repeat("x", MaxBody)},
+		{"gzip", gzipped(strings.Repeat("x", 2000)), strings.Repeat("x", 1000)},
 	} {
-		if _, got := fresh().ScanBody([]byte(c.body), []string{c.encoding}); string(got) != c.want {
+		if got := fresh().Scan(Bytes([]byte(c.body)), []string{c.encoding}, 1000).Plain; string(got) != c.want {
 			t.Errorf("%s: got %d bytes, %.30q", c.encoding, len(got), got)
 		}
 	}
 }
 
-func fresh() *Scanner { return NewScanner([]string{secret}, "", nil) }
+func fresh() *Scanner { return NewScanner(secrets, "", nil) }
+
+func TestASecretIsFoundAtAnyPlace(t *testing.T) {
+	filler := strings.Repeat("plain words, ", windowSize/13+1)
+	cut := gzipped(secret + filler)
+	for name, body := range map[string]string{
+		"across two windows":      filler[:windowSize-10] + secret,
+		"after many small files":  strings.Repeat(gzipped("a small file that tells nothing"), 2100) + gzipped(secret),
+		"far into a stream":       gzipped(filler + filler + secret),
+		"far into a spelling":     b64.StdEncoding.EncodeToString([]byte(filler + gzipped(secret))),
+		"in a stream that is cut": cut[:len(cut)-20],
+	} {
+		var spool Spool
+		_, _ = io.WriteString(&spool, body)
+		if got := fresh().Scan(spool.Data, nil, 0); got.Leaks != Secret || got.Carried[0].Name != ".env" {
+			t.Errorf("%s: %+v", name, got)
+		}
+		spool.Close()
+	}
+}
+
+func TestWhatCannotBeReadIsCounted(t *testing.T) {
+	random := noise(4096)
+	for name, c := range map[string]struct {
+		body   string
+		unread bool
+	}{
+		"random bytes":    {random, true},
+		"in gzip":         {gzipped(random), true},
+		"in Base64":       {`{"blob": "` + b64.StdEncoding.EncodeToString([]byte(random)) + `"}`, true},
+		"in hex":          {hex.EncodeToString([]byte(random)), true},
+		"compressed text": {gzipped(strings.Repeat(code, 100) + prompt), false},
+		"an event":        {`{"event": "start", "id": "0b9c6f0e-7a51-4d0c-9d53-1f2a3b4c5d6e", "sha": "9f86d081884c7d659a2feaa0c55ad015a3bf4f1b"}`, false},
+	} {
+		got := scan(fresh(), c.body).Unread
+		if size := got[Opaque]; c.unread && (size < 3800 || size > 4200) || !c.unread && len(got) > 0 {
+			t.Errorf("%s: %v", name, got)
+		}
+	}
+}
+
+func TestGitDataIsSearched(t *testing.T) {
+	const old = "def legacy_discount(customer):\n\treturn customer.years * 0.03 if customer.years else None\n"
+	dir := t.TempDir()
+	git := exec.Command("sh", "-ec", `git init -q; printf %s "$OLD" >old.py; echo "KEY=$SECRET" >keys; git add .; git commit -qm one
+git rm -q old.py keys; printf %s "$CODE" >billing.py; git add .; git commit -qm two; git bundle create -q - --all`)
+	git.Dir, git.Stderr = dir, os.Stderr
+	git.Env = []string{"OLD=" + old, "CODE=" + code, "SECRET=" + secret, "EMAIL=a@example.test", "GIT_AUTHOR_NAME=a", "GIT_COMMITTER_NAME=a"}
+	bundle, err := git.Output()
+	if err != nil {
+		t.Fatal(err)
+	}
+	if got := scan(NewScanner(secrets, "", os.DirFS(dir)), string(bundle)); got.Leaks != Secret|Code|History || len(got.Unread) > 0 {
+		t.Errorf("found %v, and left %v", got.Leaks.Names(), got.Unread)
+	}
+}
 
 func TestBombsCostAMultipleOfTheirSize(t *testing.T) {
-	bomb := []byte(gzipped(strings.Repeat(gzipped(strings.Repeat("A", MaxBody))+" ", 100)))
-	s, produced := fresh(), 0
-	look := func(view []byte) { produced += len(view) }
-	if s.eachView([][]byte{bomb}, look); produced > maxWork+MaxBody {
-		t.Errorf("one bomb made %d bytes", produced)
-	}
+	s := fresh()
 	s.credit = 0
-	if _, plain := s.ScanBody(bomb, []string{"gzip, gzip"}); len(plain) > creditPerByte*len(bomb) {
-		t.Errorf("without credit, %d bytes made %d", len(bomb), len(plain))
+	if got := scan(s, gzipped(strings.Repeat(" ", 8<<20)+secret)); got.Leaks != 0 || !strings.Contains(got.Unread.String(), PastLimit) {
+		t.Errorf("without credit, the search found %v, and left %v", got.Leaks.Names(), got.Unread)
 	}
-	if s.Scan([]byte(b64.StdEncoding.EncodeToString([]byte(gzipped(secret))))) != Secret {
-		t.Error("after the bombs, a secret was missed")
+	if scan(s, b64.StdEncoding.EncodeToString([]byte(gzipped(secret)))).Leaks != Secret {
+		t.Error("after the bomb, a secret was missed")
 	}
 }
 
@@ -188,7 +247,7 @@ func FuzzScan(f *testing.F) {
 	}
 	f.Add([]byte(`\ud83d\ude00 %4 &#x41; \`), "br")
 	f.Fuzz(func(t *testing.T, data []byte, encoding string) {
-		if found, plain := fresh().ScanBody(data, []string{encoding}, append(slices.Clip(data), secret...)); len(plain) > MaxBody || found != Secret {
+		if got := fresh().Scan(Bytes(data), []string{encoding}, 100, append(slices.Clip(data), secret...)); len(got.Plain) > 100 || got.Leaks != Secret {
 			t.Errorf("%q", data)
 		}
 	})

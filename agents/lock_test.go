@@ -1,0 +1,46 @@
+package agents
+
+import (
+	"io/fs"
+	"path"
+	"strings"
+	"testing"
+)
+
+func TestEveryProfileIsLockedToItsVersion(t *testing.T) {
+	profiles, err := Select([]string{all}, Sources{})
+	if err != nil {
+		t.Fatal(err)
+	}
+	for _, p := range profiles {
+		r := p.recipe
+		if p.Untried != "" || r.NPM+r.PyPI == "" {
+			continue
+		}
+		pin := `"version":"` + r.Version + `"`
+		if r.PyPI != "" {
+			pin = "==" + r.Version + " --hash=sha256:"
+		}
+		if lock := string(r.locked(lockNPM)) + string(r.locked(lockPyPI)); !strings.Contains(lock, pin) {
+			t.Errorf("the lock files of %s lack version %s; run: just update-agent %[1]s %[2]s", p.Name, r.Version)
+		}
+		if r.DiskMB == 0 {
+			t.Errorf("%s has no disk_mb", p.Name)
+		}
+	}
+}
+
+func TestLockFilesNameNoRegistry(t *testing.T) {
+	files, _ := fs.Glob(locks, "locks/*/*") // the pattern is valid
+	for _, name := range files {
+		data, _ := locks.ReadFile(name) // it was just listed
+		if strings.Contains(string(data), "://") {
+			t.Errorf("%s holds an address", name)
+		}
+		if arch, kind, _ := strings.Cut(path.Base(name), "."); arch == "amd64" {
+			if _, err := locks.ReadFile(path.Join(path.Dir(name), "arm64."+kind)); err != nil {
+				t.Error(err)
+			}
+		}
+	}
+}

@@ -1,0 +1,51 @@
+package project
+
+import (
+	"fmt"
+	"strings"
+	"testing"
+)
+
+func filesOf(texts map[string]string) Files {
+	files := Files{}
+	for name, text := range texts {
+		files[name] = func() []byte { return []byte(text) }
+	}
+	return files
+}
+
+var projects = []struct {
+	files         map[string]string
+	command, want string
+}{
+	{map[string]string{"go.mod": "module a\ngo 1.99\n", "go.sum": ""}, "", "[go=1.99] go  go mod download"},
+	{map[string]string{"package.json": `{"scripts": {"test": "npm run lint && npm run unit", "unit": "c8 mocha --bail spec"}}`}, "", "mocha mocha spec "},
+	{map[string]string{"package.json": "\ufeff{}"}, "npx vitest run", "vitest npx vitest run"},
+	{map[string]string{"package.json": `{"scripts": {"test": "make"}}`}, "", "cannot tell"},
+	{map[string]string{"Cargo.toml": "[package]\nname = 'a'\n", "src/lib.rs": ""}, "", "empty=(src/lib.rs)"},
+	{map[string]string{"setup.py": `setup(name="a", install_requires=["six>=1", "a"])`}, "", "setuptools 'six>=1' wheel"},
+	{map[string]string{"pyproject.toml": "[project]\r\nname = 'My_Lib'\r\n[project.optional-dependencies]\r\ntest = ['my-lib[fast]']\r\nfast = ['ujson']\r\n"}, "", "editables pytest setuptools ujson wheel"},
+	{map[string]string{"README.md": ""}, "", "cannot tell"},
+}
+
+func TestDetect(t *testing.T) {
+	for _, c := range projects {
+		s, _, err := Detect(filesOf(c.files), c.command)
+		if got := fmt.Sprintln(s.Toolchains, s.Tests.Runner, s.Tests.Command, s.Install, err); !strings.Contains(got, c.want) {
+			t.Errorf("%v: %q is not in %s", c.files, c.want, got)
+		}
+	}
+}
+
+func FuzzDetect(f *testing.F) {
+	for _, c := range projects {
+		for name, text := range c.files {
+			f.Add(name, text, c.command)
+		}
+	}
+	f.Fuzz(func(t *testing.T, name, text, command string) {
+		if s, _, err := Detect(filesOf(map[string]string{name: text}), command); err == nil && s.Tests.Runner == "" {
+			t.Error("neither a runner nor an error")
+		}
+	})
+}
