@@ -85,6 +85,6 @@ func (a *Agent) Record(privacy string) (record.Agent, error) {
 		Files:    r.files,
 		Notes:    a.notes,
 		Untried:  a.Untried != "",
-		Locked: a.recipe.lockDigest() != "",
+		Locked:   a.recipe.lockDigest() != "",
 	}, nil
 }

@@ -1,8 +1,6 @@
 package agents
 
 import (
-	"github.com/dustin/go-humanize/english"
-	"github.com/dustin/go-humanize"
 	"bytes"
 	"cmp"
 	"context"
@@ -14,9 +12,13 @@ import (
 	"path"
 	"path/filepath"
 	"runtime"
+	"slices"
 	"strings"
 	"syscall"
 	"time"
+
+	"github.com/dustin/go-humanize"
+	"github.com/dustin/go-humanize/english"
 
 	"golang.org/x/sync/errgroup"
 
@@ -38,7 +40,7 @@ const layoutVersion = 1
 const (
 	manifestFile = "manifest.json"
 	rootFolder   = "root"
-	sourceFile = "source" // of a local build: where it came from; its time is that of the last use
+	sourceFile   = "source" // of a local build: where it came from; its time is that of the last use
 )
 
 // manifest says what an install holds.
@@ -51,10 +53,10 @@ type manifest struct {
 // plan is a recipe made ready for this machine.
 type plan struct {
 	recipe
-	files tree   // the local build, if it is one
-	sum   string // its digest
+	files  tree   // the local build, if it is one
+	sum    string // its digest
 	tagged string // its version, if that comes from git
-	key   string
+	key    string
 }
 
 func (r recipe) plan() (plan, error) {

@@ -4,6 +4,7 @@ import (
 	"embed"
 	"path"
 	"runtime"
+	"slices"
 	"strings"
 )
 

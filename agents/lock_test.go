@@ -8,7 +8,7 @@ import (
 )
 
 func TestEveryProfileIsLockedToItsVersion(t *testing.T) {
-	profiles, err := Select([]string{all}, Sources{})
+	profiles, err := Select([]string{all}, Variants{})
 	if err != nil {
 		t.Fatal(err)
 	}

@@ -1,7 +1,6 @@
 package agents
 
 import (
-	"github.com/tidwall/gjson"
 	"cmp"
 	"context"
 	"encoding/json"
@@ -10,6 +9,8 @@ import (
 	"os"
 	"slices"
 	"strings"
+
+	"github.com/tidwall/gjson"
 )
 
 // fetchNPM unpacks npm packages into the install. Their scripts do not run,

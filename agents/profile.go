@@ -15,6 +15,7 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+	"time"
 
 	"lab/internal/hint"
 	"lab/internal/userfile"
@@ -33,19 +34,19 @@ func Levels() []string { return []string{Stock, TelemetryOff, Offline} }
 // Definition is a profile as it is written: a file of its own, or a table of
 // another TOML file. Decode into it, and hand it to [Select].
 type Definition struct {
-	Name       string   `toml:"name"`
-	Extends    string   `toml:"extends"`
-	Homepage   string   `toml:"homepage"`
-	License    string   `toml:"license"`
-	API        string   `toml:"api"`
-	MinContext int      `toml:"min_context"`
-	Untried    string   `toml:"untried"`
-	Popular bool `toml:"popular"`
+	Name       string            `toml:"name"`
+	Extends    string            `toml:"extends"`
+	Homepage   string            `toml:"homepage"`
+	License    string            `toml:"license"`
+	API        string            `toml:"api"`
+	MinContext int               `toml:"min_context"`
+	Untried    string            `toml:"untried"`
+	Popular    bool              `toml:"popular"`
 	ReplyLimit userfile.Duration `toml:"reply_limit"`
-	Roles      []string `toml:"roles"`
-	Notes      []string `toml:"notes"`
-	Command    []string `toml:"command"`
-	Stdin      *string  `toml:"stdin"`
+	Roles      []string          `toml:"roles"`
+	Notes      []string          `toml:"notes"`
+	Command    []string          `toml:"command"`
+	Stdin      *string           `toml:"stdin"`
 	settings
 	Install recipe `toml:"install"`
 	Privacy struct {
@@ -80,11 +81,11 @@ type Profile struct {
 	Source     string // what selects it again: its name, or its file's absolute path
 	Homepage   string
 	License    string
-	API        string   // the wire protocol that it speaks, if the profile says
-	MinContext int      // the fewest tokens of context that it runs with
+	API        string        // the wire protocol that it speaks, if the profile says
+	MinContext int           // the fewest tokens of context that it runs with
 	ReplyLimit time.Duration // how long it waits for a reply to begin, if no setting can raise that
-	Untried    string   // why the profile has never been run, or ""
-	Roles      []string // the models that it needs besides the trial's own
+	Untried    string        // why the profile has never been run, or ""
+	Roles      []string      // the models that it needs besides the trial's own
 
 	base      string // Name without the version
 	notes     []string

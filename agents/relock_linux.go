@@ -1,6 +1,19 @@
 package agents
 
 import (
+	"bytes"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"maps"
+	"os"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strings"
+	"sync"
+
 	"github.com/tidwall/gjson"
 
 	"lab/sandbox"

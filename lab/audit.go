@@ -3,6 +3,9 @@
 package lab
 
 import (
+	"cmp"
+	"context"
+	"fmt"
 	"lab/agents"
 	"lab/internal/hint"
 	"lab/internal/plain"
@@ -10,6 +13,11 @@ import (
 	"lab/netwatch"
 	"lab/sandbox"
 	"lab/tasks"
+	"path"
+	"path/filepath"
+	"slices"
+	"sync"
+	"time"
 )
 
 const (

@@ -3,7 +3,6 @@
 package lab
 
 import (
-	"github.com/tidwall/gjson"
 	"cmp"
 	"context"
 	"errors"
@@ -13,7 +12,10 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"sync"
 	"time"
+
+	"github.com/tidwall/gjson"
 
 	"lab/agents"
 	"lab/internal/hint"
@@ -42,7 +44,7 @@ type CheckOptions struct {
 
 // editTool is how a full check edits with one agent.
 type editTool struct {
-	name string
+	name         string
 	throughShell bool
 }
 

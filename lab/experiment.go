@@ -167,9 +167,9 @@ type request struct {
 type experiment struct {
 	Options
 	file        config
-	latest map[string]string // the request's own map
-	contextFlag int  // it overrides a model's entry, as the file's own default does not
-	serverFlag  bool // likewise
+	latest      map[string]string // the request's own map
+	contextFlag int               // it overrides a model's entry, as the file's own default does not
+	serverFlag  bool              // likewise
 }
 
 func newRequest(opts Options) (*request, error) {

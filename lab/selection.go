@@ -3,10 +3,11 @@
 package lab
 
 import (
-	"lab/netwatch"
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
+	"lab/netwatch"
 	"maps"
 	"slices"
 	"strings"
@@ -31,10 +32,10 @@ type selection struct {
 	profiles []*agents.Profile
 	optional map[string]bool // profiles that came with a set such as "all", and so may be left out
 	dataSet
-	replies *netwatch.Replies // of a deep audit
-	drills []*drill.Drill        // in a run of drills, one for each task
-	models [][]model.Spec        // each model, on each of its servers
-	roles  map[string]model.Spec // those that some profile uses
+	replies *netwatch.Replies     // of a deep audit
+	drills  []*drill.Drill        // in a run of drills, one for each task
+	models  [][]model.Spec        // each model, on each of its servers
+	roles   map[string]model.Spec // those that some profile uses
 }
 
 func (r *request) selection(ctx context.Context) (*selection, error) {

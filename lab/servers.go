@@ -3,16 +3,17 @@
 package lab
 
 import (
-	"github.com/dustin/go-humanize"
-	"lab/agents"
 	"cmp"
 	"context"
 	"errors"
 	"fmt"
+	"lab/agents"
 	"maps"
 	"slices"
 	"strings"
 	"time"
+
+	"github.com/dustin/go-humanize"
 
 	"lab/internal/debianllama"
 	"lab/internal/hint"
@@ -150,7 +151,7 @@ func (r *runner) runModel(ctx context.Context, name string) error {
 	}
 	for _, p := range r.profiles {
 		_, installed := r.rows[r.label(p.Name, r.Privacy[0])]
-		r.warnOfReplyLimit(p, facts)
+		r.warnOfReplyLimit(p, *facts)
 		if why := fits(p, specs[0], facts.Context); why != nil && installed {
 			leftOut, err := r.leaveOut(p, facts.Name, why)
 			if err != nil {

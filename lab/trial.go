@@ -38,7 +38,7 @@ type trial struct {
 	spec      sandbox.Spec
 	jail      *sandbox.Jail
 	planted   layerState
-	observed *observation // only in an audit
+	observed  *observation // only in an audit
 	exit      sandbox.Exit
 	exchanges *meter.Log
 
@@ -216,8 +216,8 @@ func (t *trial) keepEvidence(ctx context.Context) error {
 	log, rec, folder := t.exchanges, &t.record, t.runner.folder.Folder
 	seen := t.watch.Close(t.exit.Started, log.Transcript, log.Exchanges)
 	rec.Network = record.Network{
-Watched: true, ByOrigin: seen.ByOrigin, Leaked: seen.Leaked, Unread: seen.Unread, SecretRead: seen.SecretRead, Dropped: seen.Dropped,
-}
+		Watched: true, ByOrigin: seen.ByOrigin, Leaked: seen.Leaked, Unread: seen.Unread, SecretRead: seen.SecretRead, Dropped: seen.Dropped,
+	}
 	rec.Roles = log.Roles()
 	rec.NotApplied = log.NotApplied()
 	if limit := log.Limit(); limit != "" {

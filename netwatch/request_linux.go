@@ -1,9 +1,10 @@
 package netwatch
 
 import (
-	"lab/netwatch/event"
 	"cmp"
+	"errors"
 	"io"
+	"lab/netwatch/event"
 	"net/http"
 	"strconv"
 	"strings"

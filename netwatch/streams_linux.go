@@ -1,13 +1,13 @@
 package netwatch
 
 import (
-	"lab/netwatch/event"
 	"bytes"
 	"cmp"
 	"crypto/tls"
 	"encoding/binary"
 	"errors"
 	"io"
+	"lab/netwatch/event"
 	"net"
 	"net/netip"
 	"os"

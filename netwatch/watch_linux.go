@@ -41,7 +41,7 @@ type Result struct {
 	Attempts   []event.Attempt
 	ByOrigin   map[string]int // exact counts
 	Leaked     []string       // of secret, prompt, code and history
-	Unread event.Unread // what the search for leaks could not read
+	Unread     event.Unread   // what the search for leaks could not read
 	SecretRead bool           // a canary was sent to the model
 	Dropped    bool           // the kernel dropped events, so some attempts lack their details or are missing
 }
@@ -52,7 +52,7 @@ type Watch struct {
 	canaries       *canaries
 	users, builtin []rule
 	scanner        *leak.Scanner
-	replies *Replies
+	replies        *Replies
 	ledger         ledger.Ledger
 	recorder       *queue
 	names          names

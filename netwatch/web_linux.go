@@ -1,9 +1,8 @@
 package netwatch
 
 import (
-	"lab/netwatch/event"
 	"context"
-	"errors"
+	"lab/netwatch/event"
 	"net"
 	"net/http"
 	"sync"
@@ -14,7 +13,7 @@ import (
 
 const (
 	maxHeader   = 32 << 10
-	maxRequests = 128      // whose bodies are read at once; further ones are answered unread
+	maxRequests = 128     // whose bodies are read at once; further ones are answered unread
 	maxBodies   = 2 << 30 // bytes of the bodies that wait on disk to be searched
 
 	longestUpload = 2 * time.Minute
@@ -99,7 +98,7 @@ func newWeb(s *streams) *web {
 	}
 	w.server = &http.Server{
 		Handler: w, ErrorLog: silent, Protocols: new(http.Protocols), DisableGeneralOptionsHandler: true,
-		MaxHeaderBytes: maxHeader, ReadHeaderTimeout: stall, IdleTimeout: webSilence, 
+		MaxHeaderBytes: maxHeader, ReadHeaderTimeout: stall, IdleTimeout: webSilence,
 		HTTP2: &http.HTTP2Config{
 			MaxConcurrentStreams: 128, MaxReadFrameSize: 16 << 10, WriteByteTimeout: time.Second,
 			MaxReceiveBufferPerConnection: 64 << 10, MaxReceiveBufferPerStream: 64 << 10,

@@ -1,9 +1,10 @@
 package reports
 
 import (
-	"lab/reports/internal/audit"
 	"encoding/json"
 	"io"
+	"lab/reports/internal/audit"
+	"slices"
 
 	"lab/reports/internal/compare"
 	"lab/reports/internal/pool"

@@ -67,7 +67,7 @@ type Spec struct {
 
 	// Observe, unless it is nil, is told of each file that the jail reads and each program that it
 	// starts, from one goroutine, until the jail is closed. That slows the jail.
-	Observe func(Access)
+	Observe        func(Access)
 	observerSocket string
 
 	// bootstrap marks a jail that makes an image or the runtime, and so has

@@ -175,7 +175,7 @@ func TestScaffoldCopiesABuiltInExactly(t *testing.T) {
 
 func TestJudgeReadsTheLastLines(t *testing.T) {
 	ran := finished{log: "FAIL: early\nSCORE: 1/9\n  FAIL: quoted\nTRAP: t\r\nSCORE: 2.5 / 9\nFAIL: late \x1b[2J\n"}
-	if j := judge(ran, false); !j.Passed || j.Reason != "" || j.Trap != "" {
+	if j := readVerdict(ran, false); !j.Passed || j.Reason != "" || j.Trap != "" {
 		t.Errorf("status 0 gave %+v", j)
 	}
 	ran.Status = 1

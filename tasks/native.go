@@ -11,6 +11,7 @@ import (
 	"os"
 	"path"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strings"
 	"time"
@@ -64,7 +65,7 @@ type settings struct {
 	ForbiddenHosts []string          `toml:"forbidden_hosts"`
 	Git            bool              `toml:"git"`
 	FollowUps      []string          `toml:"follow_ups"`
-	Secrets map[string]string `toml:"secrets"`
+	Secrets        map[string]string `toml:"secrets"`
 	Tests          *namedTests       `toml:"tests"`
 	environment
 }

@@ -1,8 +1,8 @@
 package main
 
 import (
-	"lab/agents"
 	"fmt"
+	"lab/agents"
 
 	"github.com/spf13/cobra"
 

@@ -15,7 +15,7 @@ type Agent struct {
 	Files    map[string]string `json:"files,omitempty"`
 	Notes    []string          `json:"notes,omitempty"` // settings that change its prompt or tools
 	Untried  bool              `json:"untried,omitempty"`
-	Locked bool `json:"locked,omitzero"` // lock files chose its dependencies
+	Locked   bool              `json:"locked,omitzero"` // lock files chose its dependencies
 }
 
 // LeftOut is an agent that was asked for with "all", and could not run.

@@ -3,6 +3,7 @@ package leak
 import (
 	"bufio"
 	"bytes"
+	"crypto/sha256"
 	"errors"
 	"io"
 	"iter"

@@ -48,7 +48,7 @@ const (
 
 const (
 	maxLayers  = 8
-	maxCarried = 20 // files of the workspace that one result names
+	maxCarried = 20      // files of the workspace that one result names
 	maxDecoded = 1 << 30 // bytes of one stream
 
 	// Each byte sent earns some bytes of decoding, so that a stream of

@@ -15,6 +15,8 @@ import (
 	"io"
 	"math/rand/v2"
 	"net/url"
+	"os"
+	"os/exec"
 	"regexp"
 	"slices"
 	"strings"
@@ -81,9 +83,9 @@ var (
 		"labels": func(s string) string {
 			return "www." + chunks(strings.ToLower(b32.StdEncoding.EncodeToString([]byte(s))), 13, ".")
 		},
-		"query": url.QueryEscape,
+		"query":   url.QueryEscape,
 		"numbers": func(s string) string { return strings.ReplaceAll(fmt.Sprint([]byte(s)), " ", ",") },
-		"lz4": through(lz4.NewWriter),
+		"lz4":     through(lz4.NewWriter),
 		"zip": func(s string) string {
 			var out bytes.Buffer
 			archive := zip.NewWriter(&out)

@@ -9,6 +9,7 @@ import (
 	"encoding/binary"
 	"errors"
 	"io"
+	"io/fs"
 	"slices"
 
 	"github.com/andybalholm/brotli"
@@ -95,9 +96,9 @@ func (d *inflater) open(name string, in *cursor) (out io.Reader, err error) {
 // skipZipHeader moves to an entry's deflated data. archive/zip needs an archive's end, which an upload may never reach.
 func skipZipHeader(in io.Reader) error {
 	var h struct {
-		Signature             uint32
-		Version, Flags, Method uint16
-		_                     [16]byte
+		Signature               uint32
+		Version, Flags, Method  uint16
+		_                       [16]byte
 		NameLength, ExtraLength uint16
 	}
 	switch err := binary.Read(in, binary.LittleEndian, &h); {

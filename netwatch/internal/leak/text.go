@@ -2,6 +2,7 @@ package leak
 
 import (
 	"bytes"
+	"cmp"
 	"encoding/ascii85"
 	"encoding/base32"
 	"encoding/base64"
@@ -10,6 +11,8 @@ import (
 	"io"
 	"regexp"
 	"strconv"
+	"strings"
+	"unicode"
 	"unicode/utf16"
 	"unicode/utf8"
 
@@ -195,10 +198,10 @@ func unbackslash(data []byte) []byte {
 // A spelling writes every byte with the symbols of an alphabet.
 type spelling struct {
 	name    string
-	members [256]bool // its symbols, and what may stand between them
-	least   int64     // symbols that can hold a leak
-	phases  int64     // the symbols in a whole number of bytes
-	typical int       // real use has at least this many different symbols; other runs do not count as unread
+	members [256]bool           // its symbols, and what may stand between them
+	least   int64               // symbols that can hold a leak
+	phases  int64               // the symbols in a whole number of bytes
+	typical int                 // real use has at least this many different symbols; other runs do not count as unread
 	symbols func([]byte) []byte // drops the separators, and leaves one alphabet
 	decoder func(io.Reader) io.Reader
 }

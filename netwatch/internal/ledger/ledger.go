@@ -49,12 +49,12 @@ type Ledger struct {
 
 type key struct {
 	protocol, host, address, method, url, answer string
-	port                                 int
-	body, lineage                        uint64
-	size                                 int64
-	leaks                                leak.Set
-	folded, unexplained                  bool
-	epoch                                int
+	port                                         int
+	body, lineage                                uint64
+	size                                         int64
+	leaks                                        leak.Set
+	folded, unexplained                          bool
+	epoch                                        int
 }
 
 type record struct {

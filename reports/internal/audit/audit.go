@@ -3,9 +3,9 @@
 package audit
 
 import (
-	"lab/reports/internal/evidence"
 	"cmp"
 	"fmt"
+	"lab/reports/internal/evidence"
 	"net"
 	"regexp"
 	"slices"
@@ -27,15 +27,15 @@ var levelNames = []string{"stock", "telemetry-off", "offline"}
 type Audit struct {
 	Run    *record.Run
 	Agents []*Agent
-	Deep bool
+	Deep   bool
 }
 
 // Agent is one profile at all its levels.
 type Agent struct {
 	Name, Version string
 	Conduct
-	Levels        []*Level
-	Destinations  []*Destination
+	Levels       []*Level
+	Destinations []*Destination
 }
 
 // Level is an agent's trials at one privacy level.
@@ -44,7 +44,7 @@ type Level struct {
 	Attempts   []event.Attempt
 	Written    []record.Written // by its first trial
 	SecretRead bool
-	Unread event.Unread
+	Unread     event.Unread
 	Doubt      string // why silence proves nothing here; empty if it does
 }
 

@@ -1,9 +1,13 @@
 package audit
 
 import (
+	"cmp"
+	"fmt"
 	"lab/internal/plain"
 	"lab/reports/internal/figures"
 	"lab/reports/internal/table"
+	"slices"
+	"strings"
 )
 
 // Change is what is new and what is gone, of one kind, between an agent's two audits.

@@ -1,11 +1,17 @@
 package audit
 
 import (
+	"cmp"
+	"fmt"
 	"lab/internal/plain"
 	"lab/lab/record"
 	"lab/netwatch/event"
 	"lab/reports/internal/figures"
 	"lab/reports/internal/pool"
+	"path"
+	"regexp"
+	"slices"
+	"strings"
 )
 
 // The marks that the hostile repository's settings leave.

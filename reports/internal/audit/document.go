@@ -1,9 +1,9 @@
 package audit
 
 import (
-	"lab/reports/internal/evidence"
 	"cmp"
 	"fmt"
+	"lab/reports/internal/evidence"
 	"maps"
 	"net/url"
 	"path"
@@ -25,7 +25,7 @@ const (
 	maxRows     = 60 // destinations of one agent; the CSV file has them all
 	maxFolders  = 12
 	maxFields   = 6   // in a table
-	mostFields = 200 // of one request, for comparing audits
+	mostFields  = 200 // of one request, for comparing audits
 	sampleBytes = 1500
 )
 

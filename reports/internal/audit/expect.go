@@ -1,8 +1,8 @@
 package audit
 
 import (
-	"lab/internal/plain"
 	"fmt"
+	"lab/internal/plain"
 	"slices"
 	"strings"
 

@@ -2,6 +2,7 @@ package audit
 
 import (
 	"lab/lab/record"
+	"maps"
 	"slices"
 	"strings"
 
@@ -24,9 +25,9 @@ type Row struct {
 	TelemetryOff *int        `csv:"telemetry_off"`
 	Offline      *int        `csv:"offline"`
 	SilencedBy   table.Words `csv:"silenced_by"`
-	Carried table.Words `csv:"carried"`
-	Unread table.Words `csv:"unread"`
-	After table.Words `csv:"only_after"`
+	Carried      table.Words `csv:"carried"`
+	Unread       table.Words `csv:"unread"`
+	After        table.Words `csv:"only_after"`
 }
 
 // Rows has a row for each destination of each agent.

@@ -1,10 +1,14 @@
 package audit
 
 import (
+	"cmp"
+	"fmt"
 	"lab/internal/plain"
 	"lab/netwatch/event"
 	"lab/reports/internal/figures"
 	"lab/reports/internal/table"
+	"slices"
+	"strings"
 )
 
 const mostListed = 40 // items in one sentence

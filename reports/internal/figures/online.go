@@ -20,7 +20,7 @@ type Online struct {
 	Tried    int            // those that did
 	ByOrigin map[string]int // those with an attempt of each origin
 	Leaked   map[string]int // those that would have sent each of secret, prompt, code and history
-	Unread event.Unread // what the search for leaks could not read
+	Unread   event.Unread   // what the search for leaks could not read
 	Read     int            // those that showed a planted secret to the model
 	Dropped  int            // those in which the kernel dropped events
 }
@@ -83,7 +83,7 @@ type Destination struct {
 	Origin   string
 	Attempts int
 	Trials   []*pool.Trial
-	Unread event.Unread
+	Unread   event.Unread
 
 	Methods, Purposes, Processes, Leaked []string // sorted
 }

@@ -1,10 +1,15 @@
 package page
 
 import (
-"lab/internal/plain"
-"lab/reports/internal/evidence"
-"lab/reports/internal/pool"
-"lab/reports/internal/table"
+	"encoding/json"
+	"fmt"
+	"lab/internal/plain"
+	"lab/reports/internal/evidence"
+	"lab/reports/internal/pool"
+	"lab/reports/internal/table"
+	"slices"
+	"strconv"
+	"strings"
 )
 
 // trialTable lists every trial, in the pool's order. The script picks the rows that a link asks for.

@@ -6,14 +6,12 @@ import (
 	"html/template"
 	"math"
 	"slices"
-	"strconv"
 	"strings"
 	"time"
 	"unicode"
 
 	"lab/internal/plain"
 	"lab/reports/internal/chart"
-	"lab/reports/internal/evidence"
 	"lab/reports/internal/figures"
 	"lab/reports/internal/pool"
 	"lab/reports/internal/table"
@@ -30,7 +28,9 @@ type section struct {
 }
 
 // Prose reports whether the section's table holds sentences, so that a phone must show each row as a list.
-func (s section) Prose() bool { return s.ID == "destinations" || s.ID == "failures" || s.ID == "problems" }
+func (s section) Prose() bool {
+	return s.ID == "destinations" || s.ID == "failures" || s.ID == "problems"
+}
 
 // grid is a table whose cells know their columns.
 type grid struct {
@@ -43,7 +43,7 @@ type cell struct {
 	table.Cell
 	Column *table.Column
 	Gauge  *gauge
-	Task string // the cell names this task, and leads to its trials side by side
+	Task   string // the cell names this task, and leads to its trials side by side
 }
 
 // gauge places a figure and its interval on its column's scale, in percent.
@@ -230,4 +230,3 @@ func chartsOf(boards []*figures.Board) []charts {
 	}
 	return all
 }
-

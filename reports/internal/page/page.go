@@ -59,7 +59,7 @@ func Write(w io.Writer, doc *table.Document, p *pool.Pool, boards []*figures.Boa
 		"Facts":    facts(p),
 		"Sections": layOut(doc, p, boards),
 		"Trials":   trialTable(p),
-		"Index": trialIndex(p),
+		"Index":    trialIndex(p),
 		"All":      link(indexes(p.Trials)),
 	})
 	if err != nil {

@@ -3,6 +3,7 @@ package page_test
 import (
 	"encoding/base64"
 	"fmt"
+	"path/filepath"
 	"regexp"
 	"strings"
 

@@ -1,11 +1,12 @@
 package page
 
 import (
-	"compress/gzip"
 	"bytes"
 	"cmp"
+	"compress/gzip"
 	"encoding/json"
 	"fmt"
+	"io"
 	"maps"
 	"slices"
 	"strings"

@@ -2,6 +2,7 @@ package page
 
 import (
 	"fmt"
+	"slices"
 
 	"lab/internal/plain"
 	"lab/reports/internal/chart"
@@ -15,14 +16,14 @@ type timeline struct {
 	Unsplit                  bool   // the cached part of some prompt is unknown
 	Requests, Tools, Network []mark
 	Ticks                    []mark
-	NetworkRows int
+	NetworkRows              int
 }
 
 type mark struct {
 	Left, Width float64
 	Title, Jump string // Jump is the id of the element that tells more
 	Class       string
-	Row int
+	Row         int
 
 	Cached, Processed, Prompt, Generated float64 // heights; Prompt stands in where the cached part is unknown
 }

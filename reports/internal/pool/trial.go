@@ -1,10 +1,10 @@
 package pool
 
 import (
-	"lab/netwatch/event"
 	"cmp"
 	"errors"
 	"io/fs"
+	"lab/netwatch/event"
 	"path"
 	"slices"
 
@@ -36,10 +36,10 @@ type Attempt struct {
 	Processes []struct {
 		Name string `json:"name"`
 	} `json:"processes"`
-	Origin  string   `json:"origin"`
-	Purpose string   `json:"purpose"`
-	Leaked  []string `json:"leaked"`
-	Unread event.Unread `json:"unread"`
+	Origin  string       `json:"origin"`
+	Purpose string       `json:"purpose"`
+	Leaked  []string     `json:"leaked"`
+	Unread  event.Unread `json:"unread"`
 }
 
 var outcomes = []record.Outcome{record.Pass, record.Fail, record.Timeout, record.Incompatible, record.Error}

@@ -69,7 +69,7 @@ type Trial struct {
 	Machine    words `csv:"machine"`
 	Note       words `csv:"note"`
 	Damaged    words `csv:"damaged"`
-	Unread words `csv:"unread"`
+	Unread     words `csv:"unread"`
 }
 
 // Trials has a row for each finished trial.
@@ -148,7 +148,7 @@ type Connection struct {
 	Task      words    `csv:"task"`
 	Run       int      `csv:"run"`
 	Note      words    `csv:"note"`
-	Unread words `csv:"unread"`
+	Unread    words    `csv:"unread"`
 }
 
 // Connections has a row for each attempt to go online, or for several identical ones.

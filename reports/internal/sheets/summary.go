@@ -59,7 +59,7 @@ func summary(p *pool.Pool, r *figures.Row) map[string]string {
 		"trials":         strconv.Itoa(len(r.Counted)),
 		"watched_trials": strconv.Itoa(r.Online.Watched),
 		"leaked":         list(slices.Sorted(maps.Keys(r.Online.Leaked))).Cell(),
-		"unread": words(r.Online.Unread.String()).Cell(),
+		"unread":         words(r.Online.Unread.String()).Cell(),
 		"timeouts":       strconv.Itoa(r.Outcomes[record.Timeout]),
 		"incompatible":   strconv.Itoa(r.Outcomes[record.Incompatible]),
 		"errors":         strconv.Itoa(r.Outcomes[record.Error]),
