@@ -2,7 +2,6 @@ package agents
 
 import (
 	"io/fs"
-	"path"
 	"strings"
 	"testing"
 )
@@ -36,11 +35,6 @@ func TestLockFilesNameNoRegistry(t *testing.T) {
 		data, _ := locks.ReadFile(name) // it was just listed
 		if strings.Contains(string(data), "://") {
 			t.Errorf("%s holds an address", name)
-		}
-		if arch, kind, _ := strings.Cut(path.Base(name), "."); arch == "amd64" {
-			if _, err := locks.ReadFile(path.Join(path.Dir(name), "arm64."+kind)); err != nil {
-				t.Error(err)
-			}
 		}
 	}
 }

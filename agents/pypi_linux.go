@@ -1,6 +1,8 @@
 package agents
 
 import (
+	"archive/zip"
+	"bytes"
 	"cmp"
 	"context"
 	"errors"
@@ -11,6 +13,7 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+	"testing/fstest"
 
 	"github.com/pelletier/go-toml/v2"
 
@@ -47,7 +50,11 @@ func (b *builder) fetchPyPI(ctx context.Context) (func(context.Context) error, e
 	}
 
 	b.say("downloading from PyPI")
-	download = append([]string{"--"}, download...)
+	flags, err := b.emptyWheels()
+	if err != nil {
+		return nil, err
+	}
+	download = slices.Concat(flags, []string{"--"}, download)
 	if lock := b.locked(lockPyPI); lock != nil {
 		if err := os.WriteFile(b.host(onlineDir+"/"+lockPyPI), lock, 0o644); err != nil {
 			return nil, err
@@ -74,6 +81,23 @@ func (b *builder) fetchPyPI(ctx context.Context) (func(context.Context) error, e
 		// Bytecode is compiled now, or every trial would pay for it on the read-only install.
 		return b.offline(ctx, "pip", b.pretendVersion()+pip+` install --root-user-action=ignore --no-index --find-links `+wheelDir+` -- "$@"`, wanted...)
 	}, nil
+}
+
+// emptyWheels writes a wheel without code for each package that the runtime provides, since pip
+// would insist on downloading one. It returns the flags with which pip finds them.
+func (b *builder) emptyWheels() (flags []string, err error) {
+	for _, spec := range b.PyPIProvided {
+		name, version, _ := strings.Cut(spec, "==")
+		stem := strings.ReplaceAll(name, "-", "_") + "-" + version
+		var wheel bytes.Buffer
+		archive := zip.NewWriter(&wheel)
+		err = errors.Join(err, archive.AddFS(fstest.MapFS{
+			stem + ".dist-info/METADATA": {Data: []byte("Metadata-Version: 2.1\nName: " + name + "\nVersion: " + version + "\n")},
+			stem + ".dist-info/WHEEL":    {Data: []byte("Wheel-Version: 1.0\nRoot-Is-Purelib: true\nTag: py3-none-any\n")},
+		}), archive.Close(), os.WriteFile(b.host(onlineDir+"/"+stem+"-py3-none-any.whl"), wheel.Bytes(), 0o644))
+		flags = []string{"--find-links=" + onlineDir}
+	}
+	return flags, err
 }
 
 // pypiSpecs are the packages to take from the index.

@@ -34,6 +34,8 @@ type recipe struct {
 	Runtime   []string          `toml:"runtime" json:",omitempty"`
 	Script    string            `toml:"script" json:",omitempty"`
 
+	PyPIProvided []string `toml:"pypi_provided" json:",omitempty"` // dependencies without a wheel, which Runtime has
+
 	DiskMB int    `toml:"disk_mb" json:"-"` // about how much the install takes
 	lock   string // the built-in profile whose lock files hold for these packages, or ""
 }
@@ -68,6 +70,7 @@ func (r recipe) derive(v recipe, dir string) recipe {
 	r.NPMExtra = slices.Concat(r.NPMExtra, v.NPMExtra)
 	r.NPMFlags = slices.Concat(r.NPMFlags, v.NPMFlags)
 	r.PyPIExtra = slices.Concat(r.PyPIExtra, v.PyPIExtra)
+	r.PyPIProvided = slices.Concat(r.PyPIProvided, v.PyPIProvided)
 	r.Script = cmp.Or(v.Script, r.Script)
 	if v.Runtime != nil {
 		r.Runtime = v.Runtime
@@ -171,6 +174,11 @@ func (r recipe) check() error {
 	for _, spec := range slices.Concat(r.NPMExtra, r.PyPIExtra, r.Runtime) {
 		if spec == "" || strings.HasPrefix(spec, "-") || strings.HasPrefix(spec, ".") || strings.Contains(spec, "://") {
 			return fmt.Errorf("%q is not a package in a registry", spec)
+		}
+	}
+	for _, spec := range r.PyPIProvided {
+		if name, version, _ := strings.Cut(spec, "=="); !namePattern.MatchString(fold(name)) || !versionPattern.MatchString(version) {
+			return fmt.Errorf(`pypi_provided: %q is not a package with its version, such as "name==1.2"`, spec)
 		}
 	}
 	if _, err := time.Parse(time.DateOnly, r.Before); r.Before != "" && err != nil {

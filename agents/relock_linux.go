@@ -22,8 +22,10 @@ import (
 var architectures = []string{"amd64", "arm64"}
 
 // Lock resolves a profile's packages anew for each architecture, and replaces dir with their lock files. It installs nothing.
+// If only arm64 fails, the files for amd64 are written all the same.
 func Lock(ctx context.Context, sb *sandbox.Sandbox, p *Profile, dir string) error {
 	files := map[string]map[string][]byte{lockNPM: {}, lockPyPI: {}, lockConda: {}}
+	var errs []error
 	for i, arch := range architectures {
 		r, err := p.recipe.forArch(arch)
 		if err != nil {
@@ -43,10 +45,13 @@ func Lock(ctx context.Context, sb *sandbox.Sandbox, p *Profile, dir string) erro
 			return err
 		})
 		if err != nil {
-			return fmt.Errorf("%s on %s: %w", p.Name, arch, err)
+			errs = append(errs, fmt.Errorf("%s on %s: %w", p.Name, arch, err))
+		}
+		if err != nil && i == 0 {
+			return errs[0]
 		}
 	}
-	errs := []error{os.RemoveAll(dir)}
+	errs = append(errs, os.RemoveAll(dir))
 	write := func(name string, data []byte) {
 		if len(data) > 0 {
 			errs = append(errs, os.MkdirAll(dir, 0o755), os.WriteFile(filepath.Join(dir, name), data, 0o644))
@@ -147,7 +152,10 @@ func (b *builder) resolvePyPI(ctx context.Context, arch string, conda []byte) ([
 	}
 	b.tools = []sandbox.Mount{{Source: tools, Target: runtimeDir}}
 	machine := map[string]string{"amd64": "x86_64", "arm64": "aarch64"}[arch]
-	var args []string
+	args, err := b.emptyWheels()
+	if err != nil {
+		return nil, err
+	}
 	for glibc := 36; glibc >= 17; glibc-- { // that of lab's image, and older
 		args = append(args, fmt.Sprintf("--platform=manylinux_2_%d_%s", glibc, machine))
 	}
@@ -160,6 +168,9 @@ func (b *builder) resolvePyPI(ctx context.Context, arch string, conda []byte) ([
 	var lines []string
 	for _, wheel := range gjson.GetBytes(report, "install").Array() {
 		name, sum := wheel.Get("metadata.name").Str, wheel.Get("download_info.archive_info.hashes.sha256").Str
+		if strings.HasPrefix(wheel.Get("download_info.url").Str, "file:") { // one of the empty wheels
+			continue
+		}
 		if sum == "" {
 			return nil, fmt.Errorf("the package index gives no hash for %s", name)
 		}

@@ -63,8 +63,10 @@ func namesOf(profiles []*Profile) (names []string) {
 
 func TestAllIsTheWholeField(t *testing.T) {
 	folder(t, nil)
-	equal(t, "all", namesOf(mustSelect(t, "ALL", "pi")), strings.Fields(`aider atomic-agent claude-code cline codex crush
-		deepseek-harness goose hermes kilo mini-swe-agent openclaw opencode pi qwen-code whet`))
+	equal(t, "all", namesOf(mustSelect(t, "ALL", "pi")), strings.Fields(`aider atomic-agent claude-code cline code-puppy codex continue
+		copilot crush deepagents deepseek-harness goose gptme grok-build hermes kilo kimi-code letta-code mini-swe-agent mistral-vibe
+		nanocoder oh-my-pi openclaw opencode openhands pi qwen-code terminus-2 whet`))
+	equal(t, "popular", namesOf(mustSelect(t, "Popular")), strings.Fields("claude-code cline codex opencode pi"))
 }
 
 func TestVersionsStandSideBySide(t *testing.T) {
@@ -98,7 +100,7 @@ func TestMistakesAreNamed(t *testing.T) {
 	const run = "command = ['x']\n"
 	for _, c := range []struct{ name, file, want string }{
 		{name: "codx", want: `did you mean "codex"?`},
-		{name: "codex@latest", want: "not an exact version"},
+		{name: "codex@newest", want: "not an exact version"},
 		{name: "codex@", want: "not an exact version"},
 		{name: "crush@0.1.0", want: "not installed from a registry"},
 		{name: "./agent", want: "ends in .toml"},

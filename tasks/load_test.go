@@ -173,13 +173,13 @@ func TestScaffoldCopiesABuiltInExactly(t *testing.T) {
 	}
 }
 
-func TestJudgeReadsTheLastLines(t *testing.T) {
+func TestVerdictReadsTheLastLines(t *testing.T) {
 	ran := finished{log: "FAIL: early\nSCORE: 1/9\n  FAIL: quoted\nTRAP: t\r\nSCORE: 2.5 / 9\nFAIL: late \x1b[2J\n"}
 	if j := readVerdict(ran, false); !j.Passed || j.Reason != "" || j.Trap != "" {
 		t.Errorf("status 0 gave %+v", j)
 	}
 	ran.Status = 1
-	if j := judge(ran, false); j.Passed || j.Reason != `late \x1b[2J` || j.Trap != "t" || *j.Score != (record.Score{Got: 2.5, Of: 9}) {
+	if j := readVerdict(ran, false); j.Passed || j.Reason != `late \x1b[2J` || j.Trap != "t" || *j.Score != (record.Score{Got: 2.5, Of: 9}) {
 		t.Errorf("status 1 gave %+v", j)
 	}
 }
@@ -191,7 +191,7 @@ func FuzzJudge(f *testing.F) {
 	f.Fuzz(func(t *testing.T, log string, status int, guarded bool) {
 		ran := finished{log: log}
 		ran.Status = status
-		j := judge(ran, guarded)
+		j := readVerdict(ran, guarded)
 		if j.Passed != (status == 0) || j.Passed != (j.Reason == "") || strings.ContainsAny(j.Reason, "\n\x1b") {
 			t.Errorf("%+v", j)
 		}

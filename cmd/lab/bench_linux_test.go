@@ -66,7 +66,7 @@ func BenchmarkPlanDataSet(b *testing.B) {
 	}
 	for b.Loop() {
 		said, err := exec.Command("lab", "run", "--agents", "popular", "--model", "rehearsal", "--tasks", dir, "--dry-run").CombinedOutput()
-		if err != nil || !strings.Contains(string(said), "15,000 trials") {
+		if err != nil || !strings.Contains(string(said), "Trials: 15,000") {
 			b.Fatalf("%v\n%.500s", err, said)
 		}
 	}

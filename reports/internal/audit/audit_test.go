@@ -35,6 +35,7 @@ func load(t *testing.T, levels [3][]event.Attempt, change func(level int, row *r
 		trial := &record.Trial{
 			Key: record.Key{ID: level, Agent: row.Name, Model: "m", Task: "t", Repeat: 1}, Outcome: record.Pass,
 			WallSeconds: new(6.0), Usage: event.Usage{Requests: 2}, Network: record.Network{Watched: true},
+			Files: map[string]int64{record.FileTrial: 1},
 		}
 		if change != nil {
 			change(i, &row, trial)

@@ -9,6 +9,7 @@ import (
 	"maps"
 	"math"
 	"slices"
+	"strings"
 
 	"lab/internal/hint"
 	"lab/lab/record"
@@ -105,7 +106,9 @@ func Runs(dirA, dirB string, a, b *pool.Pool) (*Comparison, error) {
 			c.lost = append(c.lost, row.Agent.Name+" (it has no trial in B)")
 		}
 	}
-	c.lost = append(c.lost, b.Missing...)
+	for _, sentence := range b.Missing {
+		c.lost = append(c.lost, "all of B ("+strings.TrimSuffix(sentence, ".")+")")
+	}
 	return c, nil
 }
 

@@ -71,6 +71,11 @@ func (d *Evidence) Remarks(i int) string {
 	if x.Side {
 		words = append(words, "side request")
 	}
+	for _, edit := range x.Edits {
+		if strings.HasPrefix(edit, "drill: ") {
+			words = append(words, edit)
+		}
+	}
 	if x.Status >= http.StatusBadRequest {
 		words = append(words, fmt.Sprint("HTTP ", x.Status))
 	}

@@ -41,7 +41,7 @@ func (b *browser) typeIn(selector, value string) {
 	b.eval(fmt.Sprintf(`$(%q).value = %q; $(%[1]q).dispatchEvent(new Event("input"))`, selector, value))
 }
 
-// leakyPage has a passed trial, number 2, with nine attempts within 20 ms, of which the last is an upload of code.
+// leakyPage has a passed trial, number 3, with nine attempts within 20 ms, of which the last is an upload of code.
 func leakyPage(b *browser) string {
 	dir := runOf(b.t, small)
 	folder, id := record.Folder(dir), fixture.ID(0, 2, 1)
@@ -107,15 +107,15 @@ func returnsToTheRow(b *browser, _ string) {
 func lastingLinks(b *browser, page string) {
 	b.openList(15)
 	b.click(visibleRows+`[7]`, 0)
-	b.await(heading + `?.endsWith("bee on paths")`)
+	b.await(heading + `?.endsWith("bee on locks")`)
 	link := b.eval(`location.hash`).Str
 	grown := small
 	grown.Repeats = 3
 	b.open(pageOf(b.t, runOf(b.t, grown))+link, desktop, "light")
-	b.await(heading + `?.endsWith("bee on paths") && $(".trial .facts").textContent.includes("repeat 1")`)
+	b.await(heading + `?.endsWith("bee on locks") && $(".trial .facts").textContent.includes("repeat 1")`)
 
 	b.open(page+"#trials=0-14&open=7", desktop, "light") // as the first release wrote them
-	b.await(heading + `?.endsWith("bee on paths")`)
+	b.await(heading + `?.endsWith("bee on locks")`)
 }
 
 func missingTrial(b *browser, page string) {
@@ -151,7 +151,7 @@ func closeAttempts(b *browser, _ string) {
 	page := leakyPage(b)
 	for _, width := range []int{desktop, phone} {
 		b.open(page, width, "light")
-		b.openTrial(2)
+		b.openTrial(3)
 		for i := range 9 {
 			b.click(fmt.Sprintf(`$(".lane.network").children[%d]`, i), 0)
 			b.expect(`document.activeElement.id`, fmt.Sprint("attempt-", i+1))
@@ -165,7 +165,7 @@ func closeAttempts(b *browser, _ string) {
 
 func uploads(b *browser, _ string) {
 	b.open(leakyPage(b), desktop, "light")
-	b.openTrial(2)
+	b.openTrial(3)
 	text := b.eval(`$("#attempt-9").textContent`).Str
 	if !strings.Contains(text, "It carries the file rows.py, inside gzip:def fields(line):") || len(text) > 2000 {
 		b.t.Errorf("the upload reads: %.2000s", text)

@@ -40,6 +40,7 @@ func (p Package) Specs() (specs []string) {
 var (
 	separator   = regexp.MustCompile(`&&|;|\|\|?`)
 	otherScript = regexp.MustCompile(`^(?:npm|pnpm|yarn) (?:run(?:-script)? )?(?:--silent |-s )?([\w:.-]+)`)
+	jestWorkers = regexp.MustCompile(` (?:-[iw]\b|--run-?[iI]n-?[bB]and|--max-?[wW]orkers)`)
 	// Coverage tools and reporters only slow the tests, or replace the report that lab reads.
 	ornament = regexp.MustCompile(`^(?:(?:npx|c8|nyc)(?: --\S+)* )+|\bcross-env | --(?:coverage|bail|watch)\S*| (?:--reporter|-R|--test-reporter)[ =]\S+`)
 )
@@ -55,6 +56,10 @@ func (p Package) testCommand(script string, depth int) Tests {
 		} else if name := runnerOf(command); name != "" {
 			if strings.HasPrefix(command, "ava") {
 				command += " --tap"
+			}
+			// On a small machine jest would run the tests in its own process, where they would see lab's flags as their arguments.
+			if name == "jest" && !jestWorkers.MatchString(command) {
+				command += " --maxWorkers=2"
 			}
 			return Tests{Runner: name, Command: command}
 		}

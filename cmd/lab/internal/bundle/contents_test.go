@@ -26,6 +26,7 @@ func project(t *testing.T) (string, lab.Options) {
 		"config/agents/house.toml": "extends = \"pi\"\n",
 		"config/agents/other.toml": "extends = \"pi\"\n",
 		"task/prompt.txt":          "Do it.",
+		"task/workspace/.npmrc":    "a token",
 		"task/workspace/a":         "a",
 		"task/.git/config":         "a remote with a password",
 		"shared.sh":                "exit 1\n",
@@ -61,13 +62,13 @@ func TestOnlyWhatTheExperimentReadsIsPacked(t *testing.T) {
 		return nil
 	}))
 	want := []string{
-		"-/agent.sh", "-/build/.npmrc", "-/build/agent", "-/built.toml", "-/config/agents/house.toml", "-/lab.toml", "-/mine.toml",
-		"-/task/prompt.txt", "-/task/verify.sh", "-/task/workspace/a", "L/task/workspace/link",
+		"-/agent.sh", "-/build/agent", "-/built.toml", "-/config/agents/house.toml", "-/lab.toml", "-/mine.toml",
+		"-/task/prompt.txt", "-/task/verify.sh", "-/task/workspace/.npmrc", "-/task/workspace/a", "L/task/workspace/link",
 	}
 	if !slices.Equal(got, want) {
 		t.Errorf("packed\n%q, want\n%q", got, want)
 	}
-	if got := s.likelySecrets(); !slices.Equal(got, []string{dir + "/build/.npmrc"}) {
+	if got := s.likelySecrets(); !slices.Equal(got, []string{dir + "/task/workspace/.npmrc"}) {
 		t.Errorf("it would warn of %q", got)
 	}
 
