@@ -134,7 +134,7 @@ func (b *builder) resolveConda(ctx context.Context, arch string) ([]byte, error)
 	return lock, nil
 }
 
-var lockedPython = regexp.MustCompile(`(?m)^python=+(3\.\d+)`)
+var lockedPython = regexp.MustCompile(`(?m)^python ==(3\.\d+)`)
 
 // resolvePyPI needs the agent's own Python, since pip reads the conditions of dependencies for the Python that it runs on.
 func (b *builder) resolvePyPI(ctx context.Context, arch string, conda []byte) ([]byte, error) {

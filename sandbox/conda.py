@@ -37,7 +37,7 @@ async def main(prefix: Path, scratch: Path, specs: list[str]) -> None:
         virtual_packages=machine([spec for spec in specs if spec.startswith("__")]),
     )
     if platform:
-        exact = [f"{r.name.normalized}=={r.version}={r.build}[sha256={(r.sha256 or b'').hex()}]" for r in records]
+        exact = [f"{r.name.normalized} =={r.version} {r.build}[sha256={(r.sha256 or b'').hex()}]" for r in records]
         (scratch / "resolved.json").write_text(json.dumps(sorted(exact)))
         return
     megabytes = sum(record.size or 0 for record in records) / 1e6
