@@ -30,6 +30,23 @@ fuzz time="10s":
 bench:
     scripts/bench
 
+# Measure an idle trial under Harbor and under lab, as root
+bench-harbor: build
+    scripts/bench-harbor
+
+# Build packages, archives and checksums into dist/
+release:
+    scripts/release
+
+# Install the .deb in a clean Debian root, and run the main job there; needs root
+package-test:
+    scripts/release "linux/$(go env GOARCH)"
+    scripts/test-package dist/*.deb
+
+# Move a built-in agent to a version, lock its packages, and check it
+update-agent name version:
+    scripts/update-agent {{ quote(name) }} {{ quote(version) }}
+
 # Install every agent, and take each through a task in rehearsal
 check-agents: build
     bin/lab agents check
@@ -37,6 +54,14 @@ check-agents: build
 # The same with a three-minute wait for headers, and ten turns of edits
 check-agents-full: build
     bin/lab agents list --json | jq -r '.[] | select(.untried | not) | .name' | xargs -P 4 -n 1 bin/lab agents check --full --timeout 20m
+
+# Have every agent hold ten turns on a tiny hybrid model, under Qwen's own chat template
+check-hybrid *agents: build
+    scripts/check-hybrid --full --wait 0 --timeout 20m {{ agents }}
+
+# Race six stand-in agents on 60 tasks
+race-test:
+    go test -tags full ./lab -run RaceOfSix -v
 
 # The slow tests of installs (arm64 too), variants and roles
 agents-test:

@@ -1,0 +1,42 @@
+package main
+
+import (
+	"os"
+	"os/exec"
+	"path/filepath"
+	"regexp"
+	"strings"
+	"testing"
+
+	"lab/internal/home"
+)
+
+var shellBlock = regexp.MustCompile("(?ms)^```sh\n(.*?)^```")
+
+// TestGuides runs each guide's commands. A small history stands in for the reader's repository,
+// the rehearsal model for theirs, and one agent and short waits for the long ones.
+func TestGuides(t *testing.T) {
+	smaller := strings.NewReplacer("qwen-27b", "rehearsal", "popular", "pi", "pi,codex", "pi", "traps,everyday", "typo", "lab audit ", "lab audit --hold 0.2s ")
+	guides, err := filepath.Glob("../../docs/guides/*.md")
+	if err != nil || len(guides) != 4 {
+		t.Fatalf("found the guides %q: %v", guides, err)
+	}
+	for _, guide := range guides {
+		t.Run(filepath.Base(guide), func(t *testing.T) {
+			t.Parallel()
+			text, err := os.ReadFile(guide)
+			if err != nil {
+				t.Fatal(err)
+			}
+			script := "(sh testdata/probe/history.sh ~/code/jinja); cd\n"
+			for _, block := range shellBlock.FindAllSubmatch(text, -1) {
+				script += smaller.Replace(string(block[1]))
+			}
+			cmd := exec.Command("bash", "-exc", script)
+			cmd.Env = append(os.Environ(), "HOME="+t.TempDir(), "LAB_CACHE="+home.Cache())
+			if out, err := cmd.CombinedOutput(); err != nil || strings.Count(string(out), "\n+ lab ") < 3 {
+				t.Errorf("%v\n%s", err, out)
+			}
+		})
+	}
+}
