@@ -61,7 +61,7 @@ check-hybrid *agents: build
 
 # Race six stand-in agents on 60 tasks
 race-test:
-    go test -tags full ./lab -run RaceOfSix -v
+    go test -tags full ./lab -run ARaceOfSix -v
 
 # The slow tests of installs (arm64 too), variants and roles
 agents-test:
