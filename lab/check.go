@@ -181,7 +181,7 @@ func (c *AgentCheck) judge(folder record.Folder, t *record.Trial, wait time.Dura
 		case e.Side:
 		case e.Status == 200:
 			c.Turns++
-		case e.Cut == "agent" && (waited < wait || t.Outcome == record.Fail):
+		case e.Cut == "agent" && (c.Turns == 0 && waited < wait || t.Outcome == record.Fail): // a later request may be cut by a normal exit
 			impatient = fmt.Sprintf("it gave up on a reply after %v", waited.Round(time.Second))
 		}
 	}

@@ -28,6 +28,10 @@ const Control = "no-fault"
 // Inapplicable begins the edit that says why a drill cannot apply to an agent.
 const Inapplicable = "drill: does not apply: "
 
+// RefusedTurn is the edit of a refused request that was the conversation's next turn.
+// The agent then goes on from a summary, which makes that request look like a side branch.
+const RefusedTurn = "drill: the next turn"
+
 // The ways in which a reply can be cut short.
 const (
 	CutBreak  = "break"  // the connection breaks

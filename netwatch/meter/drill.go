@@ -131,6 +131,7 @@ func (r *rehearsal) answer(c *call, request wire.Request) *http.Response {
 		r.next = n + 1
 	}
 	if r.drill.room > 0 && size > r.drill.room {
+		c.edits = append(c.edits, drill.RefusedTurn)
 		return r.refuse(c, r.Drill.Context*size/r.drill.room+1)
 	}
 	if r.turn > 0 && n == 0 {

@@ -76,7 +76,7 @@ func readEvidence(t *pool.Trial) (e evidence, err error) {
 		return e, err
 	}
 	for i, x := range e.exchanges {
-		if x.Injected != "" && !x.Side && x.Status != 0 {
+		if x.Injected != "" && (!x.Side || slices.Contains(x.Edits, drill.RefusedTurn)) && x.Status != 0 {
 			e.faults = append(e.faults, i)
 		}
 	}
