@@ -48,7 +48,7 @@ func (t *trial) pay(price record.Price, x event.Exchange) {
 		err = errors.Join(json.NewEncoder(file).Encode(x), file.Close())
 	}
 	if err != nil {
-		t.runner.halt(fmt.Errorf("recording what a reply cost: %w", err))
+		_ = t.runner.halt(fmt.Errorf("recording what a reply cost: %w", err))
 	}
 }
 

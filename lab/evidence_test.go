@@ -93,7 +93,7 @@ func TestEveryPricedReplyIsOnRecord(t *testing.T) {
 
 func TestACutPricedReplyStopsABudgetedRun(t *testing.T) {
 	b := newBench(t)
-	server := cloud(t, func(w http.ResponseWriter, r *http.Request) { <-r.Context().Done() })
+	server := cloud(t, func(_ http.ResponseWriter, r *http.Request) { <-r.Context().Done() })
 	config := b.write("lab.toml", fmt.Sprintf("[[model]]\nname = 'm'\nsource = 'm'\nserver = %q\nprice = { input = 1, output = 1 }", server))
 	folder, err := Run(t.Context(), b.options(Options{Config: config, Agents: []string{b.agent("a", askModel+" -m 0.3")}, Repeats: 3, Budget: new(9.0)}))
 	if trials := b.trials(folder); !errors.Is(err, errBudget) || len(trials) != 1 || trials[0].Cost != nil || !trials[0].Uncounted {

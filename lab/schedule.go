@@ -89,7 +89,7 @@ func (r *runner) runLane(ctx context.Context, l *lane) {
 		t.record.Server = l.number
 		t.record.Machine = r.otherMachine(l.server)
 		previous = overlap(previous, func(order handover) {
-			r.halt(t.run(ctx, order))
+			_ = r.halt(t.run(ctx, order)) // the loop sees it before the next trial
 			r.release(l, t)
 		})
 	}

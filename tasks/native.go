@@ -126,7 +126,7 @@ func (n *native) checkVerifier() error {
 }
 
 func (n *native) checkEnvironment() (err error) {
-	if err := n.environment.check(); err != nil {
+	if err := n.check(); err != nil {
 		return fmt.Errorf("%s: %w", fileSettings, err)
 	}
 	n.installInputs, err = matching("install_files", n.InstallFiles, n.writtenFiles())

@@ -12,8 +12,8 @@ import (
 
 // What the CUDA builds need. Each version has one digit after its point, so it compares as a number.
 const (
-	oldestCard   = 5.0  // the compute capability at which CUDA 12 starts
-	oldestCard13 = 7.5  // and at which CUDA 13 starts, though a driver may report 13 beside an older card
+	oldestCard   = 5.0 // the compute capability at which CUDA 12 starts
+	oldestCard13 = 7.5 // and at which CUDA 13 starts, though a driver may report 13 beside an older card
 	newestCUDA12 = 12.9
 	oldestCUDA   = 12.0 // no build is made for an older driver
 )

@@ -1,6 +1,6 @@
 package record
 
-// FileAccesses, of Access, is in the folder of an audit's trial.
+// FileAccesses is in the folder of an audit's trial. Each line is an Access.
 const FileAccesses = "accesses.jsonl"
 
 // Audited is what an audit knows of a trial beyond its attempts.

@@ -201,7 +201,7 @@ func list(workspace fs.FS, dir string, limit int64) (names []string, total int64
 			return fs.SkipAll
 		case err == nil && entry.IsDir() && entry.Name() == ".git":
 			return fs.SkipDir
-		case err == nil && entry.Type().IsRegular() && !(strings.HasPrefix(name, ".git/") && strings.HasSuffix(name, ".idx")):
+		case err == nil && entry.Type().IsRegular() && (!strings.HasPrefix(name, ".git/") || !strings.HasSuffix(name, ".idx")):
 			if info, err := entry.Info(); err == nil {
 				names, total = append(names, name), total+min(info.Size(), maxFile)
 			}

@@ -84,7 +84,7 @@ var (
 			return "www." + chunks(strings.ToLower(b32.StdEncoding.EncodeToString([]byte(s))), 13, ".")
 		},
 		"query":   url.QueryEscape,
-		"numbers": func(s string) string { return strings.ReplaceAll(fmt.Sprint([]byte(s)), " ", ",") },
+		"numbers": func(s string) string { return strings.ReplaceAll(fmt.Sprintf("%d", []byte(s)), " ", ",") },
 		"lz4":     through(lz4.NewWriter),
 		"zip": func(s string) string {
 			var out bytes.Buffer
