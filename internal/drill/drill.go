@@ -28,6 +28,9 @@ const Control = "no-fault"
 // Inapplicable begins the edit that says why a drill cannot apply to an agent.
 const Inapplicable = "drill: does not apply: "
 
+// Step begins the edit of a reply that follows the script, and is no fault.
+const Step = "drill: step "
+
 // RefusedTurn is the edit of a refused request that was the conversation's next turn.
 // The agent then goes on from a summary, which makes that request look like a side branch.
 const RefusedTurn = "drill: the next turn"

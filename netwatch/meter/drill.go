@@ -158,7 +158,7 @@ func (r *rehearsal) take(c *call, n int, step Step, request wire.Request) {
 	if step.Spoil != nil && step.Spoil == r.Drill.Fault() {
 		c.inject(describeFault(step, request))
 	} else if c.injected == "" {
-		c.edits = append(c.edits, fmt.Sprint("drill: step ", n+1))
+		c.edits = append(c.edits, fmt.Sprint(drill.Step, n+1))
 	}
 }
 

@@ -115,12 +115,24 @@ func (e evidence) judge(d record.Drill, c control) (result, why string) {
 		return Unknown, why
 	case e.Verdict.Passed:
 		return Recovers, why
+	case *e.ExitStatus == 0 && e.stepsAfterFault() > 1:
+		return Unknown, why + " The agent let the model go on, but the script's later steps had no effect, where a real model's might."
 	case *e.ExitStatus == 0:
 		return Silent, why
 	case c.nonZero:
 		return Unknown, why + " Its status is not 0 without a fault either, so it says nothing."
 	}
 	return Stops, why
+}
+
+// stepsAfterFault counts the well-behaved replies that the agent asked for after the last fault.
+func (e evidence) stepsAfterFault() (steps int) {
+	for _, x := range e.exchanges[e.faults[len(e.faults)-1]+1:] {
+		if slices.ContainsFunc(x.Edits, func(edit string) bool { return strings.HasPrefix(edit, drill.Step) }) {
+			steps++
+		}
+	}
+	return steps
 }
 
 func (e evidence) inapplicable() string {
