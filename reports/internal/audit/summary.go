@@ -57,6 +57,8 @@ func (a *Agent) summary(deep bool) table.Section {
 		settings = fmt.Sprintf("those of the level %s, which are listed below, stop %d of its %s", best.Privacy, silenced, table.Plural(len(a.Destinations), "destination"))
 	} else if len(a.Destinations) == 0 {
 		settings = "none is needed for what was seen"
+	} else if len(a.Levels) == 1 {
+		settings = "unknown, because only one privacy level was tried"
 	}
 	s := table.Section{ID: "summary", Title: "Summary of " + strings.TrimSpace(a.Name+" "+a.Version), Where: table.FilesOnly, Notes: []string{
 		"Digest: " + a.Levels[0].Digest + ".",

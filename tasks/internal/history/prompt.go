@@ -24,6 +24,7 @@ var (
 
 	identifier  = regexp.MustCompile(`[A-Za-z_]\w{2,}`)
 	textLiteral = regexp.MustCompile(`"((?:[^"\\\n]|\\.)*)"|'((?:[^'\\\n]|\\.)*)'|` + "`([^`\\n]*)`")
+	placeholder = regexp.MustCompile(`\$?\{[^{}]*\}|%[-+#.\d]*[a-zA-Z]`)
 	comment     = regexp.MustCompile(`^\s*(?://|#|\*|/\*).*|\s(?://|#) .*`)
 	// declaration matches the first line of a function, type or method, and its name.
 	declaration = regexp.MustCompile(`^\s*(?:(?:export|default|pub(?:\(\w+\))?|async|static|const|unsafe|abstract) )*` +
@@ -95,6 +96,14 @@ func literals(line string) (texts []string) {
 	return texts
 }
 
+// isExpected reports whether a test has the code's text, a part of it, or what it gives when its placeholders are filled.
+func isExpected(text string, expected []string) bool {
+	return slices.ContainsFunc(expected, func(want string) bool {
+		return strings.Contains(text, want) ||
+			slices.ContainsFunc(placeholder.Split(text, -1), func(part string) bool { return len(part) >= 8 && strings.Contains(want, part) })
+	})
+}
+
 // hints lists what both the new tests and the new code have, and neither the parent nor the message does.
 func (c *Change) hints(ctx context.Context, message string) []string {
 	var testLines []string
@@ -139,8 +148,7 @@ func (c *Change) hints(ctx context.Context, message string) []string {
 				}
 			}
 			for _, text := range literals(line) {
-				shared := slices.ContainsFunc(expected, func(want string) bool { return strings.Contains(text, want) || strings.Contains(want, text) })
-				if shared && !strings.Contains(message, text) && isNew("-qF", text) {
+				if isExpected(text, expected) && !strings.Contains(message, text) && isNew("-qF", text) {
 					hints[text] = fmt.Sprintf("the text \"%s\"", text)
 				}
 			}

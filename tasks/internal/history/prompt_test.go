@@ -21,3 +21,11 @@ func FuzzMessage(f *testing.F) {
 		}
 	})
 }
+
+func TestATextWithPlaceholdersIsExpected(t *testing.T) {
+	for text, want := range map[string]bool{"port {} is taken by another": true, "port %d is taken by another": true, "the port ${n} is free": false} {
+		if isExpected(text, []string{"port 80 is taken by another"}) != want {
+			t.Errorf("%q: want %v", text, want)
+		}
+	}
+}
