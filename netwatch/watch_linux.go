@@ -215,7 +215,7 @@ func (w *Watch) recordBody(e ledger.Entry, body leak.Data, release func(), parts
 
 // Why a part of what an agent meant to send was never seen.
 const (
-	unreadHandshake = "the client refused lab's certificate"
+	unreadHandshake = "the client refused lab's certificate, or left during the handshake"
 	unreadProtocol  = "lab reads only the first bytes of an unknown protocol"
 	unreadRequest   = "the request did not arrive whole"
 	unreadFlood     = "it came in a flood"
