@@ -120,13 +120,14 @@ func rows(p *pool.Pool) []*figures.Row {
 	return slices.DeleteFunc(all, func(r *figures.Row) bool { return len(r.Trials) == 0 })
 }
 
-// match pairs rows by the agent's name, then by its profile, and at last two lone
+// match pairs rows by the agent's name, then by its profile and privacy level, and at last two lone
 // rows whatever their names. It returns those that are left over.
 func (c *Comparison) match(as, bs []*figures.Row, sweep bool) (onlyA, onlyB []*figures.Row) {
 	lone := len(as) == 1 && len(bs) == 1
 	for _, key := range []func(*figures.Row) string{
 		func(r *figures.Row) string { return r.Agent.Name },
 		func(r *figures.Row) string { return r.Agent.Profile },
+		func(r *figures.Row) string { return r.Agent.Profile + " " + r.Agent.Privacy }, // as in audits, which have a row for each level
 	} {
 		for _, a := range slices.Clone(as) {
 			unlike := func(r *figures.Row) bool { return !lone && (key(r) != key(a) || sweep && r.Model.Name != a.Model.Name) }
