@@ -126,7 +126,7 @@ func extras(ctx context.Context) (findings []finding) {
 	if binary, ok := model.Installed(ctx, model.Spec{}); ok {
 		findings = append(findings, finding{State: stateOK, Text: "llama-server at " + binary})
 	} else {
-		findings = append(findings, finding{State: stateNote, Text: "llama-server is not on PATH; the first run installs conda-forge's"})
+		findings = append(findings, finding{State: stateNote, Text: "llama-server is not on PATH; the first run installs Debian's build"})
 	}
 	if _, err := exec.LookPath("buildah"); err != nil {
 		findings = append(findings, finding{stateNote, "buildah is not installed; only Harbor tasks with a Dockerfile need it", "sudo apt-get install buildah"})
