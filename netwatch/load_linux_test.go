@@ -120,7 +120,7 @@ func BenchmarkFlood(b *testing.B) {
 				w := open(b, Config{})
 				result := w.Close(run(b, w, c.script), nil, nil)
 				if got := result.ByOrigin[event.OriginAgent]; got != c.attempts {
-					b.Errorf("counted %d of %d", got, c.attempts)
+					b.Errorf("counted %d of %d: %v, dropped %v", got, c.attempts, result.ByOrigin, result.Dropped)
 				}
 			}
 			status, err := os.ReadFile("/proc/self/status")

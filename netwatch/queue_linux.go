@@ -41,6 +41,13 @@ func (q *queue) add(size int, run func()) {
 	}
 }
 
+// full reports whether add would wait.
+func (q *queue) full() bool {
+	q.changed.L.Lock()
+	defer q.changed.L.Unlock()
+	return q.room < 0
+}
+
 func (q *queue) take() (j job) {
 	q.changed.L.Lock()
 	defer q.changed.L.Unlock()

@@ -197,6 +197,12 @@ func (w *Watch) recordBody(e ledger.Entry, body leak.Data, release func(), parts
 		release()
 		return
 	}
+	// The loop that accepts connections must not wait for the search, or the rest of a flood would go uncounted.
+	if _, flood := e.Unread[unreadFlood]; flood && w.recorder.full() {
+		release()
+		w.ledger.Add(e)
+		return
+	}
 	size := max(cap(e.Body), int(min(body.Size, 128<<10)))
 	for _, part := range parts {
 		size += len(part) + 128

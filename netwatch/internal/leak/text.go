@@ -39,6 +39,9 @@ var isText = func() (set [256]bool) {
 
 // examineText decodes the ways of writing bytes as text. What counts as unread is taken from the reading that fits best.
 func (s *search) examineText(text Data) (unread event.Unread) {
+	if isFiller(text) {
+		return nil
+	}
 	for i := range spellings {
 		for run := range runsOf(text, &spellings[i].members, spellings[i].least) {
 			unread = unread.Plus(s.spelled(&spellings[i], run))
@@ -67,6 +70,17 @@ func (s *search) examineText(text Data) (unread event.Unread) {
 		view.Close()
 	}
 	return larger(unread, revealed)
+}
+
+// isFiller reports whether text only repeats one byte, which spells nothing.
+func isFiller(text Data) bool {
+	first := text.Start(1)
+	for _, window := range text.windows(0) {
+		if bytes.Count(window, first) < len(window) {
+			return false
+		}
+	}
+	return true
 }
 
 func larger(a, b event.Unread) event.Unread {
