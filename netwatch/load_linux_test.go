@@ -111,7 +111,6 @@ func BenchmarkFlood(b *testing.B) {
 		{"http", "probe flood http 100000", 100_000},
 		{"https", "probe flood https 100000", 100_000},
 		{"hog", "probe hog 900", 904},
-		{"upload", "for i in 1 2 3 4; do seq 12000000 | gzip -1 | base64 | curl -s -T - http://192.0.2.1/$i & done; wait", 4},
 	} {
 		b.Run(c.name, func(b *testing.B) {
 			debug.FreeOSMemory()
