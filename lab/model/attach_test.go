@@ -11,6 +11,7 @@ import (
 	"os"
 	"reflect"
 	"strings"
+	"sync"
 	"sync/atomic"
 	"testing"
 	"time"
@@ -125,6 +126,22 @@ func TestRouter(t *testing.T) {
 		s := openServer(t, Spec{Server: startForeign(t, "", "--models-dir", models).url, Source: Rehearsal}, Options{})
 		checkTrialsStartCold(t, s)
 	})
+}
+
+// Drills share one server. The race detector is what can fail this test.
+func TestHealthCanBeAskedSideBySide(t *testing.T) {
+	s := openServer(t, Spec{Source: Rehearsal}, Options{})
+	var askers sync.WaitGroup
+	for range 16 {
+		askers.Go(func() {
+			for range 20 {
+				if err := s.Healthy(t.Context()); err != nil {
+					t.Error(err)
+				}
+			}
+		})
+	}
+	askers.Wait()
 }
 
 func TestAttachedServerGoesAway(t *testing.T) {

@@ -10,6 +10,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"sync/atomic"
 	"time"
 
 	"github.com/tidwall/gjson"
@@ -20,7 +21,7 @@ import (
 // llama drives llama-server: our own, an attached one, or one model of a router.
 type llama struct {
 	*client
-	slots   int
+	slots   atomic.Int64                // drills ask for the server's health side by side
 	restart func(context.Context) error // set for our own
 }
 
@@ -60,7 +61,8 @@ func (l *llama) describe(ctx context.Context) (description, error) {
 	if err != nil {
 		return description{}, err
 	}
-	l.slots = int(min(max(props.Get("total_slots").Int(), 1), 256))
+	slots := min(max(props.Get("total_slots").Int(), 1), 256)
+	l.slots.Store(slots)
 	d := description{
 		Model: record.Model{
 			Loaded:   loadedName(props),
@@ -69,7 +71,7 @@ func (l *llama) describe(ctx context.Context) (description, error) {
 			Template: props.Get("chat_template").Str,
 		},
 		file:     props.Get("model_path").Str,
-		slots:    l.slots,
+		slots:    int(slots),
 		instance: props.Get("media_marker").Str, // drawn at random by each process
 	}
 	caps := props.Get("chat_template_caps")
@@ -139,7 +141,7 @@ func (l *llama) resets() []reset {
 
 // emptySlots erases each slot, or overwrites it where erasing is not allowed.
 func (l *llama) emptySlots(ctx context.Context) error {
-	for slot := range l.slots {
+	for slot := range int(l.slots.Load()) {
 		_, err := l.post(ctx, "/slots/"+strconv.Itoa(slot)+"?action=erase", nil)
 		if statusOf(err) != 0 {
 			_, err = l.post(ctx, "/completion", object{
