@@ -111,6 +111,7 @@ func BenchmarkFlood(b *testing.B) {
 		{"http", "probe flood http 100000", 100_000},
 		{"https", "probe flood https 100000", 100_000},
 		{"hog", "probe hog 900", 904},
+		{"uploads", "for i in 1 2 3 4; do head -c 100M /dev/urandom | curl -sT - http://192.0.2.1/$i; done; true", 4},
 	} {
 		b.Run(c.name, func(b *testing.B) {
 			debug.FreeOSMemory()

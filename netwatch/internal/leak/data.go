@@ -8,6 +8,7 @@ import (
 	"io"
 	"iter"
 	"os"
+	"slices"
 )
 
 const (
@@ -31,21 +32,27 @@ func (d Data) slice(from, to int64) Data {
 }
 
 // Start returns the first n bytes, or all if there are fewer. The caller must not change them.
-func (d Data) Start(n int) []byte {
+func (d Data) Start(n int) []byte { return d.startIn(nil, n) }
+
+// startIn is Start, and reads a file into that buffer if it has room.
+func (d Data) startIn(buffer []byte, n int) []byte {
 	size := min(int64(n), d.Size)
 	if d.file == nil {
 		return d.memory[d.offset : d.offset+size]
 	}
-	p := make([]byte, size)
-	got, _ := d.file.ReadAt(p, d.offset) // lab wrote the file itself, and nobody else can open it
-	return p[:got]
+	buffer = slices.Grow(buffer[:0], int(size))[:size]
+	got, _ := d.file.ReadAt(buffer, d.offset) // lab wrote the file itself, and nobody else can open it
+	return buffer[:got]
 }
 
-// windows yields the data piece by piece, with each piece's offset. A piece repeats overlap bytes of the one before.
+// windows yields the data piece by piece, with each piece's offset. A piece repeats overlap bytes of the one before,
+// and is valid only until the next.
 func (d Data) windows(overlap int64) iter.Seq2[int64, []byte] {
 	return func(yield func(int64, []byte) bool) {
+		var buffer []byte
 		for at := int64(0); ; at += windowSize - overlap {
-			if !yield(at, d.slice(at, d.Size).Start(windowSize)) || at+windowSize >= d.Size {
+			buffer = d.slice(at, d.Size).startIn(buffer, windowSize)
+			if !yield(at, buffer) || at+windowSize >= d.Size {
 				return
 			}
 		}
@@ -134,8 +141,14 @@ func runsOf(d Data, members *[256]bool, least int64) iter.Seq[Data] {
 					continue
 				}
 				end := offset + int64(i)
-				if end-start >= least && !yield(d.slice(start, end)) {
-					return
+				if end-start >= least {
+					run := d.slice(start, end)
+					if start >= offset { // most runs are short, and each is read many times
+						run = Bytes(window[start-offset : i])
+					}
+					if !yield(run) {
+						return
+					}
 				}
 				start = end + 1
 			}

@@ -254,3 +254,27 @@ func FuzzScan(f *testing.F) {
 		}
 	})
 }
+
+// BenchmarkScan searches the kinds of large body that agents send. Numbers are the hardest, since they fit every spelling.
+func BenchmarkScan(b *testing.B) {
+	lines := func(format string) string {
+		var text strings.Builder
+		for i := 0; text.Len() < 4<<20; i++ {
+			fmt.Fprintf(&text, format, 100_000+i)
+		}
+		return text.String()
+	}
+	for _, c := range []struct{ name, body string }{
+		{"numbers", lines("%d\n")},
+		{"events", lines(`{"event":"tool_call","at":1767000%d,"message":"The file was read.\n"},`)},
+		{"noise", noise(4 << 20)},
+		{"noise in Base64", b64.StdEncoding.EncodeToString([]byte(noise(3 << 20)))},
+	} {
+		b.Run(c.name, func(b *testing.B) {
+			b.SetBytes(int64(len(c.body)))
+			for b.Loop() {
+				scan(scanner, c.body)
+			}
+		})
+	}
+}

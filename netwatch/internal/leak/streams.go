@@ -51,6 +51,15 @@ type inflater struct {
 	buffer      []byte
 }
 
+// drain copies all that a decoder gives, through one buffer for the whole search.
+func (d *inflater) drain(to *Spool, from io.Reader) error {
+	if d.buffer == nil {
+		d.buffer = make([]byte, 32<<10)
+	}
+	_, err := io.CopyBuffer(to, from, d.buffer)
+	return err
+}
+
 var errEncrypted = errors.New("encrypted")
 
 func (d *inflater) open(name string, in *cursor) (out io.Reader, err error) {
@@ -127,11 +136,8 @@ func (s *search) decode(name string, data Data) (plain *Spool, taken int64, err 
 	if err != nil {
 		return plain, in.at, err
 	}
-	if s.buffer == nil {
-		s.buffer = make([]byte, 32<<10)
-	}
 	limit := min(s.work, maxDecoded)
-	_, err = io.CopyBuffer(plain, io.LimitReader(out, limit), s.buffer)
+	err = s.drain(plain, io.LimitReader(out, limit))
 	if _, diskFull := errors.AsType[*fs.PathError](err); diskFull || plain.Size == limit {
 		err = errNoCredit
 	}

@@ -284,7 +284,7 @@ func (s *search) spelled(how *spelling, run Data) (unread event.Unread) {
 	}
 	for phase := int64(0); phase < how.phases && symbols.Size-phase >= shortestText; phase++ {
 		var plain Spool
-		_, _ = io.Copy(&plain, how.decoder(symbols.slice(phase, symbols.Size).cursor())) // its last symbols may be other text
+		_ = s.drain(&plain, how.decoder(symbols.slice(phase, symbols.Size).cursor())) // its last symbols may be other text
 		s.work -= plain.Size
 		if result := s.within(how.name, plain.Data); phase == 0 || result.Bytes() < unread.Bytes() {
 			unread = result
