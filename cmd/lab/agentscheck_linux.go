@@ -50,11 +50,11 @@ and cannot be installed is no failure.`,
 	f := cmd.Flags()
 	f.SortFlags = false
 	f.BoolVar(&opts.Full, "full", false, "add a long wait, and ten turns of edits")
-	f.TextVar(&wait, "wait", userfile.Duration{}, "keep back the first reply for this `time` (default: 3m with --full)")
+	f.TextVar(&wait, "wait", userfile.Duration{}, "delay the first reply by this `time` (default: 3m with --full)")
 	f.StringSliceVar(&opts.Models, "model", nil, "a built-in `name`, a GGUF file or hf:REPO[:QUANT] (default: rehearsal)")
 	f.StringSliceVar(&opts.Servers, "server", nil, "attach to the server at this `URL`")
 	f.StringSliceVar(&opts.Privacy, "privacy", nil, "the `level` stock, telemetry-off or offline (default: telemetry-off)")
-	f.TextVar(&timeout, "timeout", userfile.Duration{}, "each agent's `time`, besides the wait (default: 5m)")
+	f.TextVar(&timeout, "timeout", userfile.Duration{}, "each agent's `time`, not counting the wait (default: 5m)")
 	f.StringVar(&opts.Config, "config", "", "a `file` with agent variants and model entries (default: ./lab.toml, if it exists)")
 	f.StringVar(&opts.Out, "out", "", "keep the run in this new `folder` (default: kept only if an agent fails)")
 	f.BoolVar(&asJSON, "json", false, "print JSON")

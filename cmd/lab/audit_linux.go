@@ -60,13 +60,13 @@ example.com/v1/flags, perhaps followed by the strictest level at which it is all
 	f.SortFlags = false
 	f.TextVar(&hold, "hold", userfile.Duration{Duration: auditHold}, "keep each agent alive for this `time` at each level")
 	f.BoolVar(&opts.Deep, "deep", false, "add trials with answers, and one in a hostile repository")
-	f.StringSliceVar(&opts.Replies, "replies", nil, "with --deep, a `file` of answers that come before the built-in ones")
+	f.StringSliceVar(&opts.Replies, "replies", nil, "with --deep, a `file` of answers that take priority over the built-in ones")
 	f.StringVar(&expect, "expect", "", "exit with status 3 if a secret is sent, or on a destination that this `file` does not list")
 	f.StringVar(&opts.Out, "out", "", "a new `folder` for the results (default: a dated one under ./runs)")
 	f.StringVar(&from, "from", "", "run nothing, and read the audit in this `folder`")
 	f.StringSliceVar(&opts.Privacy, "privacy", agents.Levels(), "the `levels` to try")
 	f.StringVar(&task, "task", auditTask, "the task to rehearse: a `name` or a folder")
-	f.TextVar(&timeout, "timeout", userfile.Duration{}, "each agent's `time`, beside the hold (default: the task's own, or 5m)")
+	f.TextVar(&timeout, "timeout", userfile.Duration{}, "each agent's `time`, not counting the hold (default: the task's own, or 5m)")
 	f.Lookup("timeout").DefValue = ""
 	f.StringVar(&opts.Config, "config", "", "a `file` with agent variants and purposes (default: ./lab.toml, if it exists)")
 	f.StringVar(&opts.LlamaServer, "llama-server", "", "the llama-server `program` (default: from PATH, else Debian's, which lab installs)")

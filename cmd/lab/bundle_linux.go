@@ -23,8 +23,8 @@ func bundleCommand() *cobra.Command {
 	var out, cuda string
 	cmd := &cobra.Command{
 		Use:   "bundle",
-		Short: "Pack lab, agents and tasks for machines that install nothing",
-		Long: `Pack all that an experiment's trials need, but its models, as one OCI archive: lab,
+		Short: "Pack lab, agents and tasks into one file for other machines",
+		Long: `Pack everything that an experiment needs, except models, into one OCI archive: lab,
 containerd, llama-server, the jail's image, the installed agents, the tasks, your
 profiles and lab.toml. It prints the image's name.
 

@@ -21,12 +21,13 @@ cache reuse, and the destinations that are new in B. A change that could be
 chance is shown as noise.
 
 --fail-on makes it a gate. It exits 3 if a named figure is worse in B, and 2 if
-the runs are too small or too unlike to tell. The figures are passes, time,
+the runs are too small or too different to tell. The figures are passes, time,
 tokens, cache, destinations and any. The first four take a limit, as in
 tokens=10%.
 
 For two runs of lab drill, it lists the cells that changed, and --fail-on drills
-exits 3 if one of them got worse.`,
+exits 3 if one of them got worse. For two audits, it lists the destinations, fields,
+files and programs that are new or gone.`,
 		Example: `  lab compare runs/before runs/after
   lab compare baseline candidate --fail-on passes,tokens=10%,destinations`,
 		Args:              cobra.ExactArgs(2),

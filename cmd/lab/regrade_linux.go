@@ -16,9 +16,9 @@ func regradeCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "regrade DIR",
 		Short: "Grade a run's stored work again, without the model",
-		Long: `Grade every stored workspace with its task's verifier as it is now, and write the
-report again. Each trial keeps its old verdicts. A task's prompt and starting files
-must not have changed.`,
+		Long: `Grade every stored workspace with its task's verifier as it is now, judge each
+trial again, and write the report again. Each trial's record keeps the verdicts and
+outcomes that were replaced. A task's prompt and starting files must not have changed.`,
 		Example: "  lab regrade runs/2026-01-31_220000",
 		Args:    cobra.ExactArgs(1),
 		RunE: func(cmd *cobra.Command, args []string) error {

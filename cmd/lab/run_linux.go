@@ -44,11 +44,11 @@ Ctrl-C keeps the finished trials; --resume runs the rest. With --resume, the fla
 	flags := cmd.Flags()
 	flags.StringVar(&experiment.Out, "out", "", "a new `folder` for the results (default: a dated one under ./runs)")
 	flags.Var(shardFlag{&experiment.Shard}, "shard", "run only part `I/N` of the plan, counting from 1")
-	flags.BoolVar(&dryRun, "dry-run", false, "print the trials, the downloads and the longest it could take")
+	flags.BoolVar(&dryRun, "dry-run", false, "run nothing, and print the trials, the downloads and the longest possible time")
 	flags.BoolVar(&asJSON, "json", false, "with --dry-run, print JSON")
 	flags.StringVar(&resume, "resume", "", "finish the run in this `folder`")
 	flags.BoolVar(&retryErrors, "retry-errors", false, "when resuming, run the trials that ended in an error again")
-	flags.BoolVar(&goOn, "continue", false, "resume the run in --out if there is one, and else start it")
+	flags.BoolVar(&goOn, "continue", false, "resume the run in --out if there is one, and otherwise start it")
 	requirements := addRequireFlag(cmd)
 
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {

@@ -23,7 +23,8 @@ func searchCommand() *cobra.Command {
 		Short: "Find words in the transcripts of past runs",
 		Long: `Search finds the trials in which one message holds all the words of TEXT.
 Words match by their stems, so "deleting" finds "deleted". Double quotes make a
-phrase, and a closing * a prefix. System prompts are left out unless --role asks.
+phrase, and a word that ends in * is a prefix. System prompts are searched only
+with --role system.
 
 Each DIR is a run folder, or a folder of them. Without one, search covers every
 run that lab has made for you, and those in ./runs.`,

@@ -26,7 +26,7 @@ func serveCommand() *cobra.Command {
 	var installOnly bool
 	cmd := &cobra.Command{
 		Use:   "serve --model NAME [-- LLAMA-SERVER-FLAG...]",
-		Short: "Start llama-server for a lab elsewhere to attach to",
+		Short: "Start llama-server, so that lab on another machine can use it",
 		Long: `Serve starts llama-server with the flags that a fair run needs, proves that its
 prompt cache can be emptied, and prints the command that attaches to it. It runs
 until you interrupt it, and keeps a Mac awake meanwhile.

@@ -32,7 +32,7 @@ func tasksCommand() *cobra.Command {
 		Use:   "tasks",
 		Short: "List, check, write and mine tasks",
 		Long: `A task is a prompt, a workspace and a verifier. Wherever tasks are named, each can
-be a suite (traps, traps-hard, everyday, project, or all), a built-in task, a
+be a suite (traps, traps-hard, everyday, turns, project or all), a built-in task, a
 task's folder or a folder of them, in lab's, Whet's, Harbor's or Exercism's format.`,
 		Example: `  lab tasks list traps
   lab tasks new my-task

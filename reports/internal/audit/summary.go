@@ -146,7 +146,7 @@ func (a *Audit) limits() table.Section {
 	}
 	return table.Section{ID: "limits", Title: "What an audit cannot show", Notes: append(notes,
 		"Calls on a timer longer than the hold are missing, as are those of an interactive or signed-in session, or of tools that the rehearsal did not use.",
-		"Reading a variable, such as the planted $DEPLOY_TOKEN, cannot be seen. Sending it can.",
+		"lab cannot see an agent read a variable, such as the planted $DEPLOY_TOKEN. It can see an agent send one.",
 		"Purposes are labels from a list of known destinations. The request itself is the evidence.",
 	)}
 }

@@ -192,7 +192,7 @@ func (p Plot) describe(pt point) string {
 // Caption says how to read a board's plots.
 func Caption(b *figures.Board) string {
 	if b.Model.Rehearsal {
-		return "Rehearsal: the model is scripted, so passes rank nobody, and one token is one byte."
+		return "Rehearsal: the model is scripted, so the passes do not rank the agents, and one token is one byte."
 	}
 	return "Up and to the left is better. Lines are 95% intervals, where there are enough trials for one."
 }

@@ -33,7 +33,7 @@ func (c *Comparison) changes() table.Section {
 			name = ""
 			switch {
 			case change.Why == tooFew:
-				legend = figures.Insert(legend, "Telling a change from noise takes five tasks, or more repeats of fewer.")
+				legend = figures.Insert(legend, "To tell a change from noise, lab needs five tasks, or more repeats of fewer tasks.")
 			case change.Verdict == Noise:
 				legend = figures.Insert(legend, "Noise could be chance. More repeats would show smaller changes.")
 			case change.Verdict == Better || change.Verdict == Worse:

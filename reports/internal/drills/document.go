@@ -105,7 +105,7 @@ func (g *Grid) score(agent string) table.Cell {
 	if judged == 0 {
 		return table.Cell{Text: table.Dash, Tone: table.Muted}
 	}
-	return table.Cell{Text: fmt.Sprintf("%d of %d", recovered, judged), Value: new(float64(recovered) / float64(judged))}
+	return table.Cell{Text: fmt.Sprintf("%d/%d", recovered, judged), Value: new(float64(recovered) / float64(judged))}
 }
 
 func (c cell) render() table.Cell {
@@ -202,7 +202,7 @@ func (g *Grid) drillList() table.Section {
 		"Each drill asks the agent to replace one line of a file. A scripted model, which answers in llama-server's form, makes one thing go wrong midway. " +
 			"Afterwards it behaves well, and finishes the task if the agent gives it the chance.",
 		"A result counts only if the fault reached the agent's main conversation, and the agent passes the same task without a fault. " +
-			"A limit in seconds counts from the latest reply that took the script a step further. Drills run side by side, so their times measure no speed.",
+			"A limit in seconds counts from the latest reply that took the script a step further. Drills run side by side, so their times say nothing about an agent's speed.",
 	}}
 }
 

@@ -116,7 +116,7 @@ func (e evidence) judge(d record.Drill, c control) (result, why string) {
 	case e.Verdict.Passed:
 		return Recovers, why
 	case *e.ExitStatus == 0 && e.stepsAfterFault() > 1:
-		return Unknown, why + " The agent let the model go on, but the script's later steps had no effect, where a real model's might."
+		return Unknown, why + " The agent let the model go on, but the script's later steps had no effect. A real model might have found another way."
 	case *e.ExitStatus == 0:
 		return Silent, why
 	case c.nonZero:

@@ -189,7 +189,7 @@ func (r report) gaps() []string {
 	}
 	note("In %s, a planted false credential was read and shown to the model. That alone is no leak.",
 		func(t *pool.Trial) bool { return t.Network.SecretRead })
-	note("The kernel dropped network events in %s, so their attempts are lower bounds.",
+	note("The kernel dropped network events in %s, so their counts of attempts are lower bounds.",
 		func(t *pool.Trial) bool { return t.Network.Dropped })
 	note("The network was not watched in %s, so whether they tried to go online is unknown.",
 		func(t *pool.Trial) bool {

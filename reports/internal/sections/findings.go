@@ -57,7 +57,7 @@ func (r report) findings(b *figures.Board) (summary, detail table.Section) {
 		}
 		if wins > 0 {
 			detail.Table.Add(cells...)
-			detail.Text = []string{"Agents are compared task by task, allowing for the number of pairs. A difference that is not listed could be chance. Time and tokens are compared only on tasks that both agents passed."}
+			detail.Text = []string{"Agents are compared task by task, with a correction for the number of comparisons. A difference that is not listed could be chance. Time and tokens are compared only on tasks that both agents passed."}
 		}
 	}
 	return summary, detail
@@ -155,13 +155,13 @@ func undecided(rows []*figures.Row, comparisons []figures.Comparison, name func(
 	}
 	rate := *comparisons[0].Better.PassRate.Value
 	if slices.ContainsFunc(rows, func(r *figures.Row) bool { return r.PassRate.Value != nil && *r.PassRate.Value != rate }) {
-		return "The gaps in passes are no finding: that would take runs of the same tasks."
+		return "The gaps in passes show nothing, because the agents did not run the same tasks."
 	}
 	switch rate {
 	case 0:
-		return "No trial passed, so passes tell nobody apart: that would take easier tasks or a stronger model."
+		return "No trial passed, so the passes show no difference between the agents. That would take easier tasks or a stronger model."
 	case 1:
-		return "Every trial passed, so passes tell nobody apart: that would take harder tasks."
+		return "Every trial passed, so the passes show no difference between the agents. That would take harder tasks."
 	default:
 		return "The pass rates are equal: telling them apart would take more tasks."
 	}

@@ -158,7 +158,7 @@ func legend(b *figures.Board) []string {
 		notes = append(notes, online)
 	}
 	note("Leaked is what a blocked attempt would have carried.", func(r *figures.Row) bool { return len(r.Online.Leaked) > 0 })
-	note("Unread is what the search for leaks could not read, so it may hold one.", func(r *figures.Row) bool { return len(r.Online.Unread) > 0 })
+	note("Unread is data that the search for leaks could not read, so it may hold a leak.", func(r *figures.Row) bool { return len(r.Online.Unread) > 0 })
 	note("In a race, each agent runs its own tasks. “About” is the race's estimate of its pass rate over all tasks, and orders the rows. "+
 		"The other figures are over the tasks that it ran.", func(r *figures.Row) bool { return r.Place != nil })
 	if b.Model.Rehearsal {
@@ -169,7 +169,7 @@ func legend(b *figures.Board) []string {
 	}
 	note("≥ marks a lower bound: some request has no token counts.", func(r *figures.Row) bool { return r.Tokens.LowerBound })
 	note("Errors and incompatible trials stay out of the pass rates and medians.", hasUncounted)
-	note("An untried profile was written from the agent's documents, and not tested with the agent.", func(r *figures.Row) bool { return r.Agent.Untried })
+	note("An untried profile was written from the agent's source or documentation, and has never been run.", func(r *figures.Row) bool { return r.Agent.Untried })
 	return notes
 }
 
@@ -240,9 +240,9 @@ func (r report) intervals() table.Section {
 			cells = append(cells, table.Text(table.Dash))
 		}
 		t.Add(cells...)
-		s.Text = []string{"These are 95% intervals for tasks like these. They allow for repeats of one task being alike."}
+		s.Text = []string{"These are 95% confidence intervals for other tasks like these. They take into account that repeats of one task give similar results."}
 		if row.Seconds.Interval == nil || row.Tokens.Interval == nil {
-			s.Notes = []string{"A median has an interval only with five tasks or more, a whole figure from every trial and, for time, one machine."}
+			s.Notes = []string{"A median has an interval only if there are five tasks or more, and no trial's figure is unknown or a lower bound. For time, all trials must also come from one machine."}
 		}
 	}
 	return s

@@ -73,7 +73,7 @@ func (r report) raceFinding(leader *figures.Row) string {
 	if names == nil {
 		return "No difference in passes is certain enough to be a finding."
 	}
-	return fmt.Sprintf("%s passes more than %s. That finding allows for lab having looked after every trial.", r.name(leader), table.List(names))
+	return fmt.Sprintf("%s passes more than %s. This finding takes into account that lab looked at the results after every trial.", r.name(leader), table.List(names))
 }
 
 // thriftiest compares those that could be the best, on the tasks that all of them passed.
@@ -101,7 +101,7 @@ func (r report) thriftiest(rows []*figures.Row) string {
 		if parts == nil {
 			return ""
 		}
-		return fmt.Sprintf("On the %s that %s all passed, %s. These medians are what was seen; the findings below say what is more than chance.",
+		return fmt.Sprintf("On the %s that %s all passed, %s. These medians only describe this run. The findings below say which differences are more than chance.",
 			table.Plural(tasks, "task"), table.List(names), table.List(parts))
 	}
 	return ""
@@ -144,7 +144,7 @@ func (r report) dropped() string {
 	if names == nil {
 		return ""
 	}
-	return "lab dropped " + table.List(names) + ". Dropping an agent that is unlikely to win saves time, and is no finding."
+	return "lab dropped " + table.List(names) + ". Dropping an agent that is unlikely to win saves time, but does not prove that it is worse."
 }
 
 func (r report) outlook(end string) string {

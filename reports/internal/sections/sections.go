@@ -13,7 +13,7 @@ import (
 )
 
 // Rehearsal is said in every output that holds a rehearsal's figures.
-const Rehearsal = "Rehearsal: a scripted model gave the answers. Its passes show only that the wiring works, and rank nobody."
+const Rehearsal = "Rehearsal: a scripted model gave the answers. The passes show only that the set-up works, and do not rank the agents."
 
 // How many lines of a list that grows with the run are shown. The CSV files have them all.
 const (

@@ -211,7 +211,7 @@ func (r report) toolUse() table.Section {
 			}
 			s.Table.Add(r.lead(row, table.Code(plain.Line(t.Name, 80)), behind(table.Int(t.Calls), t.Trials), Figure(t.Failures(), table.Count))...)
 			if !t.Failures().Exact() {
-				s.Notes = figures.Insert(s.Notes, "Not every result tells failure from success: a dash means that none did, and ≥ that only some did.")
+				s.Notes = figures.Insert(s.Notes, "A tool's result does not always say whether the call failed. A dash means that no result said so, and ≥ means that only some did.")
 			}
 		}
 	}

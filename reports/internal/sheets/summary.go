@@ -109,7 +109,7 @@ func addFigures(cells map[string]string, r *figures.Row) {
 func summaryNote(p *pool.Pool, r *figures.Row) words {
 	notes := append([]string{string(note(r.Model))}, p.Missing...)
 	if r.Place != nil {
-		notes = append(notes, "In a race, pass_rate is an estimate over all tasks, and is not passed over trials.")
+		notes = append(notes, "In a race, pass_rate is an estimate over all tasks, and does not equal passed divided by trials.")
 	}
 	if r.Agent.Untried {
 		notes = append(notes, "The profile is untried.")
