@@ -22,6 +22,7 @@ import (
 	"github.com/google/go-containerregistry/pkg/v1/validate"
 
 	"lab/internal/hint"
+	"lab/lab/model"
 )
 
 func must(t testing.TB, errs ...error) {
@@ -151,6 +152,29 @@ func TestUnpackKeepsWhatTheCacheDependsOn(t *testing.T) {
 	if _, _, err := b.Unpack(t.Context(), dir); err == nil || hint.Status(err) != hint.StatusUsage {
 		t.Errorf("unpacking over it: %v", err)
 	}
+}
+
+func TestAnUnpackedServerRunsFromItsNewPlace(t *testing.T) {
+	installed, ok := model.Installed(t.Context(), model.Spec{})
+	if !ok {
+		t.Fatal("llama-server is not installed: run lab serve --model rehearsal --install-only")
+	}
+	// In a bundle, the program names a loader that exists only in the image. The copy gets such a name too.
+	prefix, moved := filepath.Dir(filepath.Dir(installed)), filepath.Join(t.TempDir(), "llama.cpp")
+	must(t, exec.Command("cp", "-a", prefix, moved).Run())
+	program, err := os.ReadFile(installed)
+	must(t, err)
+	if !bytes.Contains(program, []byte(prefix+"/lib/ld-linux")) {
+		t.Fatalf("%s is not the build that lab installs", installed)
+	}
+	must(t, os.WriteFile(moved+"/bin/llama-server", bytes.ReplaceAll(program, []byte("/lib/ld-linux"), []byte("/not/ld-linux")), 0))
+
+	dir := filepath.Join(t.TempDir(), "it's [here]")
+	_, _, err = pack(t, func(l *layer) error { return l.addTree(moved, llamaPrefix) }).Unpack(t.Context(), dir)
+	must(t, err)
+	server, err := model.Open(t.Context(), model.Spec{Source: model.Rehearsal, Binary: dir + "/bin/llama-server"}, model.Options{})
+	must(t, err)
+	server.Close()
 }
 
 func TestDamageIsFound(t *testing.T) {

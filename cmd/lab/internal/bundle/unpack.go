@@ -124,10 +124,34 @@ func (b *Bundle) addLauncher(dir string) error {
 	for _, tool := range tools {
 		errs = append(errs, os.Symlink("../root"+tool, filepath.Join(dir, "bin", filepath.Base(tool))))
 	}
+	errs = append(errs, relocateServer(dir))
 	for _, v := range b.env {
 		if config, ok := strings.CutPrefix(v, "LAB_CONFIG="); ok {
 			errs = append(errs, os.Symlink(filepath.Join("root", config), filepath.Join(dir, "config")))
 		}
 	}
 	return errors.Join(append(errs, os.Chmod(dir, 0o755))...)
+}
+
+// relocateServer makes Debian's llama-server run outside the image. That program names its own loader by its path in
+// the image, so a script starts the loader instead. The loader gets a link beside the program, because llama-server
+// looks for its back ends beside the file that was started.
+func relocateServer(dir string) error {
+	root := filepath.Join(dir, "root")
+	loaders, _ := fs.Glob(os.DirFS(root+llamaPrefix), "lib/ld-linux-*") // the pattern is valid
+	if len(loaders) == 0 {
+		return nil // conda-forge's build uses the machine's loader
+	}
+	const script = `#!/bin/sh
+bin=$(dirname "$(readlink -f "$0")")/../root` + llamaPrefix + `/bin
+exec "$bin/loader" "$bin/llama-server" "$@"
+`
+	command := filepath.Join(dir, "bin", filepath.Base(llamaServer))
+	if err := os.Remove(command); err != nil {
+		return err
+	}
+	if err := os.WriteFile(command, []byte(script), 0o755); err != nil {
+		return err
+	}
+	return os.Link(filepath.Join(root, llamaPrefix, loaders[0]), filepath.Join(root, llamaPrefix, "bin", "loader"))
 }
