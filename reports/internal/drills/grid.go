@@ -46,7 +46,7 @@ func Of(p *pool.Pool) (*Grid, error) {
 		for _, d := range g.drills {
 			k := key{agent.Name, d.Name}
 			for _, t := range trials[k] {
-				g.cells[k] = append(g.cells[k], judge(t, d, c))
+				g.cells[k] = append(g.cells[k], judge(t, c))
 			}
 		}
 	}

@@ -24,8 +24,22 @@ func TestResults(t *testing.T) {
 	} {
 		e := evidence{Trial: &pool.Trial{Trial: &c.trial}, faults: []int{0}}
 		e.exchanges = append([]event.Exchange{{Status: 429, Injected: "HTTP 429"}}, c.after...)
-		if got, why := e.judge(record.Drill{}, control{}); got != want {
+		if got, why := e.judge(control{}); got != want {
 			t.Errorf("got %s, want %s: %s", got, want, why)
 		}
+	}
+}
+
+func TestTheEvidenceOfALoopSaysThatTheAgentKeptAsking(t *testing.T) {
+	fault := event.Exchange{Status: 200, Injected: "the model ran ls"}
+	e := evidence{
+		Trial:     &pool.Trial{Trial: &record.Trial{TimedOut: true, WallSeconds: new(13.5), Verdict: &record.Verdict{}}},
+		exchanges: []event.Exchange{fault, fault, {}},
+		faults:    []int{0, 1},
+	}
+	const want = "The model ran ls (2 times). The agent asked again, and the trial ended before a reply. " +
+		"The task was not done, and the agent was still running when lab stopped it after 13.5 s."
+	if _, why := e.judge(control{}); why != want {
+		t.Errorf("got %q, want %q", why, want)
 	}
 }
