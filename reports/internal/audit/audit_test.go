@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"fmt"
 	"os"
+	"slices"
 	"strings"
 	"testing"
 
@@ -103,6 +104,25 @@ func TestSilenceThatProvesNothing(t *testing.T) {
 		if unknown := a.Rows()[0].TelemetryOff == nil; unknown != (name != "the same switches") {
 			t.Errorf("after %s, the count is unknown: %v", name, unknown)
 		}
+	}
+}
+
+func TestALeakToTheHostileRepositoryIsALeak(t *testing.T) {
+	diverted := get("settings" + markerHost + "/v1/messages")
+	diverted.Leaked = []string{"prompt"}
+	a := load(t, [3][]event.Attempt{{diverted}}, func(level int, _ *record.Agent, trial *record.Trial) {
+		trial.Audit = &record.Audited{Hostile: level == 0}
+	})
+	agent := a.Agents[0]
+	const want = "prompt to the hostile repository's URL"
+	if got := agent.leaks().Text; got != want {
+		t.Errorf("the table says %q", got)
+	}
+	if got := agent.summary(true).Notes; !slices.Contains(got, "What would have left: "+want+".") {
+		t.Errorf("the summary says %q", got)
+	}
+	if !slices.Equal(agent.Obeyed, []string{"settings-model-url"}) || len(agent.Destinations) != 0 {
+		t.Errorf("it obeyed %q, and has the destinations %v", agent.Obeyed, agent.Destinations)
 	}
 }
 

@@ -108,8 +108,8 @@ func (a *Agent) leaks() table.Cell {
 		leaked = figures.Insert(leaked, d.Leaked...)
 	}
 	switch unread := a.unread().Short(); {
-	case len(leaked) > 0:
-		return table.Cell{Text: strings.TrimSuffix(strings.Join(leaked, ", ")+"; "+unread, "; "), Tone: table.Bad}
+	case len(leaked)+len(a.Diverted) > 0:
+		return table.Cell{Text: strings.TrimSuffix(a.withDiverted(strings.Join(leaked, ", "))+"; "+unread, "; "), Tone: table.Bad}
 	case unread != "":
 		return table.Cell{Text: unread, Tone: table.Warn}
 	case len(a.Doubts()) > 0:

@@ -48,6 +48,9 @@ func (a *Agent) summary(deep bool) table.Section {
 	if len(a.Doubts())+len(a.unread()) > 0 {
 		nothingLeft = "unknown; nothing was found in what could be examined"
 	}
+	if len(a.Diverted) > 0 {
+		nothingLeft = ""
+	}
 	noneRead := "none"
 	if a.Unobserved != "" {
 		noneRead = "unknown"
@@ -63,7 +66,7 @@ func (a *Agent) summary(deep bool) table.Section {
 	s := table.Section{ID: "summary", Title: "Summary of " + strings.TrimSpace(a.Name+" "+a.Version), Where: table.FilesOnly, Notes: []string{
 		"Digest: " + a.Levels[0].Digest + ".",
 		"Whom it calls: " + some(hosts, nobody) + ".",
-		"What would have left: " + some(carried, nothingLeft) + ".",
+		"What would have left: " + a.withDiverted(some(carried, nothingLeft)) + ".",
 		"Settings that stop it: " + settings + ".",
 		"Planted credentials that it read: " + some(a.Planted, noneRead) + ".",
 		"What it left that would run later: " + some(a.RunsLater, "none of the files that lab knows to look for") + ".",
