@@ -29,7 +29,7 @@ type section struct {
 
 // Prose reports whether the section's table holds sentences, so that a phone must show each row as a list.
 func (s section) Prose() bool {
-	return s.ID == "destinations" || s.ID == "failures" || s.ID == "problems"
+	return s.ID == "destinations" || s.ID == "failures" || s.ID == "problems" || s.ID == "evidence"
 }
 
 // grid is a table whose cells know their columns.

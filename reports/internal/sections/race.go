@@ -101,7 +101,7 @@ func (r report) thriftiest(rows []*figures.Row) string {
 		if parts == nil {
 			return ""
 		}
-		return fmt.Sprintf("On the %s that %s all passed, %s. These medians only describe this run. The findings below say which differences are more than chance.",
+		return fmt.Sprintf("On the %s that %s all passed, %s. These medians only describe this run. A difference may be chance, unless it is listed as a finding.",
 			table.Plural(tasks, "task"), table.List(names), table.List(parts))
 	}
 	return ""
