@@ -98,14 +98,6 @@ type chunk struct {
 	at  time.Time
 }
 
-// APIs names the wire protocols that a route carries.
-func APIs() (names []string) {
-	for _, api := range wire.All() {
-		names = append(names, api.Name)
-	}
-	return names
-}
-
 // New makes a meter. It must be given to Close.
 func New(config Config) *Meter {
 	m := &Meter{config: config, decompressing: make(chan struct{}, maxDecompressing)}
