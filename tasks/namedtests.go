@@ -18,6 +18,7 @@ import (
 	"lab/internal/hint"
 	"lab/lab/record"
 	"lab/sandbox"
+	"lab/tasks/internal/project"
 	"lab/tasks/internal/runner"
 	"lab/tasks/internal/tree"
 )
@@ -27,12 +28,7 @@ const maxReports = 128 << 20
 
 // namedTests is the table [tests] of task.toml: a verifier that runs the project's own tests.
 type namedTests struct {
-	Runner      string   `toml:"runner"`
-	Command     string   `toml:"command"`
-	Files       []string `toml:"files"`
-	Remove      []string `toml:"remove"`
-	Names       []string `toml:"names"`
-	KeepPassing []string `toml:"keep_passing"`
+	project.Tests
 
 	runner *runner.Runner
 	ours   runner.Patterns // the files that the agent has no say over
