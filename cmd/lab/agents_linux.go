@@ -129,24 +129,20 @@ the host. If one agent fails the others are still installed.`,
 		Example:           "  lab agents install all\n  lab agents install codex@0.169.0 ./my-agent.toml",
 		Args:              cobra.MinimumNArgs(1),
 		ValidArgsFunction: completeAgentArguments,
-		RunE: func(cmd *cobra.Command, args []string) (err error) {
+		RunE: func(cmd *cobra.Command, args []string) error {
 			profiles, err := lab.Profiles(configOf(cmd), agentArguments(args))
 			if err != nil {
 				return err
 			}
-			sandbox.Enter()
-			sb, err := sandbox.Open(cmd.Context(), sandbox.Options{Log: cmd.ErrOrStderr()})
-			if err != nil {
-				return err
-			}
-			defer func() { err = errors.Join(err, sb.Close()) }()
-			installed, errs := agents.Install(cmd.Context(), sb, profiles, cmd.ErrOrStderr())
-			for _, a := range installed {
-				if a != nil {
-					fmt.Fprintln(cmd.OutOrStdout(), strings.TrimSpace(a.Name+" "+plain.Text(a.Version())), "is installed")
+			return inSandbox(cmd.Context(), cmd.ErrOrStderr(), func(sb *sandbox.Sandbox) error {
+				installed, errs := agents.Install(cmd.Context(), sb, profiles, cmd.ErrOrStderr())
+				for _, a := range installed {
+					if a != nil {
+						fmt.Fprintln(cmd.OutOrStdout(), strings.TrimSpace(a.Name+" "+plain.Text(a.Version())), "is installed")
+					}
 				}
-			}
-			return errors.Join(errs...)
+				return errors.Join(errs...)
+			})
 		},
 	}
 	cmd.Flags().String("config", "", variantsUsage)
@@ -160,21 +156,18 @@ func agentsLockCommand() *cobra.Command {
 		Short:  "Write each agent's lock files into DIR/AGENT",
 		Hidden: true,
 		Args:   cobra.MinimumNArgs(2),
-		RunE: func(cmd *cobra.Command, args []string) (err error) {
+		RunE: func(cmd *cobra.Command, args []string) error {
 			profiles, err := lab.Profiles("", agentArguments(args[1:]))
 			if err != nil {
 				return err
 			}
-			sandbox.Enter()
-			sb, err := sandbox.Open(cmd.Context(), sandbox.Options{Log: cmd.ErrOrStderr()})
-			if err != nil {
+			return inSandbox(cmd.Context(), cmd.ErrOrStderr(), func(sb *sandbox.Sandbox) (err error) {
+				for _, p := range profiles {
+					fmt.Fprintln(cmd.ErrOrStderr(), "Locking", p.Name)
+					err = errors.Join(err, agents.Lock(cmd.Context(), sb, p, filepath.Join(args[0], p.Name)))
+				}
 				return err
-			}
-			for _, p := range profiles {
-				fmt.Fprintln(cmd.ErrOrStderr(), "Locking", p.Name)
-				err = errors.Join(err, agents.Lock(cmd.Context(), sb, p, filepath.Join(args[0], p.Name)))
-			}
-			return errors.Join(err, sb.Close())
+			})
 		},
 	}
 }

@@ -32,7 +32,7 @@ Ctrl-C keeps the finished tasks, and the same command goes on from there.`,
   lab tasks mine ~/code/app --out ~/my-tasks --test 'python -m pytest tests/unit'
   lab run --agents pi,codex --model qwen-27b --tasks ~/my-tasks`,
 		Args: cobra.ExactArgs(1),
-		RunE: func(cmd *cobra.Command, args []string) (err error) {
+		RunE: func(cmd *cobra.Command, args []string) error {
 			opts.Repository, opts.Log, opts.Test = args[0], cmd.ErrOrStderr(), strings.TrimSpace(opts.Test)
 			if strings.TrimSpace(opts.Out) == "" {
 				return hint.Usagef("--out must name the folder for the tasks")
@@ -40,22 +40,18 @@ Ctrl-C keeps the finished tasks, and the same command goes on from there.`,
 			if cmd.Flags().Changed("limit") && opts.Limit < 1 {
 				return hint.Usagef("--limit must be at least 1")
 			}
-			sandbox.Enter()
-			sb, err := sandbox.Open(cmd.Context(), sandbox.Options{Log: opts.Log})
-			if err != nil {
+			return inSandbox(cmd.Context(), opts.Log, func(sb *sandbox.Sandbox) error {
+				yield, err := tasks.Mine(cmd.Context(), sb, opts)
+				if yield.Dropped != nil {
+					printYield(cmd.OutOrStdout(), yield)
+				}
+				if err == nil && yield.Kept == 0 {
+					return hint.With(errors.New("no commit gave a task"), "a commit must change both code and tests; if the tests did not run, pass their command with --test")
+				} else if err == nil {
+					fmt.Fprintln(opts.Log, "Try them with: lab run --agents pi --tasks", plain.Text(hint.Quote(opts.Out)))
+				}
 				return err
-			}
-			defer func() { err = errors.Join(err, sb.Close()) }()
-			yield, err := tasks.Mine(cmd.Context(), sb, opts)
-			if yield.Dropped != nil {
-				printYield(cmd.OutOrStdout(), yield)
-			}
-			if err == nil && yield.Kept == 0 {
-				return hint.With(errors.New("no commit gave a task"), "a commit must change both code and tests; if the tests did not run, pass their command with --test")
-			} else if err == nil {
-				fmt.Fprintln(opts.Log, "Try them with: lab run --agents pi --tasks", plain.Text(hint.Quote(opts.Out)))
-			}
-			return err
+			})
 		},
 	}
 	flags := cmd.Flags()

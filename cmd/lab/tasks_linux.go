@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"encoding/json"
-	"errors"
 	"fmt"
 	"io"
 	"os"
@@ -169,7 +168,7 @@ be the same a second time. With no argument, all the built-in suites are checked
 The exit status is 3 if a task has a problem.`,
 		Example:           "  lab tasks check\n  lab tasks check ./my-task --verbose",
 		ValidArgsFunction: completeTaskArguments,
-		RunE: func(cmd *cobra.Command, args []string) (err error) {
+		RunE: func(cmd *cobra.Command, args []string) error {
 			if jobs < 1 {
 				return hint.Usagef("--jobs must be at least 1")
 			}
@@ -177,26 +176,22 @@ The exit status is 3 if a task has a problem.`,
 			if err != nil {
 				return err
 			}
-			sandbox.Enter()
-			sb, err := sandbox.Open(cmd.Context(), sandbox.Options{Log: cmd.ErrOrStderr()})
-			if err != nil {
-				return err
-			}
-			defer func() { err = errors.Join(err, sb.Close()) }()
-			report := func(c *taskCheck) {
-				if !asJSON {
-					c.print(cmd.OutOrStdout(), verbose)
+			return inSandbox(cmd.Context(), cmd.ErrOrStderr(), func(sb *sandbox.Sandbox) error {
+				report := func(c *taskCheck) {
+					if !asJSON {
+						c.print(cmd.OutOrStdout(), verbose)
+					}
 				}
-			}
-			checks, err := checkTasks(cmd.Context(), sb, set.Tasks, jobs, report)
-			if err != nil {
-				return err
-			}
-			for _, left := range set.LeftOut {
-				checks = append(checks, &taskCheck{Task: left.Name, Problem: left.Reason})
-				report(checks[len(checks)-1])
-			}
-			return concludeTaskChecks(cmd.OutOrStdout(), checks, asJSON)
+				checks, err := checkTasks(cmd.Context(), sb, set.Tasks, jobs, report)
+				if err != nil {
+					return err
+				}
+				for _, left := range set.LeftOut {
+					checks = append(checks, &taskCheck{Task: left.Name, Problem: left.Reason})
+					report(checks[len(checks)-1])
+				}
+				return concludeTaskChecks(cmd.OutOrStdout(), checks, asJSON)
+			})
 		},
 	}
 	cmd.Flags().BoolVar(&asJSON, "json", false, "print JSON")
