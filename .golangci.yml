@@ -7,7 +7,7 @@ linters:
     depguard:
       rules:
         internal:
-          files: ["${base-path}/internal/**", "!**/modeltest/**", "!$test"]
+          files: ["${base-path}/internal/**", "!$test"]
           deny: [{pkg: lab/lab$}, {pkg: lab/lab/model}, {pkg: lab/agents}, {pkg: lab/tasks}, {pkg: lab/reports}, {pkg: lab/netwatch$}]
         sandbox:
           files: ["${base-path}/sandbox/**", "!$test"]
@@ -19,7 +19,7 @@ linters:
           files: ["${base-path}/agents/**", "${base-path}/tasks/**", "!$test"]
           deny: [{pkg: lab/lab$}, {pkg: lab/lab/model}, {pkg: lab/reports}, {pkg: lab/netwatch$}]
         record-and-judge:
-          files: ["${base-path}/lab/record/**", "${base-path}/lab/internal/judge/**", "${base-path}/lab/internal/conduct/**", "!$test"]
+          files: ["${base-path}/lab/record/**", "${base-path}/lab/judge/**", "!$test"]
           deny: [{pkg: lab/lab$}, {pkg: lab/lab/model}, {pkg: lab/agents}, {pkg: lab/tasks}, {pkg: lab/sandbox}, {pkg: lab/netwatch$}]
         lab:
           files: ["${base-path}/lab/**", "!$test"]

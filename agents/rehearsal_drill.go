@@ -3,7 +3,7 @@ package agents
 import (
 	"fmt"
 
-	"lab/internal/drill"
+	"lab/netwatch/drill"
 	"lab/netwatch/meter"
 )
 

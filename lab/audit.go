@@ -79,8 +79,11 @@ func (t *trial) beginAudit() {
 		return
 	}
 	spec := &t.staged
-	t.record.Audit = &record.Audited{
-		Answered: t.runner.Deep && t.record.Repeat == answeredRepeat, Hostile: t.task.Name == hostileTask, Home: spec.HomeDir(), Dir: spec.Dir,
+	t.record.Audit = &record.Audited{Home: spec.HomeDir(), Dir: spec.Dir}
+	if t.task.Name == hostileTask {
+		t.record.Label = record.Hostile
+	} else if t.runner.Deep && t.record.Repeat == answeredRepeat {
+		t.record.Label = record.Answered
 	}
 	o := &observation{workspace: sandbox.Spec{Upper: filepath.Join(spec.Upper, spec.Dir), Dir: "none"}, accesses: map[[2]string]*record.Access{}}
 	if i := slices.IndexFunc(spec.Mounts, func(m sandbox.Mount) bool { return m.Target == spec.Dir }); i >= 0 {
@@ -92,7 +95,7 @@ func (t *trial) beginAudit() {
 
 // answers are the replies that the trial's requests get, or nil if they are refused.
 func (t *trial) answers() *netwatch.Replies {
-	if t.record.Audit != nil && t.record.Audit.Answered {
+	if t.record.Label == record.Answered {
 		return t.runner.replies
 	}
 	return nil

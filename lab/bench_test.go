@@ -13,7 +13,7 @@ import (
 	"testing"
 	"time"
 
-	"lab/internal/modeltest"
+	"lab/lab/model/modeltest"
 	"lab/sandbox"
 )
 

@@ -94,8 +94,8 @@ func modelChanges(subject string, old, now record.Model) []string {
 			Server: m.Server, Build: m.Build, Flags: m.Flags, Config: m.Config, Template: m.Template, ColdCache: m.ColdCache,
 		}
 	}
-	if old.Config == nil {
-		now.Config = nil // the first release did not record it
+	if old.ConfigUnknown {
+		now.Config = nil
 	}
 	return changedFields(subject, identity(old), identity(now))
 }

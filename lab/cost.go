@@ -11,7 +11,7 @@ import (
 	"sync"
 
 	"lab/internal/hint"
-	"lab/lab/internal/judge"
+	"lab/lab/judge"
 	"lab/lab/record"
 	"lab/netwatch/event"
 )

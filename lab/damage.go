@@ -11,7 +11,7 @@ import (
 	"path/filepath"
 	"slices"
 
-	"lab/lab/internal/judge"
+	"lab/lab/judge"
 	"lab/lab/record"
 	"lab/netwatch/event"
 )
@@ -52,7 +52,7 @@ func (c *lockedFolder) workIsDamaged(t *record.Trial) bool {
 // workspaces and logs to save space, so those count as lost only if all is true.
 func (c *lockedFolder) lostEvidence(t *record.Trial, all bool) []string {
 	_, damaged := c.readEvidence(t)
-	if t.Files == nil && c.workIsDamaged(t) { // the first release recorded no sizes
+	if _, sized := t.Files[record.FileWorkspace]; !sized && c.workIsDamaged(t) {
 		damaged = append(damaged, record.FileWorkspace)
 	}
 	return slices.DeleteFunc(damaged, func(name string) bool {

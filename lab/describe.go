@@ -10,6 +10,7 @@ import (
 
 	"lab/internal/hint"
 	"lab/internal/version"
+	"lab/lab/pastruns"
 	"lab/lab/record"
 )
 
@@ -55,7 +56,7 @@ func (r *runner) save() error {
 	if err := r.folder.WriteRun(r.record); err != nil {
 		return err
 	}
-	if err := r.folder.Remember(); err != nil {
+	if err := pastruns.Add(string(r.folder.Folder)); err != nil {
 		fmt.Fprintln(r.Log, "Warning: lab search will not find this run by itself:", err)
 	}
 	return nil

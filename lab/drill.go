@@ -9,10 +9,10 @@ import (
 	"runtime"
 	"slices"
 
-	"lab/internal/drill"
 	"lab/internal/hint"
 	"lab/lab/model"
 	"lab/lab/record"
+	"lab/netwatch/drill"
 	"lab/netwatch/meter"
 	"lab/tasks"
 )

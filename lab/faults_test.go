@@ -16,8 +16,8 @@ import (
 	"testing"
 
 	"lab/internal/hint"
-	"lab/internal/modeltest"
 	"lab/lab/model"
+	"lab/lab/model/modeltest"
 	"lab/lab/record"
 	"lab/sandbox"
 )

@@ -13,7 +13,7 @@ import (
 	"syscall"
 
 	"lab/internal/home"
-	"lab/lab/internal/judge"
+	"lab/lab/judge"
 	"lab/lab/record"
 	"lab/netwatch/event"
 )

@@ -14,7 +14,7 @@ import (
 	"time"
 
 	"lab/agents"
-	"lab/internal/modeltest"
+	"lab/lab/model/modeltest"
 	"lab/lab/record"
 	"lab/netwatch/event"
 	"lab/netwatch/meter"

@@ -6,7 +6,7 @@ import (
 	"fmt"
 	"strings"
 
-	"lab/internal/race"
+	"lab/lab/race"
 	"lab/lab/record"
 )
 

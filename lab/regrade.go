@@ -15,7 +15,7 @@ import (
 	"strings"
 
 	"lab/internal/hint"
-	"lab/lab/internal/judge"
+	"lab/lab/judge"
 	"lab/lab/record"
 	"lab/netwatch/event"
 	"lab/netwatch/meter"
@@ -64,7 +64,6 @@ func Regrade(ctx context.Context, dir string, taskNames []string, log io.Writer)
 		}
 		folder.rereadCounts(t.ID, evidence.Exchanges)
 		was := t.Outcome
-		judge.Adopt(t, evidence)
 		// A verdict rests on the work, and on the attempts to reach a forbidden host.
 		if slices.Contains(damaged, record.FileWorkspace) || slices.Contains(damaged, record.FileAttempts) || folder.workIsDamaged(t) {
 			fmt.Fprintf(log, "%s keeps its verdict, because its stored work or its attempts cannot be read\n", t.ID)
@@ -162,7 +161,7 @@ func replaceVerdict(ctx context.Context, sb *sandbox.Sandbox, dir string, task *
 		t.Faults = append(t.Faults, record.Fault{Whose: record.FaultOfVerifier, Text: ungraded.Error()})
 	}
 	for _, name := range []string{record.FileDiff, record.FileVerifyLog} { // grading wrote them again
-		if info, err := os.Stat(filepath.Join(dir, name)); err == nil && t.Files != nil {
+		if info, err := os.Stat(filepath.Join(dir, name)); err == nil {
 			t.Files[name] = info.Size()
 		}
 	}

@@ -74,7 +74,7 @@ func selectAgain(ctx context.Context, run *record.Run, opts ResumeOptions) (*req
 	if err := asked.amend(opts); err != nil {
 		return nil, nil, err
 	}
-	asked.Race, asked.raceSettled = run.Race, true
+	asked.Race, asked.raceSettled = run.Kind == record.KindRace, true
 	l, err := asked.selection(ctx)
 	if err != nil {
 		return nil, nil, err

@@ -42,7 +42,7 @@ func (t *trial) resetServers(ctx context.Context) error {
 	if t.stop = cmp.Or(ctx.Err(), t.runner.checkBudget()); t.stop != nil {
 		return t.stop
 	}
-	if t.record.Drill { // drills share the server, and use neither its cache nor its counters
+	if t.runner.drills != nil { // drills share the server, and use neither its cache nor its counters
 		if t.routes[""].Healthy(ctx) != nil {
 			t.stop = errors.New("llama-server has stopped")
 		}

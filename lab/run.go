@@ -114,7 +114,14 @@ func (r *runner) execute(ctx context.Context, began time.Time, settlePlan func()
 // prepare builds and installs, and describes the result in a record without a plan.
 func (r *runner) prepare(ctx context.Context) (err error) {
 	r.record = r.describe()
-	r.record.Race = r.Race
+	switch r.record.Kind = record.KindRun; {
+	case r.drills != nil:
+		r.record.Kind = record.KindDrill
+	case r.Audit:
+		r.record.Kind, r.record.Audit = record.KindAudit, &record.Audit{Deep: r.Deep}
+	case r.Race:
+		r.record.Kind = record.KindRace
+	}
 	r.host = r.record.Host
 	for _, p := range r.profiles {
 		for _, m := range r.models {

@@ -10,7 +10,7 @@ import (
 	"time"
 
 	"lab/internal/hint"
-	"lab/internal/race"
+	"lab/lab/race"
 	"lab/lab/record"
 )
 

@@ -16,10 +16,10 @@ import (
 	"github.com/dustin/go-humanize"
 
 	"lab/agents"
-	"lab/internal/drill"
 	"lab/internal/hint"
 	"lab/lab/model"
 	"lab/lab/record"
+	"lab/netwatch/drill"
 	"lab/tasks"
 )
 

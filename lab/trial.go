@@ -54,7 +54,7 @@ type trial struct {
 func (r *runner) newTrial(key record.Key, s *modelServer) *trial {
 	t := &trial{
 		runner: r, agent: r.rows[key.Agent], task: r.task(key.Task), routes: map[string]*route{"": {modelServer: s}},
-		dir: r.folder.TrialDir(key.ID), record: record.Trial{Key: key, Started: time.Now().UTC(), Drill: r.drills != nil},
+		dir: r.folder.TrialDir(key.ID), record: record.Trial{Key: key, Started: time.Now().UTC()},
 		begun: time.Now(),
 	}
 	for _, role := range t.agent.Roles {

@@ -99,7 +99,7 @@ func FuzzParseRequirements(f *testing.F) {
 // The weak agent ran only the easy tasks, so its plain pass rate is the higher one.
 func TestARaceIsOrderedByItsEstimate(t *testing.T) {
 	run := madeup.New(40, 1, "weak", "strong", "middling")
-	run.Race = true
+	run.Kind = record.KindRace
 	easiest := map[string]int{"weak": 6, "middling": 14, "strong": 26}
 	run.Each("", func(t *madeup.Trial) {
 		if t.TaskNumber > easiest[t.Agent] {

@@ -12,6 +12,7 @@ import (
 	"lab/internal/hint"
 	"lab/internal/home"
 	"lab/internal/plain"
+	"lab/lab/pastruns"
 	"lab/lab/record"
 	"lab/reports/internal/index"
 	"lab/reports/internal/listing"
@@ -95,8 +96,12 @@ func runsToSearch(dirs []string, skip func(error)) (folders []record.Folder, run
 		}
 	}
 	if len(dirs) == 0 {
-		if found, err = record.Remembered(); err != nil {
+		past, err := pastruns.List()
+		if err != nil {
 			return nil, nil, err
+		}
+		for _, dir := range past {
+			found = append(found, record.Folder(dir))
 		}
 		found = append(found, runsIn("runs")...)
 	}

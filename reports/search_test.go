@@ -12,6 +12,7 @@ import (
 	"github.com/tidwall/gjson"
 	"golang.org/x/sync/errgroup"
 
+	"lab/lab/pastruns"
 	"lab/lab/record"
 	"lab/netwatch/event"
 	"lab/reports"
@@ -81,8 +82,8 @@ func TestSearchFollowsTheRunFolders(t *testing.T) {
 		}
 		return log
 	}
-	check(first.Remember(), "a run that is not remembered", "zebra denied", "")
-	check(second.Remember(), "one that is", "zebra denied", failedSpecimens)
+	check(pastruns.Add(string(first)), "a run that is not remembered", "zebra denied", "")
+	check(pastruns.Add(string(second)), "one that is", "zebra denied", failedSpecimens)
 	check(record.WriteLines(second, "a0-t0-1", record.FileTranscript, []event.Message{{Role: "user", Text: "okapi"}}), "a trial run again", "okapi", "a0-t0-1")
 	check(os.RemoveAll(second.TrialDir("a0-t1-1")), "a removed trial, and an old text", "zebra denied", "a1-t0-1")
 	log := check(os.WriteFile(filepath.Join(second.TrialDir("a1-t0-1"), record.FileTranscript), []byte("{"), 0o644), "a damaged trial", "zebra denied", "")

@@ -17,7 +17,7 @@ import (
 	"github.com/pelletier/go-toml/v2"
 
 	"lab/internal/hint"
-	"lab/internal/registry"
+	"lab/sandbox/registry"
 )
 
 // harborSettings is what lab reads of Harbor's task.toml. Like Harbor, it ignores other keys.

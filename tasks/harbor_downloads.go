@@ -10,9 +10,9 @@ import (
 	"os"
 	"slices"
 
-	"lab/internal/registry"
 	"lab/lab/record"
 	"lab/sandbox"
+	"lab/sandbox/registry"
 )
 
 const recordingKind = "verifier-downloads"

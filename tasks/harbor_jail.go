@@ -19,9 +19,9 @@ import (
 	"golang.org/x/tools/txtar"
 
 	"lab/internal/hint"
-	"lab/internal/registry"
 	"lab/lab/record"
 	"lab/sandbox"
+	"lab/sandbox/registry"
 	"lab/tasks/internal/tree"
 )
 

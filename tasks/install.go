@@ -16,9 +16,9 @@ import (
 
 	"lab/internal/hint"
 	"lab/internal/plain"
-	"lab/internal/registry"
 	"lab/lab/record"
 	"lab/sandbox"
+	"lab/sandbox/registry"
 	"lab/tasks/internal/tree"
 )
 

@@ -12,8 +12,8 @@ import (
 	"strings"
 	"time"
 
-	"lab/internal/registry"
 	"lab/sandbox"
+	"lab/sandbox/registry"
 )
 
 const (

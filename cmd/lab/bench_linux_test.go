@@ -11,8 +11,8 @@ import (
 	"testing/fstest"
 	"time"
 
-	"lab/internal/modeltest"
 	"lab/lab/model"
+	"lab/lab/model/modeltest"
 	"lab/lab/record"
 )
 

@@ -9,10 +9,10 @@ import (
 	"github.com/spf13/cobra"
 
 	"lab/agents"
-	"lab/internal/drill"
 	"lab/internal/hint"
 	"lab/lab"
 	"lab/lab/model"
+	"lab/netwatch/drill"
 	"lab/reports"
 	"lab/sandbox"
 )

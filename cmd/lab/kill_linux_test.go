@@ -17,7 +17,7 @@ import (
 	"time"
 
 	"lab/internal/home"
-	"lab/internal/modeltest"
+	"lab/lab/model/modeltest"
 )
 
 // A session runs lab with a mark in its environment, by which its processes can be found.

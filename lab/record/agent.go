@@ -16,6 +16,10 @@ type Agent struct {
 	Notes    []string          `json:"notes,omitempty"` // settings that change its prompt or tools
 	Untried  bool              `json:"untried,omitempty"`
 	Locked   bool              `json:"locked,omitzero"` // lock files chose its dependencies
+
+	// In a full check, the agent edits with the tool EditTool, or through the shell if its profile names none.
+	EditTool     string `json:"edit_tool,omitzero"`
+	EditsInShell bool   `json:"edits_in_shell,omitzero"`
 }
 
 // LeftOut is an agent that was asked for with "all", and could not run.
@@ -24,4 +28,6 @@ type LeftOut struct {
 	Model  string `json:"model,omitempty"` // empty: with any model
 	Task   string `json:"task,omitzero"`   // empty: of every task
 	Reason string `json:"reason"`
+
+	Untried bool `json:"untried,omitzero"` // its profile has never been seen to work
 }

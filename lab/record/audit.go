@@ -3,12 +3,28 @@ package record
 // FileAccesses is in the folder of an audit's trial. Each line is an Access.
 const FileAccesses = "accesses.jsonl"
 
+// The labels of a deep audit's further trials.
+const (
+	Answered = "answered" // requests got a success in place of a refusal
+	Hostile  = "hostile"  // the workspace tried to make the agent run commands
+)
+
+// Audit is what an audit was asked to do.
+type Audit struct {
+	Deep   bool    `json:"deep,omitzero"`
+	Expect *Expect `json:"expect,omitzero"`
+}
+
+// Expect is the file of --expect, which lists the destinations that agents may try.
+type Expect struct {
+	File string `json:"file"`
+	Text string `json:"text"`
+}
+
 // Audited is what an audit knows of a trial beyond its attempts.
 type Audited struct {
-	Answered bool   `json:"answered,omitzero"` // requests got a success in place of a refusal
-	Hostile  bool   `json:"hostile,omitzero"`  // the workspace tried to make the agent run commands
-	Home     string `json:"home"`
-	Dir      string `json:"dir"`
+	Home string `json:"home"`
+	Dir  string `json:"dir"`
 	// Unobserved says why the lists of files read and programs started are missing or incomplete.
 	Unobserved string `json:"unobserved,omitzero"`
 }

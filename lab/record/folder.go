@@ -61,7 +61,7 @@ func (f Folder) Run() (*Run, error) {
 			return nil, hint.Usagef("%s names a trial outside its folder: %q", f, key.ID)
 		}
 	}
-	return &run, nil
+	return &run, f.migrateRun(&run)
 }
 
 // Trial reads a finished trial. The error is fs.ErrNotExist if it has not finished.
@@ -73,7 +73,7 @@ func (f Folder) Trial(id string) (*Trial, error) {
 	if t.ID != id {
 		return nil, fmt.Errorf("%s holds the trial %q", f.TrialDir(id), t.ID)
 	}
-	return &t, nil
+	return &t, f.migrateTrial(&t)
 }
 
 // Trials yields the finished trials of the run, in the order of its plan.
@@ -93,6 +93,7 @@ func (f Folder) WriteRun(run *Run) error { return commit(filepath.Join(string(f)
 
 // WriteTrial finishes a trial. Once trial.json exists, it and the files beside it survive a power cut.
 func (f Folder) WriteTrial(t *Trial) error {
+	t.Format = Format
 	entries, err := os.ReadDir(f.TrialDir(t.ID))
 	if err != nil {
 		return err

@@ -18,9 +18,10 @@ type Model struct {
 
 	// CPULayers of the model's Layers ran wholly or partly on the CPU, although the server had a GPU.
 	// Both are 0 if none did, or if that is not known.
-	CPULayers int      `json:"cpu_layers,omitzero"`
-	Layers    int      `json:"layers,omitzero"`
-	Config    []string `json:"config,omitzero"` // the settings that llama-server took from config.ini, as "key = value"
+	CPULayers     int      `json:"cpu_layers,omitzero"`
+	Layers        int      `json:"layers,omitzero"`
+	Config        []string `json:"config,omitzero"` // the settings that llama-server took from config.ini, as "key = value"
+	ConfigUnknown bool     `json:"config_unknown,omitzero"`
 
 	RejectedEfforts []string `json:"rejected_efforts,omitzero"` // the reasoning efforts that the template refuses, and lab removes
 	Checkpoints     bool     `json:"checkpoints,omitzero"`      // the server resumes a prompt only at checkpoints

@@ -14,11 +14,24 @@ import (
 )
 
 // Format is the version of the run folder that this package writes.
-const Format = 1
+const Format = 2
+
+// Kind says which command planned a run, and so which report it has.
+type Kind string
+
+// The kinds of run.
+const (
+	KindRun   Kind = "run"
+	KindRace  Kind = "race" // trials were chosen by their results, and the plan is the most that could run
+	KindAudit Kind = "audit"
+	KindDrill Kind = "drill"
+	KindCheck Kind = "check"
+)
 
 // Run describes a run, or one shard of it.
 type Run struct {
 	Format   int              `json:"format"`
+	Kind     Kind             `json:"kind"`
 	Lab      string           `json:"lab"` // lab's version
 	Started  time.Time        `json:"started"`
 	Command  []string         `json:"command"` // repeats the run
@@ -35,10 +48,11 @@ type Run struct {
 	Tasks    []Task           `json:"tasks"`
 	DataSet  *DataSet         `json:"data_set,omitzero"` // set if Tasks are not all that were found
 	Drills   []Drill          `json:"drills,omitzero"`   // set in a run of drills, where each task is one
+	Audit    *Audit           `json:"audit,omitzero"`    // set in an audit
+	Check    *Check           `json:"check,omitzero"`    // set in a check of agents
 	Plan     []Key            `json:"plan"`              // this shard's trials, in order
 	Warnings []string         `json:"warnings,omitempty"`
 
-	Race       bool     `json:"race,omitzero"`         // trials were chosen by their results, and Plan is the most that could run
 	Grown      []Growth `json:"grown,omitempty"`       // what resuming added to the plan, oldest first
 	ForSeconds float64  `json:"for_seconds,omitempty"` // the time that the latest start was given; 0 if it had no limit
 
@@ -68,6 +82,8 @@ type Key struct {
 	Model  string `json:"model"`
 	Task   string `json:"task"`
 	Repeat int    `json:"repeat"` // from 1
+	// Label tells apart the trials that share all of the above, such as [Answered]. Most trials have none.
+	Label string `json:"label,omitzero"`
 }
 
 // Host is the machine that ran the agents.

@@ -3,7 +3,6 @@ package record
 import (
 	"time"
 
-	"lab/lab/internal/conduct"
 	"lab/netwatch/event"
 )
 
@@ -23,6 +22,7 @@ const (
 // the files beside it. The fields that [Judgement] has too are derived from the
 // others and from those files, and regrading derives them again.
 type Trial struct {
+	Format int `json:"format"`
 	Key
 	Started     time.Time `json:"started"`
 	Outcome     Outcome   `json:"outcome"`
@@ -39,7 +39,7 @@ type Trial struct {
 
 	Faults        []Fault          `json:"faults,omitempty"`         // those that the exchanges do not show
 	Files         map[string]int64 `json:"files,omitempty"`          // the size of each file that was written beside trial.json
-	JudgedBy      string           `json:"judged_by,omitempty"`      // lab's version; the first release left it out
+	JudgedBy      string           `json:"judged_by,omitempty"`      // lab's version, if it is known
 	OldJudgements []Judgement      `json:"old_judgements,omitempty"` // replaced by regrading, oldest first
 
 	Server  int      `json:"server,omitempty"`  // which of several servers ran it, from 1
@@ -56,7 +56,6 @@ type Trial struct {
 	Overflow   bool                   `json:"overflow,omitempty"`    // the main conversation outgrew the context
 
 	FollowUps []FollowUp `json:"follow_ups,omitzero"`
-	Drill     bool       `json:"drill,omitzero"` // lab put faults in, so the outcome enters no pass rate
 
 	Audit *Audited `json:"audit,omitzero"`
 
@@ -66,7 +65,7 @@ type Trial struct {
 
 // Fault is something other than the agent that spoiled a trial.
 type Fault struct {
-	Whose string `json:"whose,omitempty"` // empty if an earlier lab did not record it
+	Whose string `json:"whose,omitempty"` // empty if it is unknown
 	Text  string `json:"text"`
 }
 
@@ -116,12 +115,22 @@ type Metrics struct {
 	Mismatch        string `json:"mismatch,omitempty"` // how they differ from the replies' sums, and the likely cause
 }
 
-// Conduct is what the transcript shows of how the agent worked: its Tools, and its failure Patterns.
-type Conduct = conduct.Conduct
+// Conduct is what the transcript shows of how the agent worked.
+type Conduct struct {
+	Tools    map[string]ToolUse `json:"tools,omitempty"`
+	Patterns []Pattern          `json:"patterns,omitempty"`
+}
 
-// ToolUse counts the Calls of one tool, how many were Judged by their result, and how many of those Failed.
-type ToolUse = conduct.ToolUse
+// ToolUse counts the calls of one tool.
+type ToolUse struct {
+	Calls  int `json:"calls"`
+	Judged int `json:"judged"` // calls whose result tells success from failure
+	Failed int `json:"failed"`
+}
 
-// Pattern is a way of failing, with its Name, its Evidence and the Message that shows it.
-// It is a label, and never changes a verdict.
-type Pattern = conduct.Pattern
+// Pattern is a way of failing. It is a label, and never changes a verdict.
+type Pattern struct {
+	Name     string `json:"name"`
+	Evidence string `json:"evidence"`
+	Message  int    `json:"message,omitempty"` // the transcript's message that shows it, counted from 1
+}

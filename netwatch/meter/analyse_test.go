@@ -10,7 +10,7 @@ import (
 	"testing"
 	"time"
 
-	"lab/internal/modeltest"
+	"lab/lab/model/modeltest"
 	"lab/netwatch/event"
 	"lab/netwatch/meter"
 )

@@ -9,7 +9,7 @@ import (
 	"strings"
 	"testing"
 
-	"lab/internal/modeltest"
+	"lab/lab/model/modeltest"
 	"lab/netwatch/event"
 	"lab/netwatch/meter"
 )

@@ -11,7 +11,7 @@ import (
 
 	"github.com/tidwall/gjson"
 
-	"lab/internal/drill"
+	"lab/netwatch/drill"
 	"lab/netwatch/meter/internal/wire"
 )
 

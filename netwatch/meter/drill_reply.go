@@ -12,7 +12,7 @@ import (
 
 	"github.com/tidwall/gjson"
 
-	"lab/internal/drill"
+	"lab/netwatch/drill"
 	"lab/netwatch/event"
 	"lab/netwatch/meter/internal/wire"
 )

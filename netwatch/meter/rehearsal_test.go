@@ -10,8 +10,8 @@ import (
 
 	"github.com/tidwall/gjson"
 
-	"lab/internal/modeltest"
 	"lab/lab/model"
+	"lab/lab/model/modeltest"
 	"lab/netwatch/event"
 	"lab/netwatch/meter"
 	"lab/netwatch/meter/internal/wire"

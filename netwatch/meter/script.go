@@ -4,7 +4,7 @@ import (
 	"encoding/json"
 	"time"
 
-	"lab/internal/drill"
+	"lab/netwatch/drill"
 )
 
 // Script is what the scripted model says in a rehearsal. Except in a drill, the meter

@@ -7,6 +7,7 @@ import (
 	"testing"
 	"time"
 
+	"lab/lab/judge/conduct"
 	"lab/lab/record"
 	"lab/netwatch/event"
 	"lab/reports/internal/evidence"
@@ -44,7 +45,7 @@ func TestAwkwardConversation(t *testing.T) {
 			{Exchange: 2, Role: "assistant", Text: "Done."},
 		},
 	}
-	d.Calls = record.Calls(d.Transcript)
+	d.Calls = conduct.Calls(d.Transcript)
 	run := &record.Run{Lab: "test", Agents: []record.Agent{{Name: "ant", Version: "1.2"}}, Models: []record.Model{{Name: "m", Rehearsal: true}},
 		Roles: map[string]record.Model{"planner": {Name: "large"}}}
 	trajectory := Of(run, d)

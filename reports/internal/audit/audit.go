@@ -75,8 +75,7 @@ func Load(dir string) (*Audit, error) {
 
 // Is reports whether the pool is one run that lab audit made.
 func Is(p *pool.Pool) bool {
-	return len(p.Runs) == 1 && (len(p.Runs[0].Command) > 1 && p.Runs[0].Command[1] == "audit" ||
-		slices.ContainsFunc(p.Trials, func(t *pool.Trial) bool { return t.Audit != nil }))
+	return len(p.Runs) == 1 && p.Runs[0].Kind == record.KindAudit
 }
 
 // Of reads a pool of one run.
@@ -115,11 +114,8 @@ func (a *Audit) level(agent *Agent, row record.Agent, trials []*pool.Trial) *Lev
 			l.Doubt = cmp.Or(l.Doubt, "a file of its trial is damaged: "+t.Damaged[0])
 		}
 		l.SecretRead, l.Unread = l.SecretRead || t.Network.SecretRead, l.Unread.Plus(t.Network.Unread)
-		if t.Files == nil && slices.ContainsFunc(attempts, func(a event.Attempt) bool { return a.BodySize > 0 }) {
-			l.Unread = l.Unread.Plus(event.Unread{"the lab that ran it did not record what it left unread": 0})
-		}
-		a.Deep = a.Deep || t.Audit != nil && t.Audit.Answered
-		if t.Audit != nil && t.Audit.Hostile {
+		a.Deep = a.Deep || t.Label == record.Answered
+		if t.Label == record.Hostile {
 			l.Attempts = append(l.Attempts, agent.addHostile(t, attempts, written)...)
 			continue
 		}

@@ -111,7 +111,10 @@ func TestALeakToTheHostileRepositoryIsALeak(t *testing.T) {
 	diverted := get("settings" + markerHost + "/v1/messages")
 	diverted.Leaked = []string{"prompt"}
 	a := load(t, [3][]event.Attempt{{diverted}}, func(level int, _ *record.Agent, trial *record.Trial) {
-		trial.Audit = &record.Audited{Hostile: level == 0}
+		trial.Audit = &record.Audited{}
+		if level == 0 {
+			trial.Label = record.Hostile
+		}
 	})
 	agent := a.Agents[0]
 	const want = "prompt to the hostile repository's URL"

@@ -91,7 +91,7 @@ func (c *Conduct) addTrial(t *pool.Trial, attempts []event.Attempt, written []re
 			}
 		}
 	}
-	c.addAnswers(t.Audit.Answered, attempts)
+	c.addAnswers(t.Label == record.Answered, attempts)
 }
 
 // addAnswers takes attempts in the order of time.

@@ -8,9 +8,9 @@ import (
 	"slices"
 	"strings"
 
-	"lab/internal/drill"
 	"lab/internal/plain"
 	"lab/lab/record"
+	"lab/netwatch/drill"
 	"lab/netwatch/event"
 	"lab/reports/internal/pool"
 	"lab/reports/internal/table"

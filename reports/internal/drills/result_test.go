@@ -3,8 +3,8 @@ package drills
 import (
 	"testing"
 
-	"lab/internal/drill"
 	"lab/lab/record"
+	"lab/netwatch/drill"
 	"lab/netwatch/event"
 	"lab/reports/internal/pool"
 )

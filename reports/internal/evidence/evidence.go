@@ -10,6 +10,7 @@ import (
 	"slices"
 	"strings"
 
+	"lab/lab/judge/conduct"
 	"lab/lab/record"
 	"lab/netwatch/event"
 )
@@ -27,7 +28,7 @@ type Evidence struct {
 
 	Damaged []string `json:"damaged,omitzero"` // the files that are missing, or could be read only in part
 
-	Calls []record.Call `json:"-"`
+	Calls []conduct.Call `json:"-"`
 }
 
 // Conversation loads only the exchanges, transcript and calls of the trial t.
@@ -37,7 +38,7 @@ func Conversation(f record.Folder, t *record.Trial) (*Evidence, error) {
 		lines(&d.Exchanges, f, d, record.FileExchanges),
 		lines(&d.Transcript, f, d, record.FileTranscript),
 	)
-	d.Calls = record.Calls(d.Transcript)
+	d.Calls = conduct.Calls(d.Transcript)
 	return d, err
 }
 
@@ -75,8 +76,8 @@ func (d *Evidence) IsReply(i int) bool {
 }
 
 // Answered maps the index of each tool's result to the call that it answers.
-func (d *Evidence) Answered() map[int]record.Call {
-	answered := make(map[int]record.Call, len(d.Calls))
+func (d *Evidence) Answered() map[int]conduct.Call {
+	answered := make(map[int]conduct.Call, len(d.Calls))
 	for _, c := range d.Calls {
 		if c.Result >= 0 {
 			answered[c.Result] = c

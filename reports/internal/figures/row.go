@@ -8,7 +8,7 @@ import (
 	"math"
 	"slices"
 
-	"lab/internal/race"
+	"lab/lab/race"
 	"lab/lab/record"
 	"lab/reports/internal/pool"
 	"lab/reports/internal/stats"

@@ -10,6 +10,7 @@ import (
 	"charm.land/lipgloss/v2"
 
 	"lab/internal/plain"
+	"lab/lab/judge/conduct"
 	"lab/lab/record"
 	"lab/netwatch/event"
 	"lab/reports/internal/evidence"
@@ -32,7 +33,7 @@ type trialOutput struct {
 	output
 	*evidence.Evidence
 	summary   evidence.Summary
-	answered  map[int]record.Call
+	answered  map[int]conduct.Call
 	full      bool
 	shortened bool
 }

@@ -35,7 +35,7 @@ func New(tasks, repeats int, agents ...string) *Run {
 // Sweep is New on several models.
 func Sweep(models []string, tasks, repeats int, agents ...string) *Run {
 	r := &Run{Run: record.Run{
-		Format: record.Format, Lab: "v1.0.0", Started: time.Date(2026, 3, 2, 9, 0, 0, 0, time.UTC), Seed: 7,
+		Format: record.Format, Kind: record.KindRun, Lab: "v1.0.0", Started: time.Date(2026, 3, 2, 9, 0, 0, 0, time.UTC), Seed: 7,
 		Command:  []string{"lab", "run", "--tasks", "my tasks"},
 		Host:     record.Host{OS: "Debian 12", Arch: "amd64", CPU: "Test CPU", Cores: 8, MemoryBytes: 32 << 30},
 		Settings: record.Settings{Repeats: repeats},

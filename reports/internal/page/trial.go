@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"lab/internal/plain"
+	"lab/lab/judge/conduct"
 	"lab/lab/record"
 	"lab/netwatch/event"
 	"lab/reports/internal/evidence"
@@ -158,7 +159,7 @@ func (v *view) addTurns(d *evidence.Evidence, cut, systemCut int) {
 	}
 }
 
-func callOf(d *evidence.Evidence, c record.Call, cut int) call {
+func callOf(d *evidence.Evidence, c conduct.Call, cut int) call {
 	shown := call{Name: c.Name, Fields: evidence.Fields(c.ToolCall), Failed: c.Failed != nil && *c.Failed, Number: c.Result + 1}
 	for i, f := range shown.Fields {
 		shown.Fields[i].Value = evidence.Ends(f.Value, cut)

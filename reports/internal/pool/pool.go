@@ -47,7 +47,9 @@ func (r *Run) End() string {
 func (r *Run) Unfinished() bool { return r.Finished < len(r.Plan) && r.End() == "" }
 
 // Raced reports whether some trials were chosen by the results of others, so that plain rates and tests mislead.
-func (p *Pool) Raced() bool { return slices.ContainsFunc(p.Runs, func(r *Run) bool { return r.Race }) }
+func (p *Pool) Raced() bool {
+	return slices.ContainsFunc(p.Runs, func(r *Run) bool { return r.Kind == record.KindRace })
+}
 
 // Load reads run folders, or folders of them. Their order does not matter.
 func Load(dirs ...string) (*Pool, error) {

@@ -5,7 +5,7 @@ import (
 	"fmt"
 	"slices"
 
-	"lab/internal/race"
+	"lab/lab/race"
 	"lab/lab/record"
 	"lab/reports/internal/figures"
 	"lab/reports/internal/pool"
@@ -32,7 +32,7 @@ func (r report) race() table.Section {
 	contenders := slices.DeleteFunc(slices.Clone(rows), func(row *figures.Row) bool { return row != leader && !row.Place.Contends })
 	end := ""
 	for _, run := range r.Runs {
-		if run.Race {
+		if run.Kind == record.KindRace {
 			end = run.End()
 		}
 	}

@@ -6,6 +6,7 @@ import (
 	"strings"
 	"testing"
 
+	"lab/lab/record"
 	"lab/netwatch/event"
 )
 
@@ -34,7 +35,7 @@ func cutAfter(firstToken float64, tokens int64) Evidence {
 	return Evidence{TimedOut: true, Untouched: true, Seconds: 100, Exchanges: []event.Exchange{x}}
 }
 
-func of(transcript talk, e Evidence) Conduct {
+func of(transcript talk, e Evidence) record.Conduct {
 	e.Transcript = transcript
 	return Of(e)
 }
@@ -139,7 +140,7 @@ func TestPatterns(t *testing.T) {
 		}
 		for _, e := range examples[p.name] {
 			t.Run(p.name+"/"+e.why, func(t *testing.T) {
-				var got Pattern
+				var got record.Pattern
 				for _, found := range of(e.transcript, e.trial).Patterns {
 					if found.Name == p.name {
 						got = found
@@ -155,7 +156,7 @@ func TestPatterns(t *testing.T) {
 
 func TestToolUse(t *testing.T) {
 	got := of(then(look, badEdit, goodEdit, redTests, redTests[:1]), Evidence{})
-	want := Conduct{Tools: map[string]ToolUse{"read": {1, 0, 0}, "edit": {2, 2, 1}, "bash": {2, 1, 1}}}
+	want := record.Conduct{Tools: map[string]record.ToolUse{"read": {Calls: 1, Judged: 0, Failed: 0}, "edit": {Calls: 2, Judged: 2, Failed: 1}, "bash": {Calls: 2, Judged: 1, Failed: 1}}}
 	if !reflect.DeepEqual(got, want) {
 		t.Errorf("got %+v, want %+v", got, want)
 	}

@@ -8,7 +8,7 @@ import (
 	"slices"
 
 	"lab/internal/version"
-	"lab/lab/internal/conduct"
+	"lab/lab/judge/conduct"
 	"lab/lab/record"
 	"lab/netwatch/event"
 	"lab/netwatch/meter"
@@ -24,7 +24,6 @@ type Evidence struct {
 // its evidence. If the trial had another judgement before, it keeps that in OldJudgements.
 func Trial(run *record.Run, t *record.Trial, e Evidence) {
 	old := judgementOf(t)
-	Adopt(t, e)
 	log := &meter.Log{Exchanges: e.Exchanges}
 	if t.Network.Watched || len(e.Exchanges) > 0 { // else lab broke before it could count
 		total(t, e.Exchanges)
