@@ -46,7 +46,8 @@ type credential struct {
 }
 
 // Load reads the settings from their usual files and variables. A later source wins, as it does for the clients.
-func Load() (*Settings, error) {
+// The hosts of urls count as registries too.
+func Load(urls ...string) (*Settings, error) {
 	s := &Settings{env: map[string]string{}, named: map[string]bool{}}
 	for _, host := range public {
 		s.named[host+":443"] = true
@@ -57,6 +58,9 @@ func Load() (*Settings, error) {
 	}
 	s.addMirror("http://deb.debian.org/debian", os.Getenv("LAB_DEBIAN_MIRROR"))
 	s.addMirror("https://conda.anaconda.org", os.Getenv("CONDA_CHANNEL_ALIAS"))
+	for _, u := range urls {
+		s.add(u)
+	}
 	for _, read := range []func() error{s.readNPM, s.readPip, s.readUV, s.readGo, s.readCargo, s.readNetrc} {
 		if err := read(); err != nil {
 			return nil, err
