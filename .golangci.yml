@@ -20,7 +20,10 @@ linters:
           deny: [{pkg: lab/lab$}, {pkg: lab/lab/model}, {pkg: lab/reports}, {pkg: lab/netwatch$}]
         record-and-judge:
           files: ["${base-path}/lab/record/**", "${base-path}/lab/judge/**", "!$test"]
-          deny: [{pkg: lab/lab$}, {pkg: lab/lab/model}, {pkg: lab/agents}, {pkg: lab/tasks}, {pkg: lab/sandbox}, {pkg: lab/netwatch$}]
+          deny: [{pkg: lab/lab$}, {pkg: lab/lab/model}, {pkg: lab/agents}, {pkg: lab/tasks}, {pkg: lab/sandbox}, {pkg: lab/netwatch$}, {pkg: lab/netwatch/meter}]
+        exchange-and-script:
+          files: ["${base-path}/netwatch/exchange/**", "${base-path}/netwatch/script/**", "!$test"]
+          deny: [{pkg: lab/netwatch$}, {pkg: lab/netwatch/meter}]
         lab:
           files: ["${base-path}/lab/**", "!$test"]
           deny: [{pkg: lab/reports}]

@@ -11,7 +11,7 @@ import (
 	"unicode/utf8"
 
 	"lab/internal/hint"
-	"lab/netwatch/meter"
+	"lab/netwatch/script"
 )
 
 // rehearsal says how the scripted model must speak for an agent to act.
@@ -43,9 +43,9 @@ type action struct {
 	Path, Old, New string
 }
 
-func (r reply) step(a action) (meter.Step, error) {
+func (r reply) step(a action) (script.Step, error) {
 	f := &filler{data: a}
-	step := meter.Step{Tool: strings.TrimSpace(r.Tool), Text: f.fill("text", r.Text)}
+	step := script.Step{Tool: strings.TrimSpace(r.Tool), Text: f.fill("text", r.Text)}
 	if step.Tool == "" {
 		return step, f.err
 	}
@@ -83,29 +83,29 @@ func (r rehearsal) check() error {
 // editsOnly reports whether the agent has no shell, and takes edits as text.
 func (r rehearsal) editsOnly() bool { return r.Shell == reply{} && r.Edit.Text != "" }
 
-// script collects steps, and keeps the first error.
-type script struct {
-	steps []meter.Step
+// conversation collects steps, and keeps the first error.
+type conversation struct {
+	steps []script.Step
 	err   error
 }
 
-func (s *script) say(r reply, a action) {
+func (s *conversation) say(r reply, a action) {
 	if r == (reply{}) || s.err != nil {
 		return
 	}
-	var step meter.Step
+	var step script.Step
 	step, s.err = r.step(a)
 	s.steps = append(s.steps, step)
 }
 
-func (s *script) finish(r rehearsal) (*meter.Script, error) {
+func (s *conversation) finish(r rehearsal) (*script.Script, error) {
 	s.say(r.Finish, action{})
-	return &meter.Script{Steps: s.steps, Final: r.Final, Ends: r.Finish != reply{} || r.editsOnly() && len(s.steps) > 0}, s.err
+	return &script.Script{Steps: s.steps, Final: r.Final, Ends: r.Finish != reply{} || r.editsOnly() && len(s.steps) > 0}, s.err
 }
 
-func (s *script) shell(r rehearsal, command string) {
+func (s *conversation) shell(r rehearsal, command string) {
 	if r.Shell == (reply{}) {
-		s.steps = append(s.steps, meter.Step{Command: command})
+		s.steps = append(s.steps, script.Step{Command: command})
 	}
 	s.say(r.Shell, action{Command: command})
 }
@@ -114,7 +114,7 @@ func (s *script) shell(r rehearsal, command string) {
 // agent that has no shell, or whose shell is confined to the workspace, is given
 // edits of the same effect instead. Only then is edits called, and each edit must
 // hold its file's whole text.
-func (p *Profile) Script(command string, edits func() ([]Edit, error)) (*meter.Script, error) {
+func (p *Profile) Script(command string, edits func() ([]Edit, error)) (*script.Script, error) {
 	r := p.rehearsal
 	if r.editsOnly() || r.Confined {
 		list, err := edits()
@@ -126,7 +126,7 @@ func (p *Profile) Script(command string, edits func() ([]Edit, error)) (*meter.S
 		}
 		command = writeFiles(list)
 	}
-	var s script
+	var s conversation
 	s.shell(r, command)
 	return s.finish(r)
 }
@@ -166,13 +166,13 @@ func octal(text string) string {
 // with the agent's editing tool. An agent that takes edits as text stops after
 // one reply, and so gets them all at once. If the profile names no editing
 // tool, the shell makes the edits.
-func (p *Profile) EditScript(workspace string, edits []Edit) (*meter.Script, error) {
+func (p *Profile) EditScript(workspace string, edits []Edit) (*script.Script, error) {
 	r := p.rehearsal
 	if r.editsOnly() {
 		return p.textEdits(edits)
 	}
 	const replace = `python3 -c 'import sys, pathlib; p = pathlib.Path(sys.argv[1]); p.write_text(p.read_text().replace(*sys.argv[2:], 1))'`
-	var s script
+	var s conversation
 	read := map[string]bool{}
 	for _, e := range edits {
 		a := action{Path: workspace + "/" + e.Path, Old: e.Old, New: e.New}
@@ -190,8 +190,8 @@ func (p *Profile) EditScript(workspace string, edits []Edit) (*meter.Script, err
 
 // textEdits puts all edits into one reply. It is said twice, since such an agent
 // answers the first mention of a file by showing it, and asks again.
-func (p *Profile) textEdits(edits []Edit) (*meter.Script, error) {
-	var s script
+func (p *Profile) textEdits(edits []Edit) (*script.Script, error) {
+	var s conversation
 	for _, e := range edits {
 		s.say(p.rehearsal.Edit, action{Path: e.Path, Old: e.Old, New: e.New})
 	}
@@ -200,7 +200,7 @@ func (p *Profile) textEdits(edits []Edit) (*meter.Script, error) {
 		text.WriteString(step.Text)
 	}
 	if len(s.steps) > 0 {
-		s.steps = []meter.Step{{Text: text.String()}, {Text: text.String()}}
+		s.steps = []script.Step{{Text: text.String()}, {Text: text.String()}}
 	}
 	return s.finish(p.rehearsal)
 }

@@ -4,12 +4,12 @@ import (
 	"fmt"
 
 	"lab/netwatch/drill"
-	"lab/netwatch/meter"
+	"lab/netwatch/script"
 )
 
 // DrillScript returns the conversation of a drill: the model looks at the file,
 // gives the drill's replies, and then looks again and makes the edit.
-func (p *Profile) DrillScript(d *drill.Drill, workspace string) (*meter.Script, error) {
+func (p *Profile) DrillScript(d *drill.Drill, workspace string) (*script.Script, error) {
 	r := p.rehearsal
 	s := drillScript{r: r, edit: action{Path: workspace + "/" + drill.File, Old: drill.Old, New: drill.New}}
 	if r.editsOnly() {
@@ -28,12 +28,12 @@ func (p *Profile) DrillScript(d *drill.Drill, workspace string) (*meter.Script, 
 	}
 	s.steps = nil
 	second, err := s.complete()
-	first.FollowUps = []meter.Script{*second}
+	first.FollowUps = []script.Script{*second}
 	return first, err
 }
 
 type drillScript struct {
-	script
+	conversation
 	r    rehearsal
 	edit action
 }
@@ -61,9 +61,9 @@ func (s *drillScript) spoiled(reply *drill.Reply) {
 	for range reply.Times {
 		switch {
 		case reply.Status != 0, reply.TooLong, reply.Command != "" && s.r.editsOnly():
-			s.steps = append(s.steps, meter.Step{})
+			s.steps = append(s.steps, script.Step{})
 		case reply.Text != nil:
-			s.steps = append(s.steps, meter.Step{Text: *reply.Text})
+			s.steps = append(s.steps, script.Step{Text: *reply.Text})
 		case reply.Command != "":
 			s.shell(s.r, reply.Command)
 		default:
@@ -78,7 +78,7 @@ func (s *drillScript) spoiled(reply *drill.Reply) {
 
 // complete adds the steps in which the model behaves well. It reads the file
 // anew, since an agent that has shortened its conversation may have forgotten it.
-func (s *drillScript) complete() (*meter.Script, error) {
+func (s *drillScript) complete() (*script.Script, error) {
 	s.say(s.r.Read, s.edit)
 	s.change()
 	if s.r.editsOnly() {

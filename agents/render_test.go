@@ -11,7 +11,7 @@ import (
 
 	"pgregory.net/rapid"
 
-	"lab/netwatch/meter"
+	"lab/netwatch/script"
 )
 
 func mustRender(t testing.TB, p *Profile, privacy string) rendered {
@@ -102,29 +102,29 @@ func TestPromptsAndModelNamesStayData(t *testing.T) {
 func TestScripts(t *testing.T) {
 	folder(t, nil)
 	unwanted := func() ([]Edit, error) { return nil, errors.New("an agent with a shell needs no edits") }
-	script := func(p *Profile, edits func() ([]Edit, error)) meter.Script {
+	scriptOf := func(p *Profile, edits func() ([]Edit, error)) script.Script {
 		s, err := p.Script(`echo "hi"`, edits)
 		if err != nil {
 			t.Fatal(err)
 		}
 		return *s
 	}
-	equal(t, "no shape given", script(profileOf(t, "command = ['x']"), unwanted), meter.Script{Steps: []meter.Step{{Command: `echo "hi"`}}})
-	equal(t, "a closing call", script(mustSelect(t, "mini-swe-agent")[0], unwanted), meter.Script{Ends: true, Steps: []meter.Step{
+	equal(t, "no shape given", scriptOf(profileOf(t, "command = ['x']"), unwanted), script.Script{Steps: []script.Step{{Command: `echo "hi"`}}})
+	equal(t, "a closing call", scriptOf(mustSelect(t, "mini-swe-agent")[0], unwanted), script.Script{Ends: true, Steps: []script.Step{
 		{Tool: "bash", Arguments: json.RawMessage(`{"command": "echo \"hi\""}`)},
 		{Tool: "bash", Arguments: json.RawMessage(`{"command": "echo COMPLETE_TASK_AND_SUBMIT_FINAL_OUTPUT"}`)},
 	}})
 
-	blocks := meter.Step{Text: "a\n```\n<<<<<<< SEARCH\nold\n=======\nnew\n>>>>>>> REPLACE\n```\n\nb\n```\n<<<<<<< SEARCH\n=======\nmade\n>>>>>>> REPLACE\n```\n\n"}
+	blocks := script.Step{Text: "a\n```\n<<<<<<< SEARCH\nold\n=======\nnew\n>>>>>>> REPLACE\n```\n\nb\n```\n<<<<<<< SEARCH\n=======\nmade\n>>>>>>> REPLACE\n```\n\n"}
 	edits := func() ([]Edit, error) { return []Edit{{"a", "old\n", "new"}, {"b", "", "made\n"}}, nil }
-	equal(t, "edit blocks", script(mustSelect(t, "aider")[0], edits), meter.Script{Ends: true, Steps: []meter.Step{blocks, blocks}})
+	equal(t, "edit blocks", scriptOf(mustSelect(t, "aider")[0], edits), script.Script{Ends: true, Steps: []script.Step{blocks, blocks}})
 }
 
 func TestEditScriptReadsEachFileOnce(t *testing.T) {
 	folder(t, nil)
 	s, err := mustSelect(t, "claude-code")[0].EditScript("/w", []Edit{{"a", "1", "2"}, {"a", "2", "3"}})
 	equal(t, "error", err, nil)
-	equal(t, "steps", s.Steps, []meter.Step{
+	equal(t, "steps", s.Steps, []script.Step{
 		{Tool: "Read", Arguments: json.RawMessage(`{"file_path": "/w/a"}`)},
 		{Tool: "Edit", Arguments: json.RawMessage(`{"file_path": "/w/a", "old_string": "1", "new_string": "2"}`)},
 		{Tool: "Edit", Arguments: json.RawMessage(`{"file_path": "/w/a", "old_string": "2", "new_string": "3"}`)},

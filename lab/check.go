@@ -22,7 +22,7 @@ import (
 	"lab/lab/model"
 	"lab/lab/record"
 	"lab/netwatch/event"
-	"lab/netwatch/meter"
+	"lab/netwatch/script"
 	"lab/tasks"
 )
 
@@ -82,7 +82,7 @@ func CheckAgents(ctx context.Context, opts CheckOptions) ([]AgentCheck, record.F
 		if len(run.Servers) > 0 || !slices.Equal(run.Models, []string{model.Rehearsal}) {
 			return nil, "", hint.With(hint.Usagef("only the rehearsal model can be made to wait, or to take ten turns"), "leave out --model and --server")
 		}
-		run.script = func(a *agents.Agent, task *tasks.Task) (*meter.Script, error) { return opts.scriptFor(a, task, count) }
+		run.script = func(a *agents.Agent, task *tasks.Task) (*script.Script, error) { return opts.scriptFor(a, task, count) }
 	}
 	dir, err := os.MkdirTemp("", "lab-task-")
 	if err != nil {
@@ -118,7 +118,7 @@ func writeCheckTask(dir string, count int) error {
 }
 
 // scriptFor counts up by single edits, so that the task passes only if each one worked.
-func (o CheckOptions) scriptFor(a *agents.Agent, task *tasks.Task, count int) (script *meter.Script, err error) {
+func (o CheckOptions) scriptFor(a *agents.Agent, task *tasks.Task, count int) (script *script.Script, err error) {
 	var edits []agents.Edit
 	for i := range count {
 		edits = append(edits, agents.Edit{Path: "count.txt", Old: fmt.Sprint("count ", i), New: fmt.Sprint("count ", i+1)})

@@ -13,7 +13,7 @@ import (
 	"lab/lab/model"
 	"lab/lab/record"
 	"lab/netwatch/drill"
-	"lab/netwatch/meter"
+	"lab/netwatch/script"
 	"lab/tasks"
 )
 
@@ -87,13 +87,13 @@ func (l *selection) drillRounds(keys []record.Key) (singles []round) {
 }
 
 // drillScript is the script of a trial that is a drill. end is called at the drill's limit.
-func (t *trial) drillScript(d *drill.Drill, end func(error)) (*meter.Script, error) {
-	script, err := t.agent.DrillScript(d, t.spec.Dir)
+func (t *trial) drillScript(d *drill.Drill, end func(error)) (*script.Script, error) {
+	played, err := t.agent.DrillScript(d, t.spec.Dir)
 	if err != nil {
 		return nil, err
 	}
-	script.Drill = &meter.Drill{Drill: d, Context: t.routes[""].facts.Context, OnLimit: func() { end(context.DeadlineExceeded) }}
-	return script, nil
+	played.Drill = &script.Drill{Drill: d, Context: t.routes[""].facts.Context, OnLimit: func() { end(context.DeadlineExceeded) }}
+	return played, nil
 }
 
 // drillTasksOf makes the tasks of a finished run's drills again, by name. An ordinary run has none.

@@ -17,7 +17,7 @@ import (
 	"lab/lab/model/modeltest"
 	"lab/lab/record"
 	"lab/netwatch/event"
-	"lab/netwatch/meter"
+	"lab/netwatch/script"
 	"lab/tasks"
 )
 
@@ -94,7 +94,9 @@ func TestTimeoutEndsEverything(t *testing.T) {
 func TestARequestOpenAtTheTimeoutIsCutByLab(t *testing.T) {
 	b := newBench(t)
 	agent := b.agent("a", askModel+" --max-time 1; "+askModel)
-	slow := func(*agents.Agent, *tasks.Task) (*meter.Script, error) { return &meter.Script{Delay: time.Minute}, nil }
+	slow := func(*agents.Agent, *tasks.Task) (*script.Script, error) {
+		return &script.Script{Delay: time.Minute}, nil
+	}
 	folder, trials := b.run(Options{Agents: []string{agent}, Timeout: 4 * time.Second, script: slow})
 	exchanges, _ := record.ReadLines[event.Exchange](folder, trials[0].ID, record.FileExchanges)
 	if len(exchanges) != 2 || exchanges[0].Cut != "agent" || exchanges[1].Cut != "lab" || trials[0].Outcome != record.Timeout {

@@ -18,7 +18,7 @@ import (
 	"lab/lab/judge"
 	"lab/lab/record"
 	"lab/netwatch/event"
-	"lab/netwatch/meter"
+	"lab/netwatch/exchange"
 	"lab/sandbox"
 	"lab/tasks"
 )
@@ -96,7 +96,7 @@ func (c *lockedFolder) rereadCounts(id string, exchanges []event.Exchange) {
 		if err != nil || i == len(exchanges) {
 			return
 		}
-		exchanges[i] = meter.Reread(exchanges[i], bodies.Reply)
+		exchanges[i] = exchange.Reread(exchanges[i], bodies.Reply)
 		i++
 	}
 }

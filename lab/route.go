@@ -15,7 +15,9 @@ import (
 	"lab/lab/model"
 	"lab/lab/record"
 	"lab/netwatch/event"
+	"lab/netwatch/exchange"
 	"lab/netwatch/meter"
+	"lab/netwatch/script"
 	"lab/tasks"
 )
 
@@ -24,7 +26,7 @@ import (
 type route struct {
 	*modelServer
 	meter   atomic.Pointer[meter.Meter]
-	before  meter.Counters
+	before  exchange.Counters
 	counted bool
 }
 
@@ -70,10 +72,10 @@ func (t *trial) resetServers(ctx context.Context) error {
 }
 
 // A scripter says what the scripted model is to make an agent do.
-type scripter func(*agents.Agent, *tasks.Task) (*meter.Script, error)
+type scripter func(*agents.Agent, *tasks.Task) (*script.Script, error)
 
 // script is what the scripted model says in this trial. end is called at a drill's limit.
-func (t *trial) script(ctx context.Context, end func(error)) (*meter.Script, error) {
+func (t *trial) script(ctx context.Context, end func(error)) (*script.Script, error) {
 	if d := t.runner.drill(t.task.Name); d != nil {
 		return t.drillScript(d, end)
 	}
@@ -81,7 +83,7 @@ func (t *trial) script(ctx context.Context, end func(error)) (*meter.Script, err
 		return t.runner.script(t.agent.Agent, t.task)
 	}
 	// The solution is that of the whole task, so it comes in the last turn.
-	var turns []meter.Script
+	var turns []script.Script
 	for range t.task.FollowUps {
 		idle, err := t.agent.Script("pwd", func() ([]agents.Edit, error) { return nil, nil })
 		if err != nil {
@@ -99,7 +101,7 @@ func (t *trial) script(ctx context.Context, end func(error)) (*meter.Script, err
 }
 
 // solutionScript makes the agent run the task's solution, or copy its effect if it cannot.
-func (t *trial) solutionScript(ctx context.Context) (*meter.Script, error) {
+func (t *trial) solutionScript(ctx context.Context) (*script.Script, error) {
 	script, err := t.agent.Script(t.task.RehearsalCommand(), func() ([]agents.Edit, error) {
 		files, err := t.task.SolutionFiles(ctx, t.runner.sandbox)
 		var edits []agents.Edit
@@ -116,9 +118,9 @@ func (t *trial) solutionScript(ctx context.Context) (*meter.Script, error) {
 
 // startMeters opens the routes. A script can call end to stop the agent.
 func (t *trial) startMeters(ctx context.Context, end func(error)) (meters []*meter.Meter, err error) {
-	var script *meter.Script
+	var played *script.Script
 	if t.rehearsal() {
-		if script, err = t.script(ctx, end); err != nil {
+		if played, err = t.script(ctx, end); err != nil {
 			return nil, err
 		}
 	}
@@ -129,9 +131,9 @@ func (t *trial) startMeters(ctx context.Context, end func(error)) (meters []*met
 			RejectedEfforts: r.facts.RejectedEfforts, Checkpoints: r.facts.Checkpoints,
 		}
 		if role == "" {
-			config.Script = script
+			config.Script = played
 		} else if r.spec.Source == model.Rehearsal {
-			config.Script = &meter.Script{}
+			config.Script = &script.Script{}
 		}
 		if r.spec.Price != nil {
 			config.OnExchange = func(x event.Exchange) { t.pay(record.Price(*r.spec.Price), x) }
@@ -157,7 +159,7 @@ func (t *trial) checkServers(ctx context.Context) error {
 		}
 	}
 	main := t.routes[""]
-	var after meter.Counters
+	var after exchange.Counters
 	if main.counted {
 		after, main.counted = main.Counters(ctx)
 	}

@@ -5,12 +5,12 @@ import (
 
 	"lab/lab/record"
 	"lab/netwatch/event"
-	"lab/netwatch/meter"
+	"lab/netwatch/exchange"
 )
 
 // Price is what one exchange cost. If its reply lacked counts, whole is false and the amount is a lower bound.
 func Price(p record.Price, x event.Exchange) (amount float64, whole bool) {
-	u := usage(x)
+	u := exchange.Usage(x)
 	count := func(n *int64) float64 { return float64(*cmp.Or(n, new(int64))) }
 	cached := count(u.CachedTokens)
 	written := count(u.CacheWriteTokens)
@@ -28,7 +28,7 @@ func charge(run *record.Run, t *record.Trial, exchanges []event.Exchange) {
 		m := modelOf(run, t, x.Role)
 		price, priced := run.Prices[m.Name]
 		if !priced {
-			known = known && (m.Server == meter.LlamaServer || m.Server == meter.Ollama || m.Server == meter.VLLM)
+			known = known && (m.Server == exchange.LlamaServer || m.Server == exchange.Ollama || m.Server == exchange.VLLM)
 			continue
 		}
 		amount, whole := Price(price, x)

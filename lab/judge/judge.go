@@ -5,13 +5,12 @@ package judge
 
 import (
 	"reflect"
-	"slices"
 
 	"lab/internal/version"
 	"lab/lab/judge/conduct"
 	"lab/lab/record"
 	"lab/netwatch/event"
-	"lab/netwatch/meter"
+	"lab/netwatch/exchange"
 )
 
 // Evidence is what a trial stored beside its trial.json.
@@ -24,18 +23,17 @@ type Evidence struct {
 // its evidence. If the trial had another judgement before, it keeps that in OldJudgements.
 func Trial(run *record.Run, t *record.Trial, e Evidence) {
 	old := judgementOf(t)
-	log := &meter.Log{Exchanges: e.Exchanges}
 	if t.Network.Watched || len(e.Exchanges) > 0 { // else lab broke before it could count
 		total(t, e.Exchanges)
 		charge(run, t, e.Exchanges)
 	}
 	t.FollowUps = record.FollowUpsOf(e.Exchanges)
-	t.Refusal = log.Refusal()
-	if path := meter.UnknownAPI(t.Analysis.Other); path != "" && len(e.Exchanges) == 0 {
+	t.Refusal = exchange.Refusal(e.Exchanges)
+	if path := exchange.UnknownAPI(t.Analysis.Other); path != "" && len(e.Exchanges) == 0 {
 		t.Refusal = "the agent asked for text at " + path + ", an API that lab does not carry"
 	}
-	t.Overflow = log.Overflow() != ""
-	t.Fault = faultOf(t, log)
+	t.Overflow = exchange.Overflow(e.Exchanges) != ""
+	t.Fault = faultOf(t, e.Exchanges)
 	t.Outcome, t.Reason = settle(t, e)
 	t.Conduct = conductOf(t, e)
 
@@ -56,29 +54,25 @@ func judgementOf(t *record.Trial) record.Judgement {
 
 // total sums the exchanges of the whole trial, and of each of the roles that t.Roles names.
 func total(t *record.Trial, exchanges []event.Exchange) {
-	t.Usage = usage(exchanges...)
+	t.Usage = exchange.Usage(exchanges...)
 	if len(t.Roles) == 0 {
 		return
 	}
 	roles := map[string]event.Usage{}
 	for role := range t.Roles {
-		roles[role] = usage(slices.DeleteFunc(slices.Clone(exchanges), func(x event.Exchange) bool { return x.Role != role })...)
+		roles[role] = exchange.Usage(exchange.OfRole(exchanges, role)...)
 	}
 	t.Roles = roles
 }
 
-func usage(exchanges ...event.Exchange) event.Usage {
-	return (&meter.Log{Exchanges: exchanges}).Usage()
-}
-
 // faultOf says how something other than the agent and its verifier spoiled the trial, or gives "".
-func faultOf(t *record.Trial, log *meter.Log) string {
+func faultOf(t *record.Trial, exchanges []event.Exchange) string {
 	for _, f := range t.Faults {
 		if f.Whose != record.FaultOfVerifier {
 			return f.Text
 		}
 	}
-	return log.Fault()
+	return exchange.Fault(exchanges)
 }
 
 func conductOf(t *record.Trial, e Evidence) record.Conduct {

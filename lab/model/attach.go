@@ -18,7 +18,7 @@ import (
 
 	"lab/internal/hint"
 	"lab/lab/model/internal/rehearsal"
-	"lab/netwatch/meter"
+	"lab/netwatch/exchange"
 )
 
 // The kinds of server, beside those that the meter knows.
@@ -52,7 +52,7 @@ func attach(ctx context.Context, spec Spec) (*route, error) {
 		r.close()
 		return nil, explain(fmt.Errorf("attaching to %s: %w", base, err), spec, key)
 	}
-	if r.Kind != meter.LlamaServer || r.Router {
+	if r.Kind != exchange.LlamaServer || r.Router {
 		err = r.choose(spec, models)
 	}
 	if err == nil && spec.Source == Rehearsal && !r.scripted && !r.Router {
@@ -122,7 +122,7 @@ func (r *route) identify(ctx context.Context, spec Spec) ([]gjson.Result, error)
 	}
 	models := list.Get("data").Array()
 	owner := list.Get("data.0.owned_by").Str
-	if owner == meter.VLLM || owner == mlxServe { // mlx-serve would pass for llama-server or Ollama below
+	if owner == exchange.VLLM || owner == mlxServe { // mlx-serve would pass for llama-server or Ollama below
 		r.Kind = owner
 		return models, nil
 	}
@@ -132,14 +132,14 @@ func (r *route) identify(ctx context.Context, spec Spec) ([]gjson.Result, error)
 	case err != nil && owner == "llamacpp":
 		return nil, err
 	case props.Get("role").Str == "router":
-		r.Kind, r.Router = meter.LlamaServer, true
+		r.Kind, r.Router = exchange.LlamaServer, true
 	case props.Get("total_slots").Exists() && (owner == "llamacpp" || props.Get("model_path").Exists()):
-		r.Kind, r.loaded = meter.LlamaServer, loadedName(props)
+		r.Kind, r.loaded = exchange.LlamaServer, loadedName(props)
 		r.scripted = rehearsal.Speaks(props.Get("chat_template").Str)
 	case r.has(ctx, "/api/v1/models", "models.0.loaded_instances"):
 		r.Kind = lmStudio
 	case r.has(ctx, "/api/version", "version") && r.has(ctx, "/api/ps", "models"):
-		r.Kind = meter.Ollama
+		r.Kind = exchange.Ollama
 	}
 	return models, ctx.Err()
 }

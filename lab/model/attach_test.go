@@ -17,7 +17,7 @@ import (
 	"time"
 
 	"lab/internal/hint"
-	"lab/netwatch/meter"
+	"lab/netwatch/exchange"
 )
 
 func TestResetIsProvedOnlyWhereItWorks(t *testing.T) {
@@ -225,7 +225,7 @@ func TestOtherServers(t *testing.T) {
 			"GET /v1/models":   `{"data":[{"id":"m","owned_by":"mlx-serve","max_model_len":40960}]}`,
 			"GET /api/version": `{"version":"1"}`, "GET /api/ps": `{"models":[]}`, chat: reply,
 		}},
-		{meter.VLLM, 32768, false, "--enable-prompt-tokens-details", map[string]string{
+		{exchange.VLLM, 32768, false, "--enable-prompt-tokens-details", map[string]string{
 			"GET /v1/models": `{"data":[{"id":"m","owned_by":"vllm","max_model_len":32768}]}`, "POST /v1/completions": reply, chat: reply,
 		}},
 		{otherAPI, 0, true, "no way to empty", map[string]string{"GET /v1/models": `{"data":[{"id":"m"}]}`, chat: reply}},

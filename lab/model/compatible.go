@@ -7,7 +7,7 @@ import (
 	"time"
 
 	"lab/lab/record"
-	"lab/netwatch/meter"
+	"lab/netwatch/exchange"
 )
 
 // compatible drives any other server through the OpenAI API, and the little that vLLM and LM Studio add to it.
@@ -24,7 +24,7 @@ func (c compatible) describe(ctx context.Context) (description, error) {
 	switch c.Kind {
 	case lmStudio:
 		path, entries, length = "/api/v1/models", "models.#.loaded_instances|@flatten", "config.context_length"
-	case meter.VLLM:
+	case exchange.VLLM:
 		version, _ := c.get(ctx, "/version") // unknown if a gateway hides it
 		d.Build = version.Get("version").Str
 		d.probeWords = 2048 // it caches whole blocks, which for a hybrid model are hundreds of tokens
@@ -42,7 +42,7 @@ func (c compatible) describe(ctx context.Context) (description, error) {
 }
 
 func (c compatible) busy(ctx context.Context) (bool, error) {
-	if c.Kind != meter.VLLM {
+	if c.Kind != exchange.VLLM {
 		return false, nil
 	}
 	return c.gaugesAboveZero(ctx, "vllm:num_requests_running", "vllm:num_requests_waiting")
@@ -51,20 +51,20 @@ func (c compatible) busy(ctx context.Context) (bool, error) {
 // probe uses chat, which every such server has. The replies carry no times.
 func (c compatible) probe(ctx context.Context, prompt string, tokens int) (sample, error) {
 	path, fields := "/v1/chat/completions", object{"messages": []object{{"role": "user", "content": prompt}}}
-	if c.Kind == meter.VLLM { // a chat template would give all probes a common start
+	if c.Kind == exchange.VLLM { // a chat template would give all probes a common start
 		path, fields = "/v1/completions", object{"prompt": prompt}
 	}
 	fields["max_tokens"] = tokens
 	reply, err := c.post(ctx, path, fields)
 	s := sample{cached: count(reply.Get("usage.prompt_tokens_details.cached_tokens"))}
-	if s.cached == nil && c.Kind == meter.VLLM && reply.Get("usage").Exists() {
+	if s.cached == nil && c.Kind == exchange.VLLM && reply.Get("usage").Exists() {
 		s.cached = new(int64) // vLLM leaves the count out when it is zero
 	}
 	return s, err
 }
 
 func (c compatible) resets() []reset {
-	if c.Kind != meter.VLLM {
+	if c.Kind != exchange.VLLM {
 		return nil
 	}
 	return []reset{{run: c.resetPrefixCache}}
@@ -84,7 +84,7 @@ func (c compatible) resetPrefixCache(ctx context.Context) error {
 }
 
 func (c compatible) advice() advice {
-	if c.Kind == meter.VLLM {
+	if c.Kind == exchange.VLLM {
 		return advice{
 			cache:   "start vLLM with VLLM_SERVER_DEV_MODE=1 and --enable-prompt-tokens-details",
 			tools:   "start vLLM with --enable-auto-tool-choice and the --tool-call-parser for this model",

@@ -12,7 +12,7 @@ import (
 	"lab/internal/hint"
 	"lab/lab/model/internal/hub"
 	"lab/lab/model/internal/rehearsal"
-	"lab/netwatch/meter"
+	"lab/netwatch/exchange"
 )
 
 // typicalPrompt is the tokens in the first request of a larger agent, such as Codex or Claude Code.
@@ -102,7 +102,7 @@ func (s *Server) settleContext() error {
 	if s.spec.Context != 0 {
 		return hint.With(hint.Usagef("a context of %d tokens was asked for, but the server has %d", wanted, has), "%s", next)
 	}
-	if has < DefaultContext/2 || s.client.Kind == meter.Ollama {
+	if has < DefaultContext/2 || s.client.Kind == exchange.Ollama {
 		s.warn("the context is %d tokens, which some agents overflow; %s", has, next)
 	}
 	return nil
@@ -128,7 +128,7 @@ func (s *Server) warnOfSetUp(ctx context.Context) {
 	if s.about.noTools {
 		s.warnOfTools("the model's chat template has no place for tools, or for earlier calls of them")
 	}
-	if _, known := s.Counters(ctx); !known && f.Server == meter.LlamaServer {
+	if _, known := s.Counters(ctx); !known && f.Server == exchange.LlamaServer {
 		s.warn("the server has no /metrics, so the token counts are not checked against its own; start llama-server with --metrics")
 	}
 	if f.PromptPerSecond != nil && s.options.Timeout > 0 && !f.Rehearsal {

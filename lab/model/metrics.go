@@ -8,7 +8,7 @@ import (
 	"strings"
 	"time"
 
-	"lab/netwatch/meter"
+	"lab/netwatch/exchange"
 )
 
 // settleTime is how long llama-server may take to drop a request whose client has gone.
@@ -17,8 +17,8 @@ const settleTime = 5 * time.Second
 // Counters returns the tokens that the server has processed and generated since it
 // started, to six digits. It waits briefly for a busy server, whose counts still move.
 // They are not known for a server without llama-server's /metrics.
-func (s *Server) Counters(ctx context.Context) (counters meter.Counters, known bool) {
-	if s.client.Kind != meter.LlamaServer {
+func (s *Server) Counters(ctx context.Context) (counters exchange.Counters, known bool) {
+	if s.client.Kind != exchange.LlamaServer {
 		return counters, false
 	}
 	// A server that stays busy has another user, which its last counts will show.
@@ -27,7 +27,7 @@ func (s *Server) Counters(ctx context.Context) (counters meter.Counters, known b
 		processed, ok1 := metric(string(reply), "llamacpp:prompt_tokens_total")
 		output, ok2 := metric(string(reply), "llamacpp:tokens_predicted_total")
 		requests, _ := metric(string(reply), "llamacpp:requests_processing")
-		counters, known = meter.Counters{Processed: processed, Output: output}, ok1 && ok2
+		counters, known = exchange.Counters{Processed: processed, Output: output}, ok1 && ok2
 		counters.Cached, counters.CountsCached = metric(string(reply), "llamacpp:prompt_tokens_cached_total")
 		return requests == 0, err
 	})

@@ -14,7 +14,7 @@ import (
 
 	"github.com/vishvananda/netlink"
 
-	"lab/netwatch/meter"
+	"lab/netwatch/exchange"
 )
 
 // TestOllama needs ollama on PATH. It runs again inside namespaces that have only loopback, with a scratch home.
@@ -59,7 +59,7 @@ func TestOllama(t *testing.T) {
 	s := openServer(t, Spec{Server: "127.0.0.1:11434/v1", Source: "toy"}, Options{Log: &log})
 	t.Log(log.String())
 	f := s.Facts()
-	if f.Server != meter.Ollama || f.Loaded != "toy:latest" || !f.ColdCache || f.Build == "" || f.Digest == "" || f.Context == 0 || f.PromptPerSecond == nil {
+	if f.Server != exchange.Ollama || f.Loaded != "toy:latest" || !f.ColdCache || f.Build == "" || f.Digest == "" || f.Context == 0 || f.PromptPerSecond == nil {
 		t.Errorf("facts: %+v", f)
 	}
 

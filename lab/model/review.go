@@ -12,7 +12,7 @@ import (
 	"lab/internal/hint"
 	"lab/internal/plain"
 	"lab/netwatch/event"
-	"lab/netwatch/meter"
+	"lab/netwatch/exchange"
 )
 
 // statusOverloaded is what Anthropic's API answers when it has no capacity.
@@ -33,7 +33,7 @@ type history struct {
 // Review takes in a trial's exchanges with this server. It returns an error if a reply names another
 // model than the earlier replies did. The trial must then not count, and every later Reset fails.
 func (s *Server) Review(exchanges []event.Exchange) error {
-	if s.client.Kind == meter.LlamaServer {
+	if s.client.Kind == exchange.LlamaServer {
 		return nil // it says what it has loaded, and whether it is ready
 	}
 	h := &s.history

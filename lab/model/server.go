@@ -22,6 +22,7 @@ import (
 
 	"lab/internal/plain"
 	"lab/lab/record"
+	"lab/netwatch/exchange"
 	"lab/netwatch/meter"
 )
 
@@ -139,7 +140,7 @@ func (s *Server) start(ctx context.Context) error {
 	if s.client, err = s.startFitted(ctx, p); err != nil {
 		return err
 	}
-	s.client.Kind = meter.LlamaServer
+	s.client.Kind = exchange.LlamaServer
 	s.process = p
 	s.driver = &llama{client: s.client, restart: s.restart}
 	s.facts.Flags = p.flags
@@ -168,9 +169,9 @@ func (s *Server) attach(ctx context.Context) error {
 	s.listed = r.Model != "" && !r.unlisted
 	s.paid = s.spec.Price != nil || r.Kind == otherAPI && !s.spec.Warm
 	switch r.Kind {
-	case meter.LlamaServer:
+	case exchange.LlamaServer:
 		s.driver = &llama{client: r.client}
-	case meter.Ollama:
+	case exchange.Ollama:
 		s.driver = ollama{r.client}
 	default:
 		s.driver = compatible{r.client, s.options.Patience}

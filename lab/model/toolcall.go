@@ -5,7 +5,7 @@ import (
 	"fmt"
 
 	"lab/internal/plain"
-	"lab/netwatch/meter"
+	"lab/netwatch/exchange"
 )
 
 const (
@@ -29,9 +29,9 @@ func (s *Server) tryToolCall(ctx context.Context) error {
 		"temperature": 0, "max_tokens": toolCallTokens,
 	}
 	switch s.client.Kind { // thinking would use up the tokens
-	case meter.LlamaServer, meter.VLLM:
+	case exchange.LlamaServer, exchange.VLLM:
 		request["chat_template_kwargs"] = object{"enable_thinking": false}
-	case meter.Ollama:
+	case exchange.Ollama:
 		request["reasoning_effort"] = "none"
 	}
 	reply, err := s.client.post(ctx, "/v1/chat/completions", request)

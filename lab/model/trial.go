@@ -9,7 +9,7 @@ import (
 
 	"lab/internal/hint"
 	"lab/lab/record"
-	"lab/netwatch/meter"
+	"lab/netwatch/exchange"
 )
 
 // firstIdlePause is long enough for llama-server to notice that the last agent has gone.
@@ -24,7 +24,7 @@ func (s *Server) Reset(ctx context.Context) error {
 	if err := s.pauseAfterOutage(ctx); err != nil {
 		return err
 	}
-	if s.paid || s.client.Kind != meter.LlamaServer {
+	if s.paid || s.client.Kind != exchange.LlamaServer {
 		if err := s.Healthy(ctx); err != nil || s.paid {
 			return err
 		}
@@ -127,7 +127,7 @@ func difference(was, now record.Model) string {
 
 // Healthy returns an error if the server has died, has lost the model, or was restarted since Reset.
 func (s *Server) Healthy(ctx context.Context) error {
-	if s.client.Kind != meter.LlamaServer {
+	if s.client.Kind != exchange.LlamaServer {
 		return s.stillServes(ctx)
 	}
 	now, err := s.driver.describe(ctx)

@@ -12,6 +12,7 @@ import (
 
 	"lab/lab/model/modeltest"
 	"lab/netwatch/event"
+	"lab/netwatch/exchange"
 	"lab/netwatch/meter"
 )
 
@@ -73,7 +74,7 @@ func TestMissesAreExplained(t *testing.T) {
 		}
 		log := tr.end()
 		analysis, first := tr.analyse(log), *log.Exchanges[0].PromptTokens
-		same(t, "actual and possible reuse", list{log.Usage().CachedTokens, analysis.PossibleCached}, list{0, first})
+		same(t, "actual and possible reuse", list{exchange.Usage(log.Exchanges...).CachedTokens, analysis.PossibleCached}, list{0, first})
 		if len(analysis.Misses) != 1 || analysis.Misses[0].Whose != "server" || analysis.Misses[0].Tokens != first {
 			t.Errorf("misses: %s", encode(analysis.Misses))
 		}
@@ -113,7 +114,7 @@ func TestParallelRequests(t *testing.T) {
 		}
 		agents.Wait()
 	})
-	same(t, "requests", log.Usage().Requests, 6)
+	same(t, "requests", exchange.Usage(log.Exchanges...).Requests, 6)
 	end := 0.0
 	for _, x := range log.Exchanges {
 		end = max(end, x.End)
@@ -137,7 +138,7 @@ func TestTimeOfAWholeReplyIsNotGuessedAt(t *testing.T) {
 func TestAPingIsNotGeneration(t *testing.T) {
 	for _, rest := range []string{"", "data: {\"type\":\"message_start\"}\n\ndata: {\"type\":\"message_stop\"}\n\n"} {
 		pinged := make(chan struct{})
-		tr := begin(t, meter.Config{Upstream: fake(t, meter.LlamaServer, func(w http.ResponseWriter, _ *http.Request) {
+		tr := begin(t, meter.Config{Upstream: fake(t, exchange.LlamaServer, func(w http.ResponseWriter, _ *http.Request) {
 			fmt.Fprint(w, ":\n\n")
 			w.(http.Flusher).Flush()
 			<-pinged
@@ -182,8 +183,8 @@ func TestRealRefusals(t *testing.T) {
 					tr.send(http.MethodPost, chatPath, request)
 				}
 			})
-			if (log.Refusal() != "") != c.refusal || (log.Overflow() != "") != c.overflow || log.Fault() != "" {
-				t.Errorf("refusal %q, overflow %q, fault %q", log.Refusal(), log.Overflow(), log.Fault())
+			if (exchange.Refusal(log.Exchanges) != "") != c.refusal || (exchange.Overflow(log.Exchanges) != "") != c.overflow || exchange.Fault(log.Exchanges) != "" {
+				t.Errorf("refusal %q, overflow %q, fault %q", exchange.Refusal(log.Exchanges), exchange.Overflow(log.Exchanges), exchange.Fault(log.Exchanges))
 			}
 		})
 	}
@@ -217,19 +218,19 @@ func TestWhatSpoilsReconciliation(t *testing.T) {
 		}
 		after, _ := server.Counters(t.Context())
 		contains(t, "reconciliation", log.Reconcile("", before, after), cause)
-		same(t, "lower bound and fault", list{log.Usage().LowerBound, log.Fault()}, list{cause != "someone else", ""})
+		same(t, "lower bound and fault", list{exchange.Usage(log.Exchanges...).LowerBound, exchange.Fault(log.Exchanges)}, list{cause != "someone else", ""})
 	}
 }
 
 func TestReconcileAllowsForSixDigits(t *testing.T) {
-	tr := begin(t, meter.Config{Upstream: fake(t, meter.LlamaServer, replying(answer))})
+	tr := begin(t, meter.Config{Upstream: fake(t, exchange.LlamaServer, replying(answer))})
 	tr.post(chatPath, hello) // 6 processed, 2 output
 	log := tr.end()
 	for _, c := range []struct {
 		before, after int64
 		agrees        bool
 	}{{999_000, 999_006, true}, {999_000, 999_007, false}, {1_000_000, 1_000_010, true}, {1_000_000, 1_000_000, true}, {1_000_000, 1_000_020, false}, {50, 6, false}} {
-		if got := log.Reconcile("", meter.Counters{Processed: c.before}, meter.Counters{Processed: c.after, Output: 2}); (got == "") != c.agrees {
+		if got := log.Reconcile("", exchange.Counters{Processed: c.before}, exchange.Counters{Processed: c.after, Output: 2}); (got == "") != c.agrees {
 			t.Errorf("%d to %d: %q", c.before, c.after, got)
 		}
 	}

@@ -15,6 +15,7 @@ import (
 	"testing"
 	"time"
 
+	"lab/netwatch/exchange"
 	"lab/netwatch/meter"
 )
 
@@ -97,7 +98,7 @@ func BenchmarkRequest(b *testing.B) {
 	line := "Prefer `rg` to \"grep\", and say what you changed.\n"
 	request := func(lines int) string { return encode(turns(strings.Repeat(line, lines), 10, tools...)) }
 	body := request((39_000 - len(request(0))) / (len(encode(line)) - 2))
-	all, renew := ways(b, fake(b, meter.LlamaServer, replying(answer)))
+	all, renew := ways(b, fake(b, exchange.LlamaServer, replying(answer)))
 	for i := 1; b.Loop(); i++ {
 		for _, w := range all {
 			// As between an agent's requests, what the last one left to do is over by now.
@@ -118,7 +119,7 @@ func BenchmarkRequest(b *testing.B) {
 func BenchmarkChunk(b *testing.B) {
 	const perReply = 100
 	next, written := make(chan struct{}), make(chan time.Time, 1)
-	all, renew := ways(b, fake(b, meter.LlamaServer, func(w http.ResponseWriter, r *http.Request) {
+	all, renew := ways(b, fake(b, exchange.LlamaServer, func(w http.ResponseWriter, r *http.Request) {
 		_, _ = io.Copy(io.Discard, r.Body)
 		flush(w, "")
 		for range perReply {

@@ -4,36 +4,21 @@ import (
 	"context"
 	"io"
 	"net/http"
-	"os"
-	"strconv"
 	"strings"
 	"testing"
 
 	"lab/lab/model/modeltest"
-	"lab/netwatch/event"
+	"lab/netwatch/exchange"
 	"lab/netwatch/meter"
 )
 
 func troubleIn(log *meter.Log) string {
-	for name, message := range map[string]string{"refusal": log.Refusal(), "overflow": log.Overflow(), "fault": log.Fault()} {
+	for name, message := range map[string]string{"refusal": exchange.Refusal(log.Exchanges), "overflow": exchange.Overflow(log.Exchanges), "fault": exchange.Fault(log.Exchanges)} {
 		if message != "" {
 			return name
 		}
 	}
 	return "none"
-}
-
-func TestServersOwnMessages(t *testing.T) {
-	text, err := os.ReadFile("testdata/server-messages.txt")
-	if err != nil {
-		t.Fatal(err)
-	}
-	for line := range strings.Lines(string(text)) {
-		if fields := strings.SplitN(strings.TrimSpace(line), " | ", 4); line[0] != '#' {
-			status, _ := strconv.Atoi(fields[1])
-			same(t, fields[3], troubleIn(&meter.Log{Exchanges: []event.Exchange{{Status: status, Error: fields[3]}}}), fields[0])
-		}
-	}
 }
 
 func TestTroubleThatNoMessageTells(t *testing.T) {
@@ -75,7 +60,7 @@ func TestProvidersCounts(t *testing.T) {
 	} {
 		tr := begin(t, meter.Config{Upstream: fake(t, "cloud", replying(c.reply))})
 		tr.post(chatPath, hello)
-		u := tr.end().Usage()
+		u := exchange.Usage(tr.end().Exchanges...)
 		same(t, name, list{u.PromptTokens, u.CachedTokens, u.OutputTokens, u.LowerBound}, c.want)
 		same(t, name+" has a reason", u.Doubt != "", u.LowerBound)
 	}
@@ -105,8 +90,8 @@ func TestACutReplyIsRecounted(t *testing.T) {
 
 	whole, cut := log.Exchanges[0], log.Exchanges[1]
 	same(t, "prompt and cached", list{cut.PromptTokens, cut.CachedTokens}, list{whole.PromptTokens, *whole.PromptTokens - 1})
-	same(t, "lower bound and mismatch", list{log.Usage().LowerBound, log.Reconcile("", before, after)}, list{false, ""})
-	if output := *log.Usage().OutputTokens; *cut.OutputTokens < 3 || after.CountsCached && output != after.Output-before.Output {
+	same(t, "lower bound and mismatch", list{exchange.Usage(log.Exchanges...).LowerBound, log.Reconcile("", before, after)}, list{false, ""})
+	if output := *exchange.Usage(log.Exchanges...).OutputTokens; *cut.OutputTokens < 3 || after.CountsCached && output != after.Output-before.Output {
 		t.Errorf("%d output tokens, and the server counted %d", output, after.Output-before.Output)
 	}
 }
@@ -115,7 +100,7 @@ func TestARejectedEffortIsRemoved(t *testing.T) {
 	for path, effort := range map[string]string{
 		chatPath: `"reasoning_effort":"%s"`, "/v1/responses": `"reasoning":{"effort":"%s"}`, "/v1/messages": `"output_config":{"effort":"%s"}`,
 	} {
-		tr := begin(t, meter.Config{Upstream: fake(t, meter.VLLM, replying(answer)), RejectedEfforts: []string{"high"}})
+		tr := begin(t, meter.Config{Upstream: fake(t, exchange.VLLM, replying(answer)), RejectedEfforts: []string{"high"}})
 		for _, level := range []string{"high", "xhigh"} {
 			tr.post(path, "{"+strings.Replace(effort, "%s", level, 1)+"}")
 		}

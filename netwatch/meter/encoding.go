@@ -42,7 +42,7 @@ func (m *Meter) read(c *call, r *http.Request) (status int, err error) {
 	if r.Header.Get("Content-Encoding") != "" {
 		m.decompressing <- struct{}{} // Close interrupts those ahead
 		defer func() { <-m.decompressing }()
-		c.edits = append(c.edits, "decompressed")
+		c.Seen.Edits = append(c.Seen.Edits, "decompressed")
 	}
 	source, err := decode(r.Header, r.Body)
 	if err != nil {

@@ -8,7 +8,8 @@ import (
 
 	"github.com/tidwall/gjson"
 
-	"lab/netwatch/meter/internal/wire"
+	"lab/netwatch/exchange"
+	"lab/netwatch/internal/wire"
 )
 
 // editor changes a request's body, and lists each change that made a difference.
@@ -51,7 +52,7 @@ func (m *Meter) force(api *wire.API, e *editor) {
 		return
 	}
 	kind := config.Upstream.Kind
-	if kind != LlamaServer {
+	if kind != exchange.LlamaServer {
 		removeWebTools(e)
 	}
 	if !forceThinking(kind, api, config.Thinking, e) {
@@ -69,12 +70,18 @@ func (m *Meter) force(api *wire.API, e *editor) {
 		switch seed := strconv.FormatInt(*config.Seed, 10); {
 		case api.Seed != "":
 			e.set(api.Seed, seed)
-		case api.LlamaServerSeed != "" && kind == LlamaServer:
+		case api.LlamaServerSeed != "" && kind == exchange.LlamaServer:
 			e.set(api.LlamaServerSeed, seed)
 		default:
 			m.cannotApply("seed", api)
 		}
 	}
+}
+
+// forcePrompt makes the edits that change llama-server's prompt, in a request's chat form.
+func (m *Meter) forcePrompt(api *wire.API, form *wire.Object) {
+	forceThinking(exchange.LlamaServer, api, m.config.Thinking, &editor{body: form})
+	removeEfforts(m.config.RejectedEfforts, wire.Chat, &editor{body: form})
 }
 
 // forceThinking reports whether the server has a switch for it. The switches are
@@ -83,9 +90,9 @@ func forceThinking(kind string, api *wire.API, on bool, e *editor) bool {
 	switch {
 	case !api.Thinking.Templated:
 		return false
-	case kind == LlamaServer, kind == VLLM:
+	case kind == exchange.LlamaServer, kind == exchange.VLLM:
 		e.set("chat_template_kwargs.enable_thinking", strconv.FormatBool(on))
-	case kind != Ollama:
+	case kind != exchange.Ollama:
 		return false
 	case on:
 		// Left to itself Ollama lets a model think if it can; told to, it refuses one that cannot.

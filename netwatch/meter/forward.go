@@ -11,14 +11,8 @@ import (
 	"sync"
 	"time"
 
-	"lab/netwatch/meter/internal/wire"
-)
-
-// Who can cut an exchange short.
-const (
-	byAgent  = "agent"
-	byServer = "server"
-	byLab    = "lab"
+	"lab/netwatch/exchange"
+	"lab/netwatch/internal/wire"
 )
 
 var quiet = log.New(io.Discard, "", 0) // failures go to the record
@@ -36,13 +30,13 @@ func (m *Meter) forward(c *call, w http.ResponseWriter, r *http.Request, body st
 			return c.tap(r.Context(), reply)
 		},
 		ErrorHandler: func(w http.ResponseWriter, _ *http.Request, err error) {
-			if c.cut = m.whoCut(r.Context()); c.cut == byServer {
+			if c.Seen.Cut = m.whoCut(r.Context()); c.Seen.Cut == exchange.ByServer {
 				c.answer(w, http.StatusBadGateway, "no reply from the model server: "+newMask(upstream.Key, true).all(err.Error()))
 			}
 		},
 	}
 	r.Header.Del("Upgrade") // a connection that changed protocol could not be metered
-	c.forwarded = time.Now()
+	c.Forwarded = time.Now()
 	proxy.ServeHTTP(w, r)
 }
 
@@ -50,11 +44,11 @@ func (m *Meter) forward(c *call, w http.ResponseWriter, r *http.Request, body st
 func (m *Meter) whoCut(ctx context.Context) string {
 	switch {
 	case m.closing.Err() != nil:
-		return byLab
+		return exchange.ByLab
 	case ctx.Err() != nil:
-		return byAgent
+		return exchange.ByAgent
 	}
-	return byServer
+	return exchange.ByServer
 }
 
 func (u Upstream) rewrite(p *httputil.ProxyRequest, body string) {
@@ -117,7 +111,7 @@ func (c *call) tap(ctx context.Context, reply *http.Response) error {
 			values[i] = mask.all(values[i])
 		}
 	}
-	c.status, c.cut = reply.StatusCode, byAgent // until the end of the body shows otherwise
+	c.Seen.Status, c.Seen.Cut = reply.StatusCode, exchange.ByAgent // until the end of the body shows otherwise
 	reply.Body = &recorder{ctx: ctx, call: c, source: mask.reader(source), reply: reply, closers: [2]io.Closer{source, reply.Body}}
 	return nil
 }
@@ -133,32 +127,32 @@ type recorder struct {
 func (r *recorder) Read(p []byte) (int, error) {
 	c, m := r.call, r.call.meter
 	n, err := r.source.Read(p)
-	if n > 0 && c.api != nil {
-		if c.firstByte.IsZero() {
-			c.firstByte = time.Now()
+	if n > 0 && c.API != nil {
+		if c.FirstByte.IsZero() {
+			c.FirstByte = time.Now()
 		}
 		over := m.charge(c, n)
 		if len(c.reply)+n > maxReply {
 			over = m.tooLarge("a model reply", maxReply)
 		}
 		if over != nil {
-			c.cut, c.problem = byLab, "lab: "+over.Error()
+			c.Seen.Cut, c.Seen.Error = exchange.ByLab, "lab: "+over.Error()
 			return 0, over
 		}
 		c.reply = append(c.reply, p[:n]...)
 		c.chunks = append(c.chunks, chunk{len(c.reply), time.Now()})
 	}
 	if err == io.EOF {
-		c.cut = ""
+		c.Seen.Cut = ""
 	} else if err != nil {
-		c.cut = m.whoCut(r.ctx)
+		c.Seen.Cut = m.whoCut(r.ctx)
 	}
 	return n, err
 }
 
 func (r *recorder) Close() error {
-	if c := r.call; c.cut == byAgent && c.meter.closing.Err() != nil {
-		c.cut = byLab // it was Close that made the write to the agent fail
+	if c := r.call; c.Seen.Cut == exchange.ByAgent && c.meter.closing.Err() != nil {
+		c.Seen.Cut = exchange.ByLab // it was Close that made the write to the agent fail
 	}
 	_ = r.closers[0].Close() // repeats an error that Read has given
 	err := r.closers[1].Close()

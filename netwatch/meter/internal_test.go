@@ -3,14 +3,13 @@ package meter
 import (
 	"flag"
 	"io"
-	"slices"
 	"strings"
 	"testing"
 
 	"pgregory.net/rapid"
 
-	"lab/netwatch/event"
-	"lab/netwatch/meter/internal/wire"
+	"lab/netwatch/exchange"
+	"lab/netwatch/internal/wire"
 )
 
 func init() { _ = flag.Set("rapid.seed", "1") }
@@ -36,39 +35,11 @@ func TestShortKeyIsMaskedOnlyInErrors(t *testing.T) {
 	}
 }
 
-func TestPrefixTree(t *testing.T) {
-	rapid.Check(t, func(t *rapid.T) {
-		prompts := rapid.SliceOf(rapid.SliceOfN(rapid.Int32Range(0, 2), 0, 8)).Draw(t, "prompts")
-		var tree prefixTree
-		for i, prompt := range prompts {
-			want := len(prompt)
-			for want > 0 && !slices.ContainsFunc(prompts[:i], func(p []int32) bool { return len(p) >= want && slices.Equal(p[:want], prompt[:want]) }) {
-				want--
-			}
-			if got := tree.add(prompt); got != want {
-				t.Fatalf("prompt %d shares %d, want %d", i, got, want)
-			}
-		}
-	})
-}
-
-func TestTranscriptIsBounded(t *testing.T) {
-	var tr transcriber
-	large := strings.Repeat("x", maxTranscript/4)
-	for i := range 8 {
-		tr.add(i, wire.Request{}, event.Message{Role: "assistant", Calls: []event.ToolCall{{ID: "a", Arguments: large}}}, true)
-	}
-	messages, threads := tr.finish()
-	if len(threads) != 8 || len(messages) != 4 || !strings.Contains(messages[3].Text, "the transcript stops here") {
-		t.Errorf("%d exchanges and %d messages", len(threads), len(messages))
-	}
-}
-
 func TestUseIsBounded(t *testing.T) {
 	for want, use := range map[string]func(*Meter) error{
-		"more than 256 model requests at once": func(m *Meter) error { return m.admit(&call{}) },
+		"more than 256 model requests at once": func(m *Meter) error { return m.admit(&call{Call: &exchange.Call{}}) },
 		"more than 10000 model requests": func(m *Meter) error {
-			c := &call{api: wire.Chat}
+			c := &call{Call: &exchange.Call{API: wire.Chat}}
 			defer m.release(c)
 			return m.admit(c)
 		},

@@ -47,14 +47,14 @@ func (m *Meter) admit(c *call) error {
 		return errors.New("the trial is over")
 	case m.use.open >= maxOpen:
 		return m.exceed("more than %d model requests at once", maxOpen)
-	case c.api != nil && len(m.calls) >= maxExchanges:
+	case c.API != nil && len(m.calls) >= maxExchanges:
 		return m.exceed("more than %d model requests", maxExchanges)
 	}
-	c.turn = m.turn
+	c.Seen.Turn = m.turn
 	m.use.open++
 	m.open.Add(1)
-	if c.api != nil {
-		m.calls = append(m.calls, c)
+	if c.API != nil {
+		m.calls = append(m.calls, c.Call)
 	}
 	return nil
 }

@@ -25,7 +25,9 @@ import (
 
 	"lab/internal/plain"
 	"lab/netwatch/event"
-	"lab/netwatch/meter/internal/wire"
+	"lab/netwatch/exchange"
+	"lab/netwatch/internal/wire"
+	"lab/netwatch/script"
 )
 
 // Config describes one model route of one trial.
@@ -34,9 +36,9 @@ type Config struct {
 	Upstream Upstream
 
 	Thinking    bool
-	Temperature *float64 // nil: the agent's own
-	Seed        *int64   // nil: the agent's own
-	Script      *Script  // for a rehearsal
+	Temperature *float64       // nil: the agent's own
+	Seed        *int64         // nil: the agent's own
+	Script      *script.Script // for a rehearsal
 
 	RejectedEfforts []string // the reasoning efforts that the model's chat template refuses
 	Checkpoints     bool     // the server can resume a prompt only at checkpoints, as on a hybrid model
@@ -48,12 +50,13 @@ type Config struct {
 
 // Meter serves one model route.
 type Meter struct {
-	config    Config
-	rehearsal *rehearsal
-	spool     spool
-	closing   context.Context
-	cancel    context.CancelFunc
-	open      sync.WaitGroup
+	config  Config
+	route   *exchange.Route
+	player  *script.Player // nil without a script
+	spool   spool
+	closing context.Context
+	cancel  context.CancelFunc
+	open    sync.WaitGroup
 
 	// Parsing and decompressing can take far more memory than a body's bytes, so requests take turns.
 	editing       sync.Mutex
@@ -61,7 +64,7 @@ type Meter struct {
 
 	mu         sync.Mutex
 	turn       int
-	calls      []*call
+	calls      []*exchange.Call
 	other      []event.Other
 	notApplied []string
 	use        use
@@ -69,27 +72,13 @@ type Meter struct {
 
 // call is one request, and what became of it.
 type call struct {
+	*exchange.Call
 	meter *Meter
-	api   *wire.API // nil if it asks for no text
-	path  string
-	edits []string
-
-	arrived, forwarded, firstByte, firstToken, ended time.Time
-
-	status  int
-	cut     string // who ended it before the server did
-	problem string // lab's own message, where the server gave none
-	refused bool
-
-	turn     int    // of the task; 0 for its first prompt
-	scripted bool   // a drill wrote the reply, so no model counted its tokens
-	injected string // the fault that a drill put in
 
 	held            int64  // bytes of memory charged to it
 	request, edited string // these two and reply move to the spool when it ends
 	reply           []byte
 	chunks          []chunk // of reply
-	stored          [3]extent
 }
 
 // chunk says that a reply had reached a length at a time.
@@ -102,8 +91,12 @@ type chunk struct {
 func New(config Config) *Meter {
 	m := &Meter{config: config, decompressing: make(chan struct{}, maxDecompressing)}
 	m.closing, m.cancel = context.WithCancel(context.Background())
+	m.route = &exchange.Route{
+		Role: config.Role, Kind: config.Upstream.Kind, Model: config.Upstream.identity(), Checkpoints: config.Checkpoints,
+		Ask: config.Upstream.ask, Force: m.forcePrompt,
+	}
 	if config.Script != nil {
-		m.rehearsal = &rehearsal{Script: *config.Script}
+		m.player = script.Play(m.closing, *config.Script)
 	}
 	return m
 }
@@ -118,7 +111,7 @@ func (m *Meter) NextTurn() {
 // ServeHTTP handles a request whose path starts at the route's root.
 func (m *Meter) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	api, allowed := wire.Route(r.Method, r.URL.Path)
-	c := &call{meter: m, api: api, path: r.URL.Path, arrived: time.Now()}
+	c := &call{meter: m, Call: &exchange.Call{Route: m.route, API: api, Seen: event.Exchange{Path: r.URL.Path}, Arrived: time.Now()}}
 	if api == nil {
 		m.noteOther(r.Method+" "+r.URL.Path, !allowed)
 	}
@@ -131,7 +124,7 @@ func (m *Meter) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		return
 	}
 	defer func() {
-		c.ended = time.Now()
+		c.Ended = time.Now()
 		go m.finish(c)
 	}()
 	ctx, cancel := context.WithCancel(r.Context())
@@ -147,7 +140,7 @@ func (m *Meter) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		select {
 		case <-time.After(wait):
 		case <-ctx.Done():
-			c.cut = m.whoCut(ctx)
+			c.Seen.Cut = m.whoCut(ctx)
 			return
 		}
 	}
@@ -195,13 +188,16 @@ func (m *Meter) prepare(c *call, r *http.Request) (body string, wait time.Durati
 	m.editing.Lock()
 	defer m.editing.Unlock()
 	e := &editor{body: wire.ParseObject(c.request)}
-	m.force(c.api, e)
-	if m.rehearsal != nil && c.api != nil {
-		if wait, err = m.rehearsal.direct(c, e); err != nil {
+	m.force(c.API, e)
+	if m.player != nil && m.config.Script.Drill == nil && c.API != nil {
+		e.set(c.API.Temperature, "0")
+		var edit string
+		if edit, wait, err = m.player.Direct(c.Seen.Turn, c.API, c.request, e.body); err != nil {
 			return "", 0, http.StatusBadRequest, err
 		}
+		e.edits = append(e.edits, edit)
 	}
-	if c.edits = append(c.edits, e.edits...); len(e.edits) == 0 {
+	if c.Seen.Edits = append(c.Seen.Edits, e.edits...); len(e.edits) == 0 {
 		return c.request, wait, 0, nil
 	}
 	c.edited = e.body.String()
@@ -210,13 +206,13 @@ func (m *Meter) prepare(c *call, r *http.Request) (body string, wait time.Durati
 
 // refuse answers in the server's place, in a form that OpenAI's and Anthropic's clients both read.
 func (c *call) refuse(w http.ResponseWriter, status int, reason error) {
-	c.refused = true
+	c.Seen.Refused = true
 	c.answer(w, status, reason.Error())
 }
 
 func (c *call) answer(w http.ResponseWriter, status int, message string) {
-	c.status, c.problem = status, "lab: "+message
-	body := fmt.Sprintf(`{"type":"error","error":{"type":"lab_error","code":%d,"message":%s}}`, status, wire.JSON(c.problem))
+	c.Seen.Status, c.Seen.Error = status, "lab: "+message
+	body := fmt.Sprintf(`{"type":"error","error":{"type":"lab_error","code":%d,"message":%s}}`, status, wire.JSON(c.Seen.Error))
 	c.reply = []byte(body)
 	w.Header().Set("Content-Type", "application/json")
 	w.WriteHeader(status)
@@ -227,19 +223,19 @@ func (c *call) answer(w http.ResponseWriter, status int, message string) {
 func (m *Meter) finish(c *call) {
 	defer m.open.Done()
 	defer m.release(c)
-	if c.api == nil {
+	if c.API == nil {
 		return
 	}
-	request, reply := c.request, string(c.reply)
-	c.stored = [3]extent{m.spool.put(request), m.spool.put(c.edited), m.spool.put(reply)}
-	if end := c.api.FirstToken(reply, m.config.Upstream.Kind == LlamaServer); end > 0 {
+	reply := string(c.reply)
+	c.Request, c.Edited, c.Reply = m.spool.put(c.request), m.spool.put(c.edited), m.spool.put(reply)
+	if end := c.API.FirstToken(reply, m.config.Upstream.Kind == exchange.LlamaServer); end > 0 {
 		if i := slices.IndexFunc(c.chunks, func(k chunk) bool { return k.end >= end }); i >= 0 {
-			c.firstToken = c.chunks[i].at
+			c.FirstToken = c.chunks[i].at
 		}
 	}
 	c.request, c.edited, c.reply, c.chunks = "", "", nil, nil
 	if m.config.OnExchange != nil {
-		m.config.OnExchange(c.exchange(c.api.Reply(reply)))
+		m.config.OnExchange(c.Record(c.API.Reply(reply)))
 	}
 }
 

@@ -17,6 +17,7 @@ import (
 	"github.com/klauspost/compress/zstd"
 
 	"lab/netwatch/event"
+	"lab/netwatch/exchange"
 	"lab/netwatch/meter"
 )
 
@@ -32,7 +33,7 @@ func flush(w http.ResponseWriter, data string) {
 }
 
 func unreached(t *testing.T) meter.Upstream {
-	return fake(t, meter.LlamaServer, func(_ http.ResponseWriter, r *http.Request) { t.Errorf("%s %s reached the server", r.Method, r.URL) })
+	return fake(t, exchange.LlamaServer, func(_ http.ResponseWriter, r *http.Request) { t.Errorf("%s %s reached the server", r.Method, r.URL) })
 }
 
 func TestClosedRoutes(t *testing.T) {
@@ -50,7 +51,7 @@ func TestClosedRoutes(t *testing.T) {
 	other := tr.analyse(log).Other
 	same(t, "routes on record", len(other), len(routes))
 	same(t, "the first", other[0], event.Other{Route: "POST /lora-adapters", Count: 1, Refused: true})
-	same(t, "usage", log.Usage(), event.Usage{PromptTokens: new(int64(0)), CachedTokens: new(int64(0)), OutputTokens: new(int64(0))})
+	same(t, "usage", exchange.Usage(log.Exchanges...), event.Usage{PromptTokens: new(int64(0)), CachedTokens: new(int64(0)), OutputTokens: new(int64(0))})
 }
 
 func TestURLsAreNotFetched(t *testing.T) {
@@ -68,7 +69,7 @@ func TestURLsAreNotFetched(t *testing.T) {
 	status, _ := tr.send(http.MethodPost, chatPath, "\ufeff"+body)
 	same(t, "not JSON", status, http.StatusBadRequest)
 	log := tr.end()
-	same(t, "record", list{fetched.Load(), log.Exchanges[0].Refused, log.Usage().Requests, log.Refusal(), log.Fault()}, list{3, true, 0, "", ""})
+	same(t, "record", list{fetched.Load(), log.Exchanges[0].Refused, exchange.Usage(log.Exchanges...).Requests, exchange.Refusal(log.Exchanges), exchange.Fault(log.Exchanges)}, list{3, true, 0, "", ""})
 }
 
 func TestChunksAreNotHeldBack(t *testing.T) {
@@ -103,7 +104,7 @@ func TestChunksAreNotHeldBack(t *testing.T) {
 	same(t, "the rest", list{string(rest), err, (<-ended).OutputTokens}, list{last, nil, 2})
 	log := tr.end()
 	same(t, "bodies", bodiesOf(t, log), []event.Bodies{{Request: []byte(hello), Forwarded: []byte{}, Reply: []byte(strings.Repeat(chunk, 3) + last)}})
-	same(t, "usage", log.Usage(), event.Usage{Requests: 1, PromptTokens: new(int64(10)), OutputTokens: new(int64(2)), PeakContext: new(int64(12))})
+	same(t, "usage", exchange.Usage(log.Exchanges...), event.Usage{Requests: 1, PromptTokens: new(int64(10)), OutputTokens: new(int64(2)), PeakContext: new(int64(12))})
 	same(t, "text", log.Transcript[1].Text, "héhéhé")
 }
 
@@ -143,7 +144,7 @@ func TestCuts(t *testing.T) {
 			if got := log.Exchanges[0].Cut; got != c.want && (got != "lab" || c.want != "agent") {
 				t.Errorf("cut by %q, want %q", got, c.want)
 			}
-			same(t, "lower bound and fault", list{log.Usage().LowerBound, log.Fault()}, list{c.want != "", ""})
+			same(t, "lower bound and fault", list{exchange.Usage(log.Exchanges...).LowerBound, exchange.Fault(log.Exchanges)}, list{c.want != "", ""})
 		})
 	}
 
@@ -161,15 +162,15 @@ func TestCuts(t *testing.T) {
 			t.Errorf("the agent read %q and then %v, want a chunk and a broken connection", data, err)
 		}
 		log := tr.end()
-		same(t, "record", list{log.Exchanges[0].Cut, log.Usage().LowerBound, log.Usage().PromptTokens}, list{"server", true, nil})
-		contains(t, "fault", log.Fault(), "broke off")
+		same(t, "record", list{log.Exchanges[0].Cut, exchange.Usage(log.Exchanges...).LowerBound, exchange.Usage(log.Exchanges...).PromptTokens}, list{"server", true, nil})
+		contains(t, "fault", exchange.Fault(log.Exchanges), "broke off")
 	})
 
 	t.Run("before any reply", func(t *testing.T) {
 		tr := begin(t, meter.Config{Upstream: fake(t, "cloud", func(http.ResponseWriter, *http.Request) { panic(http.ErrAbortHandler) })})
 		status, _ := tr.send(http.MethodPost, chatPath, hello)
 		same(t, "status", status, http.StatusBadGateway)
-		contains(t, "fault", tr.end().Fault(), "no reply from the model server")
+		contains(t, "fault", exchange.Fault(tr.end().Exchanges), "no reply from the model server")
 	})
 
 	t.Run("of an agent that has stopped reading", func(t *testing.T) {
@@ -219,12 +220,12 @@ func TestWhoseTrouble(t *testing.T) {
 		})})
 		tr.send(http.MethodPost, chatPath, hello)
 		log, got := tr.end(), ""
-		for name, message := range map[string]string{"refusal": log.Refusal(), "overflow": log.Overflow(), "fault": log.Fault()} {
+		for name, message := range map[string]string{"refusal": exchange.Refusal(log.Exchanges), "overflow": exchange.Overflow(log.Exchanges), "fault": exchange.Fault(log.Exchanges)} {
 			if message != "" {
 				got += name
 			}
 		}
-		same(t, c.body, list{got, log.Usage().LowerBound}, list{c.want, c.lower})
+		same(t, c.body, list{got, exchange.Usage(log.Exchanges...).LowerBound}, list{c.want, c.lower})
 	}
 }
 
@@ -255,7 +256,7 @@ func TestCompressedBothWays(t *testing.T) {
 			_, _ = io.WriteString(w, compress(encoding, chunk+last))
 		})})
 		same(t, encoding, tr.post(chatPath, compress(encoding, hello), "Content-Encoding", encoding), chunk+last)
-		same(t, encoding, tr.end().Usage().PromptTokens, 10)
+		same(t, encoding, exchange.Usage(tr.end().Exchanges...).PromptTokens, 10)
 	}
 }
 

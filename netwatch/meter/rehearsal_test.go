@@ -13,8 +13,10 @@ import (
 	"lab/lab/model"
 	"lab/lab/model/modeltest"
 	"lab/netwatch/event"
+	"lab/netwatch/exchange"
+	"lab/netwatch/internal/wire"
 	"lab/netwatch/meter"
-	"lab/netwatch/meter/internal/wire"
+	"lab/netwatch/script"
 )
 
 // dialect is how an agent holds a conversation on one API.
@@ -100,7 +102,7 @@ func reconciled(t *testing.T, server *model.Server, config meter.Config, agent f
 	agent(tr)
 	log := tr.end()
 	after, known := server.Counters(t.Context())
-	u := log.Usage()
+	u := exchange.Usage(log.Exchanges...)
 	if !known || u.LowerBound || u.CachedTokens == nil {
 		t.Fatalf("counts are missing: %s", encode(log.Exchanges))
 	}
@@ -112,20 +114,20 @@ func reconciled(t *testing.T, server *model.Server, config meter.Config, agent f
 func TestTenTurnsOnEveryAPI(t *testing.T) {
 	server := modeltest.Start(t)
 	commands := []string{"echo \"hé 😀\" > a.txt\n\tls \\ '$x' <&>", "ls", "ls", `{"a": [1]}`, strings.Repeat("long ", 60), "a", "b", "c", "d", "e"}
-	script := &meter.Script{}
+	played := &script.Script{}
 	for i, command := range commands {
-		step := meter.Step{Command: command}
+		step := script.Step{Command: command}
 		if i%2 == 1 {
-			step = meter.Step{Tool: "bash", Arguments: []byte(encode(obj{"command": command}))}
+			step = script.Step{Tool: "bash", Arguments: []byte(encode(obj{"command": command}))}
 		}
-		script.Steps = append(script.Steps, step)
+		played.Steps = append(played.Steps, step)
 	}
 	for _, d := range dialects {
 		t.Run(d.api.Name, func(t *testing.T) {
 			var usages []event.Usage
 			for _, stream := range []bool{false, true} {
-				tr, log := reconciled(t, server, meter.Config{Script: script}, func(tr *trial) { d.converse(tr, stream) })
-				usages = append(usages, log.Usage())
+				tr, log := reconciled(t, server, meter.Config{Script: played}, func(tr *trial) { d.converse(tr, stream) })
+				usages = append(usages, exchange.Usage(log.Exchanges...))
 
 				var roles, ran []string
 				for i, m := range log.Transcript {
@@ -147,11 +149,11 @@ func TestTenTurnsOnEveryAPI(t *testing.T) {
 				split := a.Tokens
 				same(t, "system tokens", split.System, 11*len(system))
 				same(t, "result tokens", split.ResultsOf, obj{"bash": 55 * len("Exit code: 0")})
-				same(t, "all parts", split.System+split.ToolDefinitions+split.ToolResults+split.Conversation, log.Usage().PromptTokens)
+				same(t, "all parts", split.System+split.ToolDefinitions+split.ToolResults+split.Conversation, exchange.Usage(log.Exchanges...).PromptTokens)
 				if read, bash := split.DefinitionOf["read"], split.DefinitionOf["bash"]; read <= 0 || bash <= read || read+bash >= split.ToolDefinitions {
 					t.Errorf("tool definitions: %s", encode(split))
 				}
-				same(t, "possible reuse", a.PossibleCached, log.Usage().CachedTokens)
+				same(t, "possible reuse", a.PossibleCached, exchange.Usage(log.Exchanges...).CachedTokens)
 				same(t, "misses", a.Misses, nil)
 			}
 			same(t, "a repeat's usage, streamed", usages[1], usages[0])
@@ -187,7 +189,7 @@ func TestScriptedText(t *testing.T) {
 	} {
 		for _, stream := range []bool{false, true} {
 			t.Run(fmt.Sprint(c.api.Name, "/", stream), func(t *testing.T) {
-				tr, log := reconciled(t, server, meter.Config{Script: &meter.Script{Steps: []meter.Step{{Text: block}}, Final: final}}, func(tr *trial) {
+				tr, log := reconciled(t, server, meter.Config{Script: &script.Script{Steps: []script.Step{{Text: block}}, Final: final}}, func(tr *trial) {
 					for _, said := range []string{"", block} {
 						request := c.request(said)
 						request["stream"] = stream
@@ -199,7 +201,7 @@ func TestScriptedText(t *testing.T) {
 					end = append(end, fmt.Sprint(m.Thread, m.Role, ":", m.Text))
 				}
 				same(t, "transcript", end, []string{"0assistant:" + block, "0user:applied", "0assistant:" + final})
-				same(t, "possible reuse", tr.analyse(log).PossibleCached, log.Usage().CachedTokens)
+				same(t, "possible reuse", tr.analyse(log).PossibleCached, exchange.Usage(log.Exchanges...).CachedTokens)
 			})
 		}
 	}
@@ -212,9 +214,9 @@ func TestSideRequestsAndRetriesTakeNoStep(t *testing.T) {
 		more["messages"] = list{say("system", "Name this task."), say("user", "go")}
 		return more
 	}
-	script := &meter.Script{Steps: []meter.Step{{Command: "one"}, {Command: "two"}}}
+	played := &script.Script{Steps: []script.Step{{Command: "one"}, {Command: "two"}}}
 	var replies []string
-	_, log := reconciled(t, server, meter.Config{Script: script}, func(tr *trial) {
+	_, log := reconciled(t, server, meter.Config{Script: played}, func(tr *trial) {
 		for _, request := range []obj{
 			title(obj{}),
 			title(obj{"response_format": obj{"type": "json_schema", "json_schema": obj{"schema": schema}}}),
@@ -240,16 +242,16 @@ func TestSideRequestsAndRetriesTakeNoStep(t *testing.T) {
 func TestDelayAndHold(t *testing.T) {
 	const wait = 100 * time.Millisecond
 	for name, c := range map[string]struct {
-		script meter.Script
+		script script.Script
 		waits  []int // the requests that must wait
 	}{
-		"delay":                  {meter.Script{Steps: []meter.Step{{Command: "a"}}, Delay: wait}, []int{0}},
-		"hold":                   {meter.Script{Steps: []meter.Step{{Command: "a"}}, Hold: wait}, []int{1}},
-		"hold, with no farewell": {meter.Script{Steps: []meter.Step{{Command: "a"}, {Command: "b"}}, Ends: true, Hold: wait}, []int{1}},
-		"hold, in text":          {meter.Script{Steps: []meter.Step{{Text: "a"}, {Text: "a"}}, Hold: wait}, []int{0}},
+		"delay":                  {script.Script{Steps: []script.Step{{Command: "a"}}, Delay: wait}, []int{0}},
+		"hold":                   {script.Script{Steps: []script.Step{{Command: "a"}}, Hold: wait}, []int{1}},
+		"hold, with no farewell": {script.Script{Steps: []script.Step{{Command: "a"}, {Command: "b"}}, Ends: true, Hold: wait}, []int{1}},
+		"hold, in text":          {script.Script{Steps: []script.Step{{Text: "a"}, {Text: "a"}}, Hold: wait}, []int{0}},
 	} {
 		t.Run(name, func(t *testing.T) {
-			tr := begin(t, meter.Config{Script: &c.script, Upstream: fake(t, meter.LlamaServer, replying(answer))})
+			tr := begin(t, meter.Config{Script: &c.script, Upstream: fake(t, exchange.LlamaServer, replying(answer))})
 			for i := range 2 {
 				tr.post(chatPath, dialects[0].request(list{say("user", fmt.Sprint(i))}))
 			}
@@ -278,7 +280,7 @@ func TestFindsTheShellTool(t *testing.T) {
 		`shell {"command":["sh","-c","ls"]}`:              {tool("slash_command", obj{"command": text}), tool("shell", obj{"command": texts})},
 		`Bash {"command":"ls","description":"rehearsal"}`: {tool("Monitor", obj{"command": text}), tool("Bash", obj{"command": text, "description": text}, "description")},
 	} {
-		tr := begin(t, meter.Config{Script: &meter.Script{Steps: []meter.Step{{Command: "ls"}}}, Upstream: fake(t, meter.LlamaServer, replying(answer))})
+		tr := begin(t, meter.Config{Script: &script.Script{Steps: []script.Step{{Command: "ls"}}}, Upstream: fake(t, exchange.LlamaServer, replying(answer))})
 		tr.post(chatPath, obj{"messages": list{say("user", "go")}, "tools": tools})
 		function := gjson.GetBytes(bodiesOf(t, tr.end())[0].Forwarded, "tools.0.function")
 		arguments := obj{}

@@ -16,9 +16,8 @@ type spool struct {
 	err  error // the first failure; after it, what is read back is incomplete
 }
 
-type extent struct{ offset, length int64 }
-
-func (s *spool) put(data string) extent {
+// put keeps data, and gives the function that reads it back.
+func (s *spool) put(data string) (get func() string) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.file == nil && s.err == nil {
@@ -26,25 +25,20 @@ func (s *spool) put(data string) extent {
 			s.err = os.Remove(s.file.Name())
 		}
 	}
-	if s.err != nil || data == "" {
-		return extent{}
+	offset, length := s.size, 0
+	if s.err == nil {
+		length, s.err = s.file.WriteString(data)
 	}
-	if _, s.err = s.file.WriteString(data); s.err != nil {
-		return extent{}
-	}
-	s.size += int64(len(data))
-	return extent{s.size - int64(len(data)), int64(len(data))}
+	s.size += int64(length)
+	return func() string { return s.get(offset, int64(length)) }
 }
 
-func (s *spool) get(e extent) string {
-	if e.length == 0 {
-		return ""
-	}
+func (s *spool) get(offset, length int64) string {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	var data strings.Builder
-	data.Grow(int(e.length))
-	_, err := io.CopyN(&data, io.NewSectionReader(s.file, e.offset, e.length), e.length)
+	data.Grow(int(length))
+	_, err := io.CopyN(&data, io.NewSectionReader(s.file, offset, length), length)
 	s.err = cmp.Or(s.err, err)
 	return data.String()
 }
@@ -56,7 +50,5 @@ func (s *spool) failure() error {
 }
 
 func (s *spool) close() {
-	if s.file != nil {
-		_ = s.file.Close() // nothing in it is needed any more
-	}
+	_ = s.file.Close() // nothing in it is needed any more, and there may be no file
 }

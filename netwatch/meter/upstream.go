@@ -1,18 +1,17 @@
 package meter
 
 import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
 	"net/http"
 	"net/url"
+	"time"
 
-	"lab/netwatch/meter/internal/wire"
-)
-
-// The kinds of server whose differences matter on the route. Any other kind
-// is sent nothing but the public OpenAI and Anthropic fields.
-const (
-	LlamaServer = "llama-server"
-	Ollama      = "ollama"
-	VLLM        = "vllm"
+	"lab/netwatch/exchange"
+	"lab/netwatch/internal/wire"
 )
 
 // Upstream is the server that a route leads to.
@@ -21,7 +20,7 @@ type Upstream struct {
 	Key       string            // added on the way out, and kept from the agent and the record
 	Model     string            // if set, it replaces the model that the agent names
 	Router    bool              // a llama-server in router mode, whose GET routes need Model too
-	Kind      string            // LlamaServer, Ollama, VLLM or any other name
+	Kind      string            // [exchange.LlamaServer], one of its like, or any other name
 	Transport http.RoundTripper // nil: one that uses the host's proxy and CA settings
 }
 
@@ -49,4 +48,41 @@ func (u Upstream) authorize(r *http.Request) {
 			api.Authorize(r, u.Key)
 		}
 	}
+}
+
+// ask posts to a llama-server's template or tokenizer.
+func (u Upstream) ask(ctx context.Context, path string, body *wire.Object, answer any) error {
+	if u.Model != "" {
+		body.Set("model", wire.JSON(u.Model))
+	}
+	ctx, cancel := context.WithTimeout(ctx, time.Minute)
+	defer cancel()
+	request, err := http.NewRequestWithContext(ctx, http.MethodPost, u.URL.JoinPath(path).String(), nil)
+	if err != nil {
+		return err
+	}
+	request.Header.Set("Content-Type", "application/json")
+	u.authorize(request)
+	setBody(request, body.String())
+	reply, err := u.transport().RoundTrip(request)
+	if err != nil {
+		return fmt.Errorf("the server's %s: %w: %s", path, exchange.ErrNoAnswer, newMask(u.Key, true).all(err.Error()))
+	}
+	defer reply.Body.Close()
+	data, err := io.ReadAll(io.LimitReader(reply.Body, maxReply))
+	if reply.StatusCode != http.StatusOK {
+		return fmt.Errorf("the server's %s answered with HTTP %d", path, reply.StatusCode)
+	}
+	if err = errors.Join(err, json.Unmarshal(data, answer)); err != nil {
+		return fmt.Errorf("the server's %s: %w", path, err)
+	}
+	return nil
+}
+
+// identity is equal for upstreams that are the same model.
+func (u Upstream) identity() string {
+	if u.Router {
+		return fmt.Sprint(u.URL, " ", u.Model)
+	}
+	return fmt.Sprint(u.URL)
 }

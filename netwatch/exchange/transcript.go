@@ -1,4 +1,4 @@
-package meter
+package exchange
 
 import (
 	"cmp"
@@ -8,7 +8,7 @@ import (
 	"strings"
 
 	"lab/netwatch/event"
-	"lab/netwatch/meter/internal/wire"
+	"lab/netwatch/internal/wire"
 )
 
 // A transcript is held in memory, so it is bounded. The bodies have what it leaves out.

@@ -1,4 +1,4 @@
-package meter
+package exchange
 
 import (
 	"context"
@@ -10,7 +10,7 @@ import (
 	"github.com/tidwall/gjson"
 
 	"lab/netwatch/event"
-	"lab/netwatch/meter/internal/wire"
+	"lab/netwatch/internal/wire"
 )
 
 const (
@@ -19,7 +19,7 @@ const (
 )
 
 // reusable gives how much of a prompt a perfect cache would have reused.
-func (s *modelState) reusable(ctx context.Context, c *call, x event.Exchange) (*int64, error) {
+func (s *modelState) reusable(ctx context.Context, c *Call, x event.Exchange) (*int64, error) {
 	if s.prompts.tokens > maxTreeTokens {
 		return nil, errors.New("the trial's prompts are too large to compare")
 	}
@@ -49,7 +49,7 @@ func (l *Log) misses(ctx context.Context, t *tokenizer, previous, i int, reusabl
 		kept = x.CachedTokens
 	}
 	before, after := l.entries[previous], l.entries[i]
-	checkpoints := after.meter.config.Checkpoints && reusable != nil && x.CachedTokens != nil
+	checkpoints := after.Route.Checkpoints && reusable != nil && x.CachedTokens != nil
 	var where, old, now string
 	if kept != nil && (overlap-*kept >= largeMiss || checkpoints && overlap-*x.CachedTokens >= largeMiss) {
 		where, old, now = firstChange(before.parseRequest(), after.parseRequest())
@@ -63,15 +63,15 @@ func (l *Log) misses(ctx context.Context, t *tokenizer, previous, i int, reusabl
 	if kept == nil || overlap-*kept < largeMiss {
 		return misses
 	}
-	miss := l.miss(i, byAgent, overlap-*kept)
+	miss := l.miss(i, ByAgent, overlap-*kept)
 	if where == "" {
 		if reusable == nil {
 			return l.serverMiss(i, overlap)
 		}
 		// The agent only added to its request, and yet the prompt changed. Failing to show how loses only the quotation.
-		miss.Whose, where = byServer, "the chat template's rendering"
-		old, _ = t.prompt(ctx, before.call)
-		now, _ = t.prompt(ctx, after.call)
+		miss.Whose, where = ByServer, "the chat template's rendering"
+		old, _ = t.prompt(ctx, before.Call)
+		now, _ = t.prompt(ctx, after.Call)
 		old, now = gjson.Parse(old).String(), gjson.Parse(now).String()
 	}
 	const lead, trail = 40, 60
@@ -83,7 +83,7 @@ func (l *Log) misses(ctx context.Context, t *tokenizer, previous, i int, reusabl
 // serverMiss gives the miss of a server that reused much less than it could have, if it did.
 func (l *Log) serverMiss(i int, reusable int64) []event.Miss {
 	if cached := l.Exchanges[i].CachedTokens; cached != nil && reusable-*cached >= largeMiss {
-		return []event.Miss{l.miss(i, byServer, reusable-*cached)}
+		return []event.Miss{l.miss(i, ByServer, reusable-*cached)}
 	}
 	return nil
 }
@@ -94,7 +94,7 @@ func (l *Log) miss(i int, whose string, tokens int64) event.Miss {
 	miss := event.Miss{Exchange: i, Whose: whose, Tokens: tokens}
 	seconds := e.promptSeconds
 	if seconds == nil && x.FirstToken != nil {
-		seconds = new(e.firstToken.Sub(e.forwarded).Seconds())
+		seconds = new(e.FirstToken.Sub(e.Forwarded).Seconds())
 	}
 	if processed := *x.PromptTokens - value(x.CachedTokens); seconds != nil && x.CachedTokens != nil && processed >= tokens {
 		miss.Seconds = new(*seconds * float64(tokens) / float64(processed))

@@ -1,8 +1,16 @@
-package meter
+package exchange
 
 import (
 	"lab/netwatch/event"
-	"lab/netwatch/meter/internal/wire"
+	"lab/netwatch/internal/wire"
+)
+
+// The kinds of server whose differences matter on the route. Any other kind
+// is sent nothing but the public OpenAI and Anthropic fields.
+const (
+	LlamaServer = "llama-server"
+	Ollama      = "ollama"
+	VLLM        = "vllm"
 )
 
 // checked drops the counts that cannot be true of an exchange with that reply.
@@ -45,16 +53,16 @@ func miscounts(kind string, request wire.Request, reply wire.Reply) bool {
 // server reported any reuse in the trial. vLLM leaves out a 0 even when it is set to
 // report reuse. Ollama's Responses API writes a 0 even when it counts none.
 func (l *Log) settleZeros() {
-	reports := map[*Meter]bool{}
+	reports := map[*Route]bool{}
 	for i, e := range l.entries {
-		reports[e.meter] = reports[e.meter] || value(l.Exchanges[i].CachedTokens) > 0
+		reports[e.Route] = reports[e.Route] || value(l.Exchanges[i].CachedTokens) > 0
 	}
 	for i, e := range l.entries {
-		x, kind := &l.Exchanges[i], e.meter.config.Upstream.Kind
+		x, kind := &l.Exchanges[i], e.Route.Kind
 		switch {
-		case kind == VLLM && reports[e.meter] && x.PromptTokens != nil:
+		case kind == VLLM && reports[e.Route] && x.PromptTokens != nil:
 			x.CachedTokens = new(value(x.CachedTokens))
-		case kind == Ollama && !reports[e.meter] && e.api.OllamaWritesZeroCached:
+		case kind == Ollama && !reports[e.Route] && e.API.OllamaWritesZeroCached:
 			x.CachedTokens = nil
 		}
 	}

@@ -1,35 +1,30 @@
-package meter
+package exchange
 
 import (
 	"context"
-	"encoding/json"
 	"errors"
-	"fmt"
-	"io"
-	"net/http"
-	"time"
 
-	"lab/netwatch/meter/internal/wire"
+	"lab/netwatch/internal/wire"
 )
 
-// The bounds on one request to the tokenizer, and on how many a trial's analysis makes.
-const (
-	askTimeout = time.Minute
-	maxAsks    = 4 * maxExchanges
-)
+// maxAsks bounds the requests to the tokenizer that a trial's analysis makes.
+const maxAsks = 40_000
+
+// ErrNoAnswer marks an error of [Route.Ask] after which the server is asked no more.
+var ErrNoAnswer = errors.New("no answer")
 
 // tokenizer is a llama-server's chat template and tokenizer.
 type tokenizer struct {
-	upstream Upstream
+	route    *Route
 	counts   map[digest]int64
 	toolSets map[digest]toolCosts
 	asks     int
 	down     error // once it is set, the server is asked no more
 }
 
-func newTokenizer(upstream Upstream) *tokenizer {
-	t := &tokenizer{upstream: upstream, counts: map[digest]int64{}, toolSets: map[digest]toolCosts{}}
-	if upstream.Kind != LlamaServer {
+func newTokenizer(route *Route) *tokenizer {
+	t := &tokenizer{route: route, counts: map[digest]int64{}, toolSets: map[digest]toolCosts{}}
+	if route.Kind != LlamaServer {
 		t.down = errors.New("only llama-server lends its template and tokenizer")
 	}
 	return t
@@ -42,32 +37,11 @@ func (t *tokenizer) ask(ctx context.Context, path string, body *wire.Object, ans
 	if t.down != nil {
 		return t.down
 	}
-	if t.upstream.Model != "" {
-		body.Set("model", wire.JSON(t.upstream.Model))
+	err := t.route.Ask(ctx, path, body, answer)
+	if errors.Is(err, ErrNoAnswer) {
+		t.down = err
 	}
-	ctx, cancel := context.WithTimeout(ctx, askTimeout)
-	defer cancel()
-	request, err := http.NewRequestWithContext(ctx, http.MethodPost, t.upstream.URL.JoinPath(path).String(), nil)
-	if err != nil {
-		return err
-	}
-	request.Header.Set("Content-Type", "application/json")
-	t.upstream.authorize(request)
-	setBody(request, body.String())
-	reply, err := t.upstream.transport().RoundTrip(request)
-	if err != nil {
-		t.down = fmt.Errorf("the server's %s: %s", path, newMask(t.upstream.Key, true).all(err.Error()))
-		return t.down
-	}
-	defer reply.Body.Close()
-	data, err := io.ReadAll(io.LimitReader(reply.Body, maxReply))
-	if reply.StatusCode != http.StatusOK {
-		return fmt.Errorf("the server's %s answered with HTTP %d", path, reply.StatusCode)
-	}
-	if err = errors.Join(err, json.Unmarshal(data, answer)); err != nil {
-		return fmt.Errorf("the server's %s: %w", path, err)
-	}
-	return nil
+	return err
 }
 
 // render applies the chat template to a request in the chat API's form.
@@ -102,17 +76,16 @@ func (t *tokenizer) count(ctx context.Context, text string) (int64, error) {
 
 // prompt gives, as JSON, what the server tokenized for a call. It is made from the
 // agent's own request, so in a rehearsal its length also checks that the script left the prompt alone.
-func (t *tokenizer) prompt(ctx context.Context, c *call) (string, error) {
+func (t *tokenizer) prompt(ctx context.Context, c *Call) (string, error) {
 	if t.down != nil {
 		return "", t.down
 	}
-	body := c.sent()
-	form := c.api.ChatForm(body)
+	body := c.Request()
+	form := c.API.ChatForm(body)
 	if form == nil {
 		return wire.ParseObject(body).Get("prompt"), nil
 	}
-	forceThinking(LlamaServer, c.api, c.meter.config.Thinking, &editor{body: form})
-	removeEfforts(c.meter.config.RejectedEfforts, wire.Chat, &editor{body: form})
+	c.Route.Force(c.API, form)
 	text, err := t.render(ctx, form)
 	return wire.JSON(text), err
 }

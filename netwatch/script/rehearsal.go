@@ -1,27 +1,27 @@
-package meter
+package script
 
 import (
 	"cmp"
+	"context"
 	"crypto/sha256"
 	"fmt"
 	"reflect"
 	"slices"
 	"strconv"
 	"strings"
-	"sync"
 	"time"
 
 	"github.com/tidwall/gjson"
 
-	"lab/netwatch/meter/internal/wire"
+	"lab/netwatch/internal/wire"
 )
 
 // done is what the scripted model says when left alone.
 const done = "Done."
 
-// rehearsal is a Script being played.
-type rehearsal struct {
-	mu     sync.Mutex
+// Player is a Script being played. It takes one request at a time.
+type Player struct {
+	trial  context.Context
 	Script                   // that of the turn under way
 	turn   int               // 0 for a task's first prompt
 	next   int               // the number of main replies begun in this turn
@@ -29,57 +29,53 @@ type rehearsal struct {
 	drill  drillState
 }
 
-// direct edits a request so that the scripted model gives the reply that is
-// due. The prompt stays as the agent made it. It returns how long to wait first.
-func (r *rehearsal) direct(c *call, e *editor) (wait time.Duration, err error) {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	r.reach(c.turn)
-	if r.Drill != nil {
-		return 0, nil
-	}
-	api, request := c.api, c.api.Request(c.request)
-	e.set(api.Temperature, "0")
-	n, step, main := r.due(request)
+// Play starts a script for a trial, which is over when ctx is done.
+func Play(ctx context.Context, s Script) *Player { return &Player{trial: ctx, Script: s} }
+
+// Direct edits body, the request that the agent sent in a turn of the task, so that the scripted model gives the reply
+// that is due. The prompt stays as the agent made it. Direct returns the name of the edit, and how long to wait first.
+func (p *Player) Direct(turn int, api *wire.API, sent string, body *wire.Object) (edit string, wait time.Duration, err error) {
+	p.reach(turn)
+	request := api.Request(sent)
+	n, step, main := p.due(request)
 	if main {
-		r.advance(n, request)
+		p.advance(n, request)
 	} else {
 		step = sideStep(request)
 	}
 	name := "side request"
 	switch {
-	case main && n < len(r.Steps):
+	case main && n < len(p.Steps):
 		name = fmt.Sprint("step ", n+1)
 	case main:
 		name = "last reply"
 	}
-	e.edits = append(e.edits, "rehearsal: "+name)
 
 	switch {
 	case step.Tool != "":
-		scriptCall(api, request, step, e.body)
-	case api.Unscriptable, !api.Grammar && main && n < len(r.Steps):
-		return 0, fmt.Errorf("a rehearsal cannot script plain text on the %s API", api.Name)
+		scriptCall(api, request, step, body)
+	case api.Unscriptable, !api.Grammar && main && n < len(p.Steps):
+		return "", 0, fmt.Errorf("a rehearsal cannot script plain text on the %s API", api.Name)
 	default:
-		scriptText(api, request, cmp.Or(step.Text, done), e.body)
+		scriptText(api, request, cmp.Or(step.Text, done), body)
 	}
 	if main && n == 0 {
-		wait += r.Delay
+		wait += p.Delay
 	}
-	if main && n == r.lastReply() {
-		wait += r.Hold
+	if main && n == p.lastReply() {
+		wait += p.Hold
 	}
-	return wait, nil
+	return "rehearsal: " + name, wait, nil
 }
 
 // lastReply is the number of the last main reply that the agent is sure to ask for.
-func (r *rehearsal) lastReply() int {
-	n := len(r.Steps)
-	if n == 0 || (!r.Ends && (r.Final != "" || r.Steps[n-1].calls())) {
+func (p *Player) lastReply() int {
+	n := len(p.Steps)
+	if n == 0 || (!p.Ends && (p.Final != "" || p.Steps[n-1].calls())) {
 		return n
 	}
 	// A last step that is said twice is for an agent that may ask again, or may not.
-	for n--; n > 0 && reflect.DeepEqual(r.Steps[n-1], r.Steps[n]); {
+	for n--; n > 0 && reflect.DeepEqual(p.Steps[n-1], p.Steps[n]); {
 		n--
 	}
 	return n
@@ -88,11 +84,11 @@ func (r *rehearsal) lastReply() int {
 func (s Step) calls() bool { return s.Tool != "" || s.Command != "" }
 
 // reach moves on to the script of a later turn, if there is one.
-func (r *rehearsal) reach(turn int) {
-	for ; r.turn < turn && len(r.FollowUps) > 0; r.turn++ {
-		next := r.FollowUps[0]
-		next.FollowUps, next.Drill = r.FollowUps[1:], r.Drill
-		r.Script, r.next, r.last = next, 0, [sha256.Size]byte{}
+func (p *Player) reach(turn int) {
+	for ; p.turn < turn && len(p.FollowUps) > 0; p.turn++ {
+		next := p.FollowUps[0]
+		next.FollowUps, next.Drill = p.FollowUps[1:], p.Drill
+		p.Script, p.next, p.last = next, 0, [sha256.Size]byte{}
 	}
 }
 
@@ -101,28 +97,28 @@ func conversationOf(request wire.Request) [sha256.Size]byte {
 }
 
 // advance notes that step n answers the request.
-func (r *rehearsal) advance(n int, request wire.Request) {
-	r.next, r.last = n+1, conversationOf(request)
+func (p *Player) advance(n int, request wire.Request) {
+	p.next, p.last = n+1, conversationOf(request)
 }
 
 // due gives the step that answers a request, unless that is a side request. A
 // request that is sent again gets the same step again, but for one that a drill spoiled.
-func (r *rehearsal) due(request wire.Request) (n int, step Step, main bool) {
-	n = r.next
-	if conversationOf(request) == r.last && (n > len(r.Steps) || r.Steps[n-1].Spoil == nil) {
+func (p *Player) due(request wire.Request) (n int, step Step, main bool) {
+	n = p.next
+	if conversationOf(request) == p.last && (n > len(p.Steps) || p.Steps[n-1].Spoil == nil) {
 		n--
 	}
-	step = Step{Text: r.Final}
-	if n < len(r.Steps) {
-		step = r.Steps[n]
+	step = Step{Text: p.Final}
+	if n < len(p.Steps) {
+		step = p.Steps[n]
 	}
 	switch {
 	case step.Tool != "":
 		main = slices.ContainsFunc(request.Tools, func(t wire.Tool) bool { return t.Name == step.Tool })
 	case step.Command != "":
 		step, main = shellStep(request.Tools, step.Command)
-		step.Spoil = r.Steps[n].Spoil
-	case slices.ContainsFunc(r.Steps, Step.calls):
+		step.Spoil = p.Steps[n].Spoil
+	case slices.ContainsFunc(p.Steps, Step.calls):
 		main = len(request.Tools) > 0 && request.MustCall == nil
 	default:
 		main = true

@@ -1,4 +1,4 @@
-package meter
+package script
 
 import (
 	"regexp"
@@ -7,7 +7,7 @@ import (
 
 	"github.com/tidwall/gjson"
 
-	"lab/netwatch/meter/internal/wire"
+	"lab/netwatch/internal/wire"
 )
 
 var (

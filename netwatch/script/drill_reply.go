@@ -1,4 +1,4 @@
-package meter
+package script
 
 import (
 	"cmp"
@@ -14,18 +14,19 @@ import (
 
 	"lab/netwatch/drill"
 	"lab/netwatch/event"
-	"lab/netwatch/meter/internal/wire"
+	"lab/netwatch/internal/wire"
 )
 
 // write makes the reply that says a step, spoiled as the step asks.
-func (c *call) write(request wire.Request, step Step) *http.Response {
+func (c asked) write(step Step) *http.Response {
+	request := c.Request
 	spoil := cmp.Or(step.Spoil, &drill.Reply{})
 	if spoil.Status != 0 {
 		return errorReply(spoil.Status, spoil.Headers, spoil.Body)
 	}
 	said := wire.Said{
-		Request: gjson.Parse(c.request), ID: rand.Text(), Model: cmp.Or(c.meter.config.Upstream.Model, "rehearsal"),
-		Text: step.Text, Prompt: len(c.request) / bytesPerToken,
+		Request: gjson.Parse(c.body), ID: rand.Text(), Model: c.model,
+		Text: step.Text, Prompt: len(c.body) / bytesPerToken,
 	}
 	if step.Tool != "" {
 		said.Text, said.Call = spoiledCall(step, spoil, request)

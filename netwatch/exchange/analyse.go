@@ -1,4 +1,4 @@
-package meter
+package exchange
 
 import (
 	"cmp"
@@ -13,18 +13,13 @@ import (
 // llama-server for its template and tokenizer, which touches neither its cache
 // nor its counters, but takes its time: no agent should be timed meanwhile.
 func (l *Log) Analyse(ctx context.Context, wall time.Duration) event.Analysis {
-	a := event.Analysis{Time: l.splitTime(wall.Seconds())}
-	for _, m := range l.meters {
-		for _, o := range m.other {
-			a.Other = addOther(a.Other, o)
-		}
-	}
+	a := event.Analysis{Time: l.splitTime(wall.Seconds()), Other: l.other}
 	var (
 		split     = event.TokenSplit{DefinitionOf: map[string]int64{}, ResultsOf: map[string]int64{}}
 		possible  *int64
 		splitErr  error
 		cacheErr  error
-		models    []*modelState
+		models    = map[string]*modelState{}
 		latest    = map[int]int{} // the latest exchange of each thread that had its prompt counted
 		toolNames = toolsByCall(l.Transcript)
 	)
@@ -33,19 +28,17 @@ func (l *Log) Analyse(ctx context.Context, wall time.Duration) event.Analysis {
 			continue
 		}
 		e := l.entries[i]
-		upstream := e.meter.config.Upstream
-		at := slices.IndexFunc(models, func(s *modelState) bool { return sameModel(s.upstream, upstream) })
-		if at < 0 {
-			at, models = len(models), append(models, &modelState{tokenizer: newTokenizer(upstream)})
+		if models[e.Route.Model] == nil {
+			models[e.Route.Model] = &modelState{tokenizer: newTokenizer(e.Route)}
 		}
-		model := models[at]
+		model := models[e.Route.Model]
 
 		var reusable *int64
 		if model.inexact == nil {
-			reusable, model.inexact = model.reusable(ctx, e.call, x)
+			reusable, model.inexact = model.reusable(ctx, e.Call, x)
 		}
 		possible, cacheErr = plus(possible, reusable), cmp.Or(cacheErr, model.inexact)
-		if before, ok := latest[e.thread]; ok && l.entries[before].meter == e.meter {
+		if before, ok := latest[e.thread]; ok && l.entries[before].Route == e.Route {
 			a.Misses = append(a.Misses, l.misses(ctx, model.tokenizer, before, i, reusable)...)
 		} else if reusable != nil {
 			a.Misses = append(a.Misses, l.serverMiss(i, *reusable)...)
@@ -94,10 +87,10 @@ func (l *Log) splitTime(wall float64) *event.TimeSplit {
 	}
 	for i, x := range l.Exchanges {
 		e := l.entries[i]
-		if e.forwarded.IsZero() || turnedAway(x) {
+		if e.Forwarded.IsZero() || turnedAway(x) {
 			continue
 		}
-		switch from := l.since(e.forwarded); {
+		switch from := l.since(e.Forwarded); {
 		case e.outputSeconds != nil:
 			turn := max(x.End-*e.outputSeconds, from)
 			span(prompting, from, turn)

@@ -1,4 +1,6 @@
-package meter
+// Package script is the scripted model. In a rehearsal it edits each request so that a real
+// server can give only the reply that is due. In a drill it writes the replies, and spoils some.
+package script
 
 import (
 	"encoding/json"
@@ -7,7 +9,7 @@ import (
 	"lab/netwatch/drill"
 )
 
-// Script is what the scripted model says in a rehearsal. Except in a drill, the meter
+// Script is what the scripted model says in a rehearsal. Except in a drill, lab
 // makes up no reply: it edits each request so that the server can give only this one.
 type Script struct {
 	Steps []Step
@@ -21,7 +23,7 @@ type Script struct {
 	Drill     *Drill   // set if the script is a drill's
 }
 
-// Drill makes the meter write every reply itself, in llama-server's form, since a
+// Drill makes lab write every reply itself, in llama-server's form, since a
 // server cannot be made to fail on cue. The server only vets each conversation.
 type Drill struct {
 	*drill.Drill

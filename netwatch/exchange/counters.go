@@ -1,4 +1,4 @@
-package meter
+package exchange
 
 import (
 	"context"
@@ -18,17 +18,25 @@ type Counters struct {
 	CountsCached bool // only newer builds do; they also count the output of a reply that is cut
 }
 
-// onServer lists the exchanges that went to the model of a role, and were or were not recounted.
-func (l *Log) onServer(role string, recounted bool) func(exchange int) bool {
-	at := slices.IndexFunc(l.meters, func(m *Meter) bool { return m.config.Role == role })
-	return func(i int) bool {
-		return at >= 0 && sameModel(l.meters[at].config.Upstream, l.entries[i].meter.config.Upstream) && (l.Exchanges[i].Recounted != "") == recounted
+// onServer divides the exchanges that went to the model of a role. It sums those that have
+// their own counts and those that were cut and recounted, and lists the latter.
+func (l *Log) onServer(role string) (whole, cut event.Usage, recounted []*event.Exchange) {
+	at := slices.IndexFunc(l.routes, func(r *Route) bool { return r.Role == role })
+	var wholes, cuts []event.Exchange
+	for i, x := range l.Exchanges {
+		switch {
+		case at < 0 || l.entries[i].Route.Model != l.routes[at].Model:
+		case x.Recounted == "":
+			wholes = append(wholes, x)
+		default:
+			cuts, recounted = append(cuts, x), append(recounted, &l.Exchanges[i])
+		}
 	}
+	return Usage(wholes...), Usage(cuts...), recounted
 }
 
-// surplus is how much further the counters moved than the replies' own counts explain.
-func (l *Log) surplus(role string, before, after Counters) Counters {
-	u := l.sum(l.onServer(role, false))
+// surplusOver is how much further the counters moved than the replies' own counts explain.
+func surplusOver(u event.Usage, before, after Counters) Counters {
 	return Counters{
 		Processed: after.Processed - before.Processed - value(u.PromptTokens) + value(u.CachedTokens),
 		Output:    after.Output - before.Output - value(u.OutputTokens),
@@ -42,20 +50,15 @@ func (l *Log) surplus(role string, before, after Counters) Counters {
 func (l *Log) Recount(ctx context.Context, before, after *Counters) {
 	for i, e := range l.entries {
 		x := &l.Exchanges[i]
-		if x.Cut != "" && x.Cut != byServer && x.Error == "" && !x.Unsent && !e.scripted && !e.parseRequest().Several {
+		if x.Cut != "" && x.Cut != ByServer && x.Error == "" && !x.Unsent && !e.Scripted && !e.parseRequest().Several {
 			e.recount(ctx, x)
 		}
 	}
-	var cut []*event.Exchange
-	for i := range l.Exchanges {
-		if l.onServer("", true)(i) {
-			cut = append(cut, &l.Exchanges[i])
-		}
-	}
-	if before == nil || after == nil || cut == nil || l.sum(l.onServer("", false)).LowerBound {
+	whole, cutUsage, cut := l.onServer("")
+	if before == nil || after == nil || cut == nil || whole.LowerBound {
 		return
 	}
-	surplus, prompts := l.surplus("", *before, *after), value(l.sum(l.onServer("", true)).PromptTokens)
+	surplus, prompts := surplusOver(whole, *before, *after), value(cutUsage.PromptTokens)
 	if beyondRounding(surplus.Processed-min(max(surplus.Processed, 0), prompts), before.Processed, after.Processed) != 0 {
 		return // the server was restarted, or someone else used it
 	}
@@ -68,8 +71,8 @@ func (l *Log) Recount(ctx context.Context, before, after *Counters) {
 }
 
 func (e entry) recount(ctx context.Context, x *event.Exchange) {
-	t := newTokenizer(e.meter.config.Upstream)
-	prompt, err := t.prompt(ctx, e.call)
+	t := newTokenizer(e.Route)
+	prompt, err := t.prompt(ctx, e.Call)
 	if err != nil {
 		return
 	}
@@ -77,7 +80,7 @@ func (e entry) recount(ctx context.Context, x *event.Exchange) {
 	if err != nil {
 		return
 	}
-	said := e.api.Reply(e.meter.spool.get(e.stored[2])).Message
+	said := e.API.Reply(e.Reply()).Message
 	output, err := t.count(ctx, spelled(said))
 	if err != nil {
 		return
@@ -119,12 +122,12 @@ func (l *Log) Reconcile(role string, before, after Counters) string {
 	if after.Processed < before.Processed || after.Output < before.Output {
 		return "the server's counters went back: it was restarted during the trial"
 	}
-	whole, cut := l.sum(l.onServer(role, false)), l.sum(l.onServer(role, true))
+	whole, cut, _ := l.onServer(role)
 	if whole.PromptTokens != nil && whole.CachedTokens == nil {
 		return "the replies do not say what was cached, so they cannot be checked against the server's counters"
 	}
 	// The counters hold any part of a cut reply, depending on the build and on when it was cut.
-	surplus := l.surplus(role, before, after)
+	surplus := surplusOver(whole, before, after)
 	processed := beyondRounding(surplus.Processed-min(max(surplus.Processed, 0), value(cut.PromptTokens)), before.Processed, after.Processed)
 	output := beyondRounding(surplus.Output-min(max(surplus.Output, 0), value(cut.OutputTokens)), before.Output, after.Output)
 	var cause string
@@ -141,10 +144,6 @@ func (l *Log) Reconcile(role string, before, after Counters) string {
 	return fmt.Sprintf("the server counted %d processed and %d output tokens, the replies %d and %d; likely cause: %s",
 		after.Processed-before.Processed, after.Output-before.Output,
 		value(whole.PromptTokens)-value(whole.CachedTokens), value(whole.OutputTokens), cause)
-}
-
-func sameModel(a, b Upstream) bool {
-	return a.URL.String() == b.URL.String() && (!a.Router || a.Model == b.Model)
 }
 
 // beyondRounding gives a difference, or 0 if it could come of the readings having only six digits.

@@ -1,4 +1,4 @@
-package meter
+package exchange
 
 import (
 	"cmp"
@@ -6,7 +6,7 @@ import (
 	"errors"
 
 	"lab/netwatch/event"
-	"lab/netwatch/meter/internal/wire"
+	"lab/netwatch/internal/wire"
 )
 
 // maxToolNames bounds the tools that a trial's split lists, and so the requests that it takes.

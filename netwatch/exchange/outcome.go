@@ -1,4 +1,4 @@
-package meter
+package exchange
 
 import (
 	"fmt"
@@ -50,9 +50,9 @@ func troubleOf(x event.Exchange) trouble {
 	switch {
 	case x.Refused, x.Injected != "":
 		return noTrouble
-	case x.Cut == byServer:
+	case x.Cut == ByServer:
 		return badServer
-	case x.Error == "" || x.Cut == byLab:
+	case x.Error == "" || x.Cut == ByLab:
 		return noTrouble
 	case x.Status == http.StatusTooManyRequests: // its message may speak of a limit on tokens
 		return badServer
@@ -85,8 +85,8 @@ func turnedAway(x event.Exchange) bool {
 }
 
 // ending describes the main conversation's last exchange, if it had that trouble.
-func (l *Log) ending(want trouble) string {
-	for _, x := range slices.Backward(l.Exchanges) {
+func ending(exchanges []event.Exchange, want trouble) string {
+	for _, x := range slices.Backward(exchanges) {
 		if x.Side || x.Status == 0 && !x.Refused { // the trial ended while the agent was asking again
 			continue
 		}
@@ -102,7 +102,7 @@ func describe(x event.Exchange) string {
 	switch {
 	case x.Error == "":
 		return "the model server broke off its reply to " + x.Path
-	case x.Status == http.StatusOK || x.Cut == byServer:
+	case x.Status == http.StatusOK || x.Cut == ByServer:
 		return x.Error
 	}
 	return fmt.Sprintf("%s (HTTP %d from %s)", x.Error, x.Status, x.Path)
@@ -110,20 +110,20 @@ func describe(x event.Exchange) string {
 
 // Refusal gives the server's message if the main conversation ended because the
 // server refused its form: the outcome incompatible. Otherwise it gives "".
-func (l *Log) Refusal() string { return l.ending(badForm) }
+func Refusal(exchanges []event.Exchange) string { return ending(exchanges, badForm) }
 
 // Overflow gives the server's message if the main conversation ended by outgrowing the context, or "".
-func (l *Log) Overflow() string { return l.ending(overflow) }
+func Overflow(exchanges []event.Exchange) string { return ending(exchanges, overflow) }
 
 // Fault says how the server failed through no doing of the agent, or gives "": it
 // broke off any exchange, or the main conversation ended with it unable to serve.
-func (l *Log) Fault() string {
-	for _, x := range l.Exchanges {
-		if x.Cut == byServer && x.Injected == "" {
+func Fault(exchanges []event.Exchange) string {
+	for _, x := range exchanges {
+		if x.Cut == ByServer && x.Injected == "" {
 			return describe(x)
 		}
 	}
-	return l.ending(badServer)
+	return ending(exchanges, badServer)
 }
 
 // textPath matches the paths at which the known model APIs take a request for text.
@@ -134,16 +134,6 @@ func UnknownAPI(other []event.Other) string {
 	for _, o := range other {
 		if m := textPath.FindStringSubmatch(o.Route); m != nil && o.Refused {
 			return m[1]
-		}
-	}
-	return ""
-}
-
-// Limit names the limit of the model route that the agent met, or gives "".
-func (l *Log) Limit() string {
-	for _, m := range l.meters {
-		if m.use.exceeded != "" {
-			return m.use.exceeded
 		}
 	}
 	return ""

@@ -1,4 +1,4 @@
-package meter
+package exchange
 
 import (
 	"cmp"
@@ -6,7 +6,7 @@ import (
 	"strings"
 
 	"lab/netwatch/event"
-	"lab/netwatch/meter/internal/wire"
+	"lab/netwatch/internal/wire"
 )
 
 // recentThreads is how many threads a request is compared with.

@@ -1,30 +1,34 @@
-package meter
+package exchange
 
 import (
 	"cmp"
+	"slices"
 
 	"lab/netwatch/event"
 )
 
-// Usage sums the exchanges of all roles. It needs nothing of the Log but its Exchanges.
-func (l *Log) Usage() event.Usage { return l.sum(func(int) bool { return true }) }
+// OfRole gives the exchanges of one role.
+func OfRole(exchanges []event.Exchange, role string) []event.Exchange {
+	return slices.DeleteFunc(slices.Clone(exchanges), func(x event.Exchange) bool { return x.Role != role })
+}
 
 // Roles gives the usage of each role, or nil if the trial had only one.
 func (l *Log) Roles() map[string]event.Usage {
-	if len(l.meters) < 2 {
+	if len(l.routes) < 2 {
 		return nil
 	}
 	roles := map[string]event.Usage{}
-	for _, m := range l.meters {
-		roles[m.config.Role] = l.sum(func(i int) bool { return l.entries[i].meter == m })
+	for _, r := range l.routes {
+		roles[r.Role] = Usage(OfRole(l.Exchanges, r.Role)...)
 	}
 	return roles
 }
 
-func (l *Log) sum(include func(exchange int) bool) (u event.Usage) {
+// Usage sums exchanges.
+func Usage(exchanges ...event.Exchange) (u event.Usage) {
 	worked, cacheKnown := false, true
-	for i, x := range l.Exchanges {
-		if !include(i) || x.Refused || x.Unsent {
+	for _, x := range exchanges {
+		if x.Refused || x.Unsent {
 			continue
 		}
 		u.Requests++
