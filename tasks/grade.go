@@ -48,10 +48,15 @@ func (t *Task) store(disk *sandbox.Disk, trialDir string) error {
 	return tree.Pack(filepath.Join(trialDir, record.FileWorkspace), work, limit)
 }
 
-// Regrade grades the work that Grade stored in trialDir, and replaces the diff
-// and the verifier's log. The error is fs.ErrNotExist if none was stored, as for
-// a workspace past the limit.
+// ErrNoWork means that a trial stored no workspace, as happens to one that is past the limit.
+var ErrNoWork = errors.New("the trial stored no workspace")
+
+// Regrade grades the work that is stored in trialDir, and replaces the diff and the verifier's log.
+// The error is ErrNoWork if none is stored. Any other missing file is a fault.
 func (t *Task) Regrade(ctx context.Context, sb *sandbox.Sandbox, trialDir string) (record.Verdict, error) {
+	if _, err := os.Lstat(filepath.Join(trialDir, record.FileWorkspace)); errors.Is(err, os.ErrNotExist) {
+		return record.Verdict{}, fmt.Errorf("%w: %w", ErrNoWork, err)
+	}
 	return t.gradeStored(ctx, sb, trialDir, nil)
 }
 

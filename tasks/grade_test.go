@@ -68,6 +68,24 @@ func TestGradeStoresWhatRegradeNeeds(t *testing.T) {
 	}
 }
 
+func TestAnotherMissingFileIsNotTakenForNoWork(t *testing.T) {
+	t.Parallel()
+	dir := t.TempDir()
+	must(t, os.Symlink("on-a-lost-disk", filepath.Join(dir, record.FileWorkspace)))
+	if _, err := prepared(t, folder(t, plainTask)).Regrade(t.Context(), shared(), dir); err == nil || errors.Is(err, ErrNoWork) {
+		t.Errorf("regrading gave %v", err)
+	}
+}
+
+func TestWholeWorkIsRegradedAfterItsTaskBecameLayered(t *testing.T) {
+	t.Parallel()
+	const files = "-- prompt.txt --\nx\n-- workspace/a --\n-- workspace/d/b --\n-- workspace/d/c --\n-- verify.sh --\n[ ! -e a -a ! -e d/b -a -e d/c ]\n"
+	_, dir := graded(t, prepared(t, folder(t, files)), false, "rm a d/b")
+	v, err := prepared(t, folder(t, files+"-- task.toml --\ninstall = 'true'")).Regrade(t.Context(), shared(), dir)
+	must(t, err)
+	wantPass(t, v)
+}
+
 func TestAgentSeesOnlyItsWorkspace(t *testing.T) {
 	t.Parallel()
 	_, seen := acted(t, prepared(t, folder(t, plainTask)), false,
@@ -170,7 +188,7 @@ func TestWorkspacePastALimitFails(t *testing.T) {
 	} {
 		v, dir := graded(t, task, true, script)
 		wantFail(t, v, reason)
-		if _, err := task.Regrade(t.Context(), shared(), dir); !errors.Is(err, fs.ErrNotExist) {
+		if _, err := task.Regrade(t.Context(), shared(), dir); !errors.Is(err, ErrNoWork) {
 			t.Errorf("regrading gave %v", err)
 		}
 	}

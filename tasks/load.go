@@ -82,8 +82,11 @@ func (s *Set) LeaveOut(name, source string, why error) {
 
 // find loads what one name stands for, and reports whether that is a folder of several tasks.
 func (s *Set) find(name string) (found []*Task, several bool, err error) {
-	if found, err := builtIn(strings.ToLower(name)); found != nil || err != nil {
+	bare, prefixed := strings.CutPrefix(strings.ToLower(name), BuiltIn)
+	if found, err := builtIn(bare); found != nil || err != nil {
 		return found, false, err
+	} else if prefixed {
+		return nil, false, hint.Unknown("built-in task or suite", bare, Names())
 	}
 	dirs, several, err := locate(name)
 	if err != nil {

@@ -130,6 +130,16 @@ func TestFolderOfTasks(t *testing.T) {
 	}
 }
 
+func TestAFolderWithABuiltInNameIsAmbiguous(t *testing.T) {
+	for _, name := range append(Names(), "Project") {
+		dir := folder(t, "-- "+name+"/mine/prompt.txt --\nx")
+		err := CheckNames(dir, []string{"./other", " " + name})
+		wantText(t, hint.Of(err), "./"+name, BuiltIn+name)
+		must(t, CheckNames(dir, []string{"./" + name, BuiltIn + name}))
+		must(t, CheckNames(folder(t, "-- "+name+"/src/main.go --"), []string{name}))
+	}
+}
+
 func TestBadInput(t *testing.T) {
 	const prompt, verify = "-- prompt.txt --\nx\n", "-- verify.sh --\nx\n"
 	pipe, huge := folder(t, prompt+verify), folder(t, prompt+verify+"-- big --")

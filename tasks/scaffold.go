@@ -21,7 +21,7 @@ var scaffoldFile embed.FS
 // Scaffold writes a small working task into dir, which must be new or empty. With
 // from, it is a copy of that built-in task instead. It returns the files' paths in dir.
 func Scaffold(dir, from string) ([]string, error) {
-	source, err := scaffoldSource(strings.ToLower(strings.TrimSpace(from)))
+	source, err := scaffoldSource(strings.TrimPrefix(strings.ToLower(strings.TrimSpace(from)), BuiltIn))
 	if err != nil {
 		return nil, err
 	}

@@ -11,6 +11,8 @@ import (
 	"strings"
 
 	"golang.org/x/tools/txtar"
+
+	"lab/internal/hint"
 )
 
 // A built-in task is one txtar archive, not a folder: so its go.mod does not hide
@@ -23,6 +25,26 @@ var suites = []string{"traps", "traps-hard", "everyday", "turns", "project", aud
 
 // auditSuite has the workspaces of lab audit. They test no skill, so "all" leaves them out.
 const auditSuite = "audit"
+
+// BuiltIn is the prefix with which a name means the built-in suite or task, even beside a folder of that name.
+const BuiltIn = "builtin:"
+
+// CheckNames refuses a name that is both built in and a folder of tasks, in dir or in the current folder.
+// Give it the names that a user has just written. Load itself takes such a name for the built-in one.
+func CheckNames(dir string, names []string) error {
+	for _, name := range names {
+		if name = strings.TrimSpace(name); !slices.Contains(Names(), strings.ToLower(name)) {
+			continue
+		}
+		for _, folder := range []string{path.Join(dir, name), name} {
+			if _, _, err := locate(folder); err == nil {
+				return hint.With(hint.Usagef("%q is ambiguous: it is built in, and it is also a folder with tasks of your own", name),
+					"write ./%s for the folder, or %s%s for the built-in one", name, BuiltIn, name)
+			}
+		}
+	}
+	return nil
+}
 
 // Names lists the built-in names that Load accepts: "all", the suites, and their tasks.
 func Names() []string {

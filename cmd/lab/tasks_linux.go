@@ -32,7 +32,8 @@ func tasksCommand() *cobra.Command {
 		Short: "List, check, write and mine tasks",
 		Long: `A task is a prompt, a workspace and a verifier. Wherever tasks are named, each can
 be a suite (traps, traps-hard, everyday, turns, project or all), a built-in task, a
-task's folder or a folder of them, in lab's, Whet's, Harbor's or Exercism's format.`,
+task's folder or a folder of them, in lab's, Whet's, Harbor's or Exercism's format.
+If a folder has a built-in name, write ./NAME for the folder or builtin:NAME for the other.`,
 		Example: `  lab tasks list traps
   lab tasks new my-task
   lab tasks check my-task`,
@@ -56,7 +57,18 @@ func loadTaskArguments(args []string) (tasks.Set, error) {
 			names = append(names, strings.Split(arg, ",")...)
 		}
 	}
+	if err := tasks.CheckNames(".", names); err != nil {
+		return tasks.Set{}, err
+	}
 	return tasks.LoadSet(names)
+}
+
+// folderArgument is how a user names a folder of tasks in a command.
+func folderArgument(dir string) string {
+	if slices.Contains(tasks.Names(), strings.ToLower(dir)) {
+		dir = "./" + dir
+	}
+	return plain.Text(hint.Quote(dir))
 }
 
 func completeTaskArguments(*cobra.Command, []string, string) ([]string, cobra.ShellCompDirective) {
@@ -133,11 +145,7 @@ func tasksNewCommand() *cobra.Command {
 			for _, name := range written {
 				fmt.Fprintln(cmd.OutOrStdout(), plain.Text(filepath.Join(args[0], name)))
 			}
-			dir := args[0]
-			if slices.Contains(tasks.Names(), strings.ToLower(dir)) { // the bare name means the built-in
-				dir = "./" + dir
-			}
-			fmt.Fprintf(cmd.ErrOrStderr(), "Edit these, then run: lab tasks check %s\n", plain.Text(hint.Quote(dir)))
+			fmt.Fprintln(cmd.ErrOrStderr(), "Edit these, then run: lab tasks check", folderArgument(args[0]))
 			return nil
 		},
 	}
