@@ -1,25 +1,55 @@
 package agents
 
 import (
+	"bytes"
 	"cmp"
 	"fmt"
 	"maps"
+	"os"
+	"path"
 	"slices"
 	"strings"
+	"syscall"
 
 	"lab/internal/hint"
 	"lab/lab/record"
 	"lab/sandbox"
 )
 
+// RuntimeDir is where a jail sees the agent's own Python or Node.
+const RuntimeDir = InstallDir + "/runtime"
+
+// ProgramDirs are where an install keeps its programs, in the order searched.
+var ProgramDirs = []string{".", "bin", "node_modules/.bin", "runtime/bin"}
+
+// Manifest says what an install holds.
+type Manifest struct {
+	Version  string            `json:"version,omitempty"` // the agent's own
+	Packages map[string]string `json:"packages,omitempty"`
+	Sums     map[string]string `json:"sums,omitempty"` // of what was downloaded or copied
+}
+
+// Installation is what the cache holds for a profile.
+type Installation struct {
+	Manifest   Manifest
+	Locked     bool   // lock files chose its packages
+	Root       string // the install on the host, or ""
+	BesideRoot string // the copy of the files from beside the profile, or ""
+	BesideSum  string // their digest
+}
+
 // Agent is a profile whose packages are in the cache.
 type Agent struct {
 	*Profile
-	manifest   manifest
-	root       string   // the install on the host, or ""
-	besideRoot string   // the copy of the files from beside the profile, or ""
-	besideSum  string   // their digest
-	program    []string // replaces the command's first word, if the install has it
+	Installation
+	program []string // replaces the command's first word, if the install has it
+}
+
+// New returns the agent that starts p from what has been installed for it.
+func New(p *Profile, installed Installation) *Agent {
+	a := &Agent{Profile: p, Installation: installed}
+	a.findProgram()
+	return a
 }
 
 // Launch is how one trial starts an agent.
@@ -44,11 +74,11 @@ func (a *Agent) Launch(params Params) (Launch, error) {
 	for name, text := range r.files {
 		l.Files[name] = []byte(text)
 	}
-	if a.root != "" {
-		l.Mounts = append(l.Mounts, sandbox.Mount{Source: a.root, Target: installDir})
+	if a.Root != "" {
+		l.Mounts = append(l.Mounts, sandbox.Mount{Source: a.Root, Target: InstallDir})
 	}
-	if a.besideRoot != "" {
-		l.Mounts = append(l.Mounts, sandbox.Mount{Source: a.besideRoot, Target: besideDir})
+	if a.BesideRoot != "" {
+		l.Mounts = append(l.Mounts, sandbox.Mount{Source: a.BesideRoot, Target: BesideDir})
 	}
 	if slices.ContainsFunc(slices.Concat(l.Args, l.Env), func(s string) bool { return len(s) > maxArgument || strings.Contains(s, "\x00") }) {
 		return Launch{}, hint.With(hint.Usagef("%s takes its prompt as an argument, which must be under 128 KiB and hold no NUL", a.Name),
@@ -73,10 +103,10 @@ func (a *Agent) Record(privacy string) (record.Agent, error) {
 	}
 	return record.Agent{
 		Name:     a.Name,
-		Profile:  a.base,
-		Version:  cmp.Or(a.manifest.Version, a.Version()),
-		Digest:   "sha256:" + digest(a.command, a.stdin, a.layers, a.Roles, a.recipe.Script, a.manifest, a.besideSum),
-		Packages: a.manifest.Packages,
+		Profile:  a.Base,
+		Version:  cmp.Or(a.Manifest.Version, a.Version()),
+		Digest:   "sha256:" + Digest(a.command, a.stdin, a.layers, a.Roles, a.Recipe.Script, a.Manifest, a.BesideSum),
+		Packages: a.Manifest.Packages,
 		API:      a.API,
 		Privacy:  privacy,
 		Switches: r.switches,
@@ -85,6 +115,62 @@ func (a *Agent) Record(privacy string) (record.Agent, error) {
 		Files:    r.files,
 		Notes:    a.notes,
 		Untried:  a.Untried != "",
-		Locked:   a.recipe.lockDigest() != "",
+		Locked:   a.Locked,
 	}, nil
+}
+
+// findProgram looks for the command's first word in the install. The install's
+// folders never join PATH, where its Python or Node would displace the task's;
+// nor does a task's Node ever run the agent.
+func (a *Agent) findProgram() {
+	name, node := a.command[0], sandbox.NodeDir+"/bin/node"
+	if a.peek(RuntimeDir+"/bin/node") != nil {
+		node = RuntimeDir + "/bin/node"
+	}
+	if name == "node" {
+		a.program = []string{node}
+		return
+	}
+	for _, dir := range ProgramDirs {
+		program := name
+		if !path.IsAbs(name) {
+			program = path.Join(InstallDir, dir, name)
+		}
+		if head := a.peek(program); bytes.HasPrefix(head, []byte("#!/usr/bin/env node")) {
+			a.program = []string{node, program}
+			return
+		} else if head != nil {
+			a.program = []string{program}
+			return
+		}
+	}
+}
+
+// peek returns the start of the file that a jail sees at name, or nil unless it is one of the agent's.
+func (a *Agent) peek(name string) []byte {
+	dir := a.BesideRoot
+	name, ours := strings.CutPrefix(name, BesideDir+"/")
+	if !ours {
+		dir = a.Root
+		name, ours = strings.CutPrefix(name, InstallDir+"/")
+	}
+	if !ours || dir == "" {
+		return nil
+	}
+	root, err := os.OpenRoot(dir) // a package's links must not lead to the host's files
+	if err != nil {
+		return nil
+	}
+	defer root.Close()
+	f, err := root.OpenFile(name, os.O_RDONLY|syscall.O_NONBLOCK, 0)
+	if err != nil {
+		return nil
+	}
+	defer f.Close()
+	head := make([]byte, 64)
+	n, err := f.Read(head)
+	if err != nil {
+		return nil
+	}
+	return head[:n]
 }

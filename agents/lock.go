@@ -4,23 +4,16 @@ import (
 	"embed"
 	"path"
 	"runtime"
-	"slices"
-	"strings"
 )
 
 // The lock files of a built-in profile are in locks/NAME. Where architectures differ,
-// each has its own file, such as arm64.conda.txt. Crates bring their own Cargo.lock.
-const (
-	lockNPM   = "package-lock.json"
-	lockPyPI  = "requirements.txt"
-	lockConda = "conda.txt"
-)
-
+// each has its own file, such as arm64.conda.txt.
+//
 //go:embed locks
 var locks embed.FS
 
-// locked returns a lock file for this machine, or nil if the recipe has none of that kind.
-func (r recipe) locked(file string) []byte {
+// Locked returns a lock file for this machine, or nil if the recipe has none of that kind.
+func (r Recipe) Locked(file string) []byte {
 	if r.lock == "" {
 		return nil
 	}
@@ -32,23 +25,10 @@ func (r recipe) locked(file string) []byte {
 	return nil
 }
 
-// lockDigest identifies the lock files. It is "" if there are none.
-func (r recipe) lockDigest() string {
-	npm, pypi, conda := r.locked(lockNPM), r.locked(lockPyPI), r.locked(lockConda)
-	if len(npm)+len(pypi)+len(conda) == 0 {
-		return ""
-	}
-	return digest(npm, pypi, conda)
-}
-
-// runtimeSpecs are the conda-forge packages that the recipe asks for.
-func (r recipe) runtimeSpecs() []string {
-	specs := slices.Clone(r.Runtime)
-	if r.PyPI != "" || len(r.PyPIExtra) > 0 {
-		if !slices.ContainsFunc(specs, func(s string) bool { return strings.TrimRight(s, " =<>!~.,*0123456789") == "python" }) {
-			specs = append(specs, "python=3.12")
-		}
-		specs = append(specs, "pip")
-	}
-	return specs
+// KeepUnlocked makes p use the install that an earlier lab made without lock files, if the
+// cache still has it. A run that began with that install can then go on.
+func (p *Profile) KeepUnlocked() {
+	unlocked := p.Recipe
+	unlocked.lock = ""
+	p.Unlocked = &unlocked
 }

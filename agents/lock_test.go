@@ -12,7 +12,7 @@ func TestEveryProfileIsLockedToItsVersion(t *testing.T) {
 		t.Fatal(err)
 	}
 	for _, p := range profiles {
-		r := p.recipe
+		r := p.Recipe
 		if p.Untried != "" || r.NPM+r.PyPI == "" {
 			continue
 		}
@@ -20,7 +20,7 @@ func TestEveryProfileIsLockedToItsVersion(t *testing.T) {
 		if r.PyPI != "" {
 			pin = "==" + r.Version + " --hash=sha256:"
 		}
-		if lock := string(r.locked(lockNPM)) + string(r.locked(lockPyPI)); !strings.Contains(lock, pin) {
+		if lock := string(r.Locked("package-lock.json")) + string(r.Locked("requirements.txt")); !strings.Contains(lock, pin) {
 			t.Errorf("the lock files of %s lack version %s; run: just update-agent %[1]s %[2]s", p.Name, r.Version)
 		}
 		if r.DiskMB == 0 {

@@ -1,7 +1,7 @@
-// Package agents knows how to install and start third-party coding agents.
+// Package agents knows how to start third-party coding agents.
 //
 // All that is particular to an agent is in its profile, a TOML file. [Select]
-// turns the names that a user typed into profiles, [Install] puts their
+// turns the names that a user typed into profiles, package install puts their
 // packages into the cache, and [Agent.Launch] gives the command, environment
 // and files of one trial. docs/adding-an-agent.md describes the file format.
 package agents
@@ -48,7 +48,7 @@ type Definition struct {
 	Command    []string          `toml:"command"`
 	Stdin      *string           `toml:"stdin"`
 	settings
-	Install recipe `toml:"install"`
+	Install Recipe `toml:"install"`
 	Privacy struct {
 		Stock        settings `toml:"stock"`
 		TelemetryOff settings `toml:"telemetry-off"`
@@ -87,14 +87,16 @@ type Profile struct {
 	Untried    string        // why the profile has never been run, or ""
 	Roles      []string      // the models that it needs besides the trial's own
 
-	base      string // Name without the version
+	Base     string            // Name without the version
+	Recipe   Recipe            // what to install
+	Unlocked *Recipe           // see KeepUnlocked
+	Beside   map[string]string // the host's files that its command names, by their path below BesideDir
+
 	notes     []string
 	command   []string
 	stdin     string
 	layers    []layer
-	recipe    recipe
-	read      []string          // the host's files from which it was made
-	beside    map[string]string // the host's files that its command names, by their path below besideDir
+	read      []string // the host's files from which it was made
 	rehearsal rehearsal
 
 	continuation continuation
@@ -102,10 +104,10 @@ type Profile struct {
 
 // Version is the pinned version of the agent, or "" if it has none.
 func (p *Profile) Version() string {
-	if p.recipe.local() {
+	if p.Recipe.Local() {
 		return "" // the build's own is known once it is installed
 	}
-	return p.recipe.Version
+	return p.Recipe.Version
 }
 
 var (
@@ -124,7 +126,7 @@ func (p Profile) derive(d Definition, dir string) (*Profile, error) {
 	if d.Extends != "" {
 		p.notes = append(slices.Clip(p.notes), d.differences(p.Name))
 	}
-	p.Name, p.base = fold(d.Name), fold(d.Name)
+	p.Name, p.Base = fold(d.Name), fold(d.Name)
 	p.Homepage = cmp.Or(strings.TrimSpace(d.Homepage), p.Homepage)
 	p.License = cmp.Or(strings.TrimSpace(d.License), p.License)
 	p.API = cmp.Or(fold(d.API), p.API)
@@ -142,8 +144,8 @@ func (p Profile) derive(d Definition, dir string) (*Profile, error) {
 		p.stdin = *d.Stdin
 	}
 	p.rehearsal = p.rehearsal.derive(d.Rehearsal)
-	p.recipe = p.recipe.derive(d.Install, dir)
-	p.beside = maps.Clone(p.beside)
+	p.Recipe = p.Recipe.derive(d.Install, dir)
+	p.Beside = maps.Clone(p.Beside)
 	if len(d.Command) > 0 {
 		p.command = p.locate(dir, slices.Concat([]string{strings.TrimSpace(d.Command[0])}, d.Command[1:]))
 	}
@@ -222,8 +224,8 @@ func homePath(name string) (string, error) {
 
 // check finds every mistake that can be found without installing anything.
 func (p *Profile) check() error {
-	if !namePattern.MatchString(p.base) || p.base == all {
-		return hint.With(fmt.Errorf("%q cannot be an agent's name", p.base), `use letters, digits and dashes, such as name = "my-agent"`)
+	if !namePattern.MatchString(p.Base) || p.Base == all {
+		return hint.With(fmt.Errorf("%q cannot be an agent's name", p.Base), `use letters, digits and dashes, such as name = "my-agent"`)
 	}
 	if len(p.command) == 0 || p.command[0] == "" || strings.ReplaceAll(p.command[0], " ", "") == argsWord {
 		return hint.With(errors.New("the profile has no command"), `add one, such as command = ["python3", "agent.py", "{{.Prompt}}"]`)
@@ -239,7 +241,7 @@ func (p *Profile) check() error {
 			return hint.With(fmt.Errorf("%q cannot be a role's name", role), "use letters, digits and underscores")
 		}
 	}
-	if err := p.recipe.check(); err != nil {
+	if err := p.Recipe.check(); err != nil {
 		return fmt.Errorf("install: %w", err)
 	}
 	if err := p.rehearsal.check(); err != nil {

@@ -17,9 +17,9 @@ import (
 	"lab/internal/hint"
 )
 
-// recipe is a profile's [install] table. NPM, PyPI and Crate each hold a
+// Recipe is a profile's [install] table. NPM, PyPI and Crate each hold a
 // package's name, or the absolute path of a local build.
-type recipe struct {
+type Recipe struct {
 	Version   string            `toml:"version" json:",omitempty"`
 	NPM       string            `toml:"npm" json:",omitempty"`
 	NPMExtra  []string          `toml:"npm_extra" json:",omitempty"`
@@ -41,7 +41,7 @@ type recipe struct {
 }
 
 // derive applies a variant's table, whose relative paths start at dir.
-func (r recipe) derive(v recipe, dir string) recipe {
+func (r Recipe) derive(v Recipe, dir string) Recipe {
 	local := func(spec string) string {
 		if spec = strings.TrimSpace(spec); strings.HasPrefix(spec, ".") || strings.HasPrefix(spec, "~/") {
 			return hostPath(dir, spec)
@@ -52,13 +52,13 @@ func (r recipe) derive(v recipe, dir string) recipe {
 	if v.Path != "" {
 		v.Path = hostPath(dir, v.Path)
 	}
-	if v.kind() != "" {
-		if v.kind() != r.kind() {
-			r = recipe{} // its extras and its script were for another kind of package
+	if v.Kind() != "" {
+		if v.Kind() != r.Kind() {
+			r = Recipe{} // its extras and its script were for another kind of package
 		}
 		r.NPM, r.PyPI, r.Crate, r.URL, r.Path, r.SHA256, r.Before = v.NPM, v.PyPI, v.Crate, v.URL, v.Path, nil, ""
 	}
-	if v.kind()+v.Version+v.Before != "" || len(v.NPMExtra)+len(v.NPMFlags)+len(v.PyPIExtra) > 0 || v.Runtime != nil {
+	if v.Kind()+v.Version+v.Before != "" || len(v.NPMExtra)+len(v.NPMFlags)+len(v.PyPIExtra) > 0 || v.Runtime != nil {
 		r.lock = v.lock
 	}
 	r.DiskMB = cmp.Or(v.DiskMB, r.DiskMB)
@@ -84,12 +84,12 @@ func (r recipe) derive(v recipe, dir string) recipe {
 	return r
 }
 
-// source is the agent itself: a package's name, a URL, a path, or "".
-func (r recipe) source() string { return cmp.Or(r.NPM, r.PyPI, r.Crate, r.URL, r.Path) }
+// Source is the agent itself: a package's name, a URL, a path, or "".
+func (r Recipe) Source() string { return cmp.Or(r.NPM, r.PyPI, r.Crate, r.URL, r.Path) }
 
-// kind is the key that names the source, or "".
-func (r recipe) kind() string {
-	switch r.source() {
+// Kind is the key that names the source, or "".
+func (r Recipe) Kind() string {
+	switch r.Source() {
 	case "":
 		return ""
 	case r.NPM:
@@ -105,32 +105,14 @@ func (r recipe) kind() string {
 	}
 }
 
-// local reports whether the source is a file or folder of the host.
-func (r recipe) local() bool { return filepath.IsAbs(r.source()) }
+// Local reports whether the source is a file or folder of the host.
+func (r Recipe) Local() bool { return filepath.IsAbs(r.Source()) }
 
-func (r recipe) fromRegistry() bool { return r.NPM+r.PyPI+r.Crate != "" && !r.local() }
+// FromRegistry reports whether the source is a package with a version.
+func (r Recipe) FromRegistry() bool { return r.NPM+r.PyPI+r.Crate != "" && !r.Local() }
 
-// empty reports whether the agent runs from the image alone.
-func (r recipe) empty() bool {
-	return r.source()+r.Script == "" && len(r.NPMExtra)+len(r.PyPIExtra)+len(r.Runtime) == 0
-}
-
-// npmArgs are the arguments that say what npm is to install.
-func (r recipe) npmArgs(localSource string) []string {
-	args := slices.Clone(r.NPMFlags)
-	if r.Before != "" {
-		args = append(args, "--before="+r.Before)
-	}
-	if r.NPM != "" && r.local() {
-		args = append(args, localSource)
-	} else if r.NPM != "" {
-		args = append(args, r.NPM+"@"+r.Version)
-	}
-	return append(args, r.NPMExtra...)
-}
-
-// forArch fills in the templates.
-func (r recipe) forArch(arch string) (recipe, error) {
+// ForArch fills in the templates.
+func (r Recipe) ForArch(arch string) (Recipe, error) {
 	f := &filler{data: struct{ Version, Arch, NodeArch, Machine string }{
 		r.Version, arch,
 		cmp.Or(map[string]string{"amd64": "x64"}[arch], arch),
@@ -154,8 +136,8 @@ func checkVersion(version string) error {
 	return nil
 }
 
-func (r recipe) check() error {
-	r, err := r.forArch(runtime.GOARCH)
+func (r Recipe) check() error {
+	r, err := r.ForArch(runtime.GOARCH)
 	if err != nil {
 		return err
 	}
@@ -163,7 +145,7 @@ func (r recipe) check() error {
 	if len(sources) > 1 {
 		return hint.With(errors.New("name only one of npm, pypi, crate, url and path"), "further packages go in npm_extra and pypi_extra")
 	}
-	if r.fromRegistry() {
+	if r.FromRegistry() {
 		if !packagePattern.MatchString(sources[0]) {
 			return hint.With(fmt.Errorf("%q is not a package's name", sources[0]), `its version goes in "version"; a local build's path starts with "./"`)
 		}
@@ -184,15 +166,15 @@ func (r recipe) check() error {
 	if _, err := time.Parse(time.DateOnly, r.Before); r.Before != "" && err != nil {
 		return fmt.Errorf(`npm_before: %q is not a date, such as "2026-12-01"`, r.Before)
 	}
-	if r.local() {
-		if _, err := os.Stat(r.source()); err != nil {
+	if r.Local() {
+		if _, err := os.Stat(r.Source()); err != nil {
 			return err
 		}
 	}
 	return r.checkRelease()
 }
 
-func (r recipe) checkRelease() error {
+func (r Recipe) checkRelease() error {
 	if r.URL == "" {
 		return nil
 	}
@@ -213,8 +195,8 @@ func (r recipe) checkRelease() error {
 	return nil
 }
 
-// digest identifies plain data.
-func digest(values ...any) string {
+// Digest identifies plain data.
+func Digest(values ...any) string {
 	data, _ := json.Marshal(values) // strings, numbers and tables of them always encode
 	return fmt.Sprintf("%x", sha256.Sum256(data))
 }

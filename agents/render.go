@@ -15,9 +15,10 @@ import (
 	"lab/internal/hint"
 )
 
+// Places in a jail.
 const (
-	installDir = "/opt/lab/agent"      // where a jail sees the agent's install
-	besideDir  = installDir + "/local" // and the files from beside its profile
+	InstallDir = "/opt/lab/agent"      // where a jail sees the agent's install
+	BesideDir  = InstallDir + "/local" // and the files from beside its profile
 	homeDir    = "/home/agent"
 	argsWord   = "{{.Args}}" // the word of a command that stands for the added arguments
 
@@ -77,7 +78,7 @@ func (p *Profile) sample(privacy string) Params {
 func (p *Profile) values(params Params) values {
 	v := values{
 		Route: params.Route, Roles: map[string]Route{}, Prompt: params.Prompt, Workspace: params.Workspace,
-		Home: cmp.Or(params.Home, homeDir), Install: installDir, Version: p.recipe.Version, Arch: runtime.GOARCH,
+		Home: cmp.Or(params.Home, homeDir), Install: InstallDir, Version: p.Recipe.Version, Arch: runtime.GOARCH,
 	}
 	v.Context = cmp.Or(v.Context, defaultContext)
 	for _, role := range p.Roles {

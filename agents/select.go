@@ -20,7 +20,7 @@ import (
 const (
 	all     = "all"
 	popular = "popular"
-	latest  = "latest" // a version, until Install has asked the registry
+	latest  = "latest" // a version, until the installer has asked the registry
 )
 
 // Sets lists the names that stand for several agents.
@@ -229,11 +229,11 @@ func (p *Profile) pick(version string) error {
 		return fmt.Errorf("%s: %w", p.Name, err)
 	}
 	if version != p.Version() {
-		if !p.recipe.fromRegistry() {
+		if !p.Recipe.FromRegistry() {
 			return hint.With(fmt.Errorf("%s is not installed from a registry, so it has no version %s", p.Name, version),
 				"write a variant whose [install] table names that build")
 		}
-		p.recipe.Version, p.recipe.Before, p.recipe.lock = version, "", ""
+		p.Recipe.Version, p.Recipe.Before, p.Recipe.lock = version, "", ""
 	}
 	p.Name += "@" + version
 	p.Source += "@" + version
@@ -241,14 +241,14 @@ func (p *Profile) pick(version string) error {
 }
 
 // WantsLatest reports whether the profile's version is still to be asked of its registry.
-func (p *Profile) WantsLatest() bool { return p.recipe.Version == latest }
+func (p *Profile) WantsLatest() bool { return p.Recipe.Version == latest }
 
 // SetLatest says which exact version "latest" stands for.
 func (p *Profile) SetLatest(version string) error {
 	if name, picked := strings.CutSuffix(p.Name, "@"+latest); picked {
 		p.Name = name + "@" + version
 	}
-	p.recipe.Version = version
+	p.Recipe.Version = version
 	return checkVersion(version)
 }
 

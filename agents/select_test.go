@@ -73,7 +73,7 @@ func TestVersionsStandSideBySide(t *testing.T) {
 	folder(t, nil)
 	profiles := mustSelect(t, "pi", " Pi @ v1.9.0", "pi@1.9.0")
 	equal(t, "names", namesOf(profiles), []string{"pi", "pi@1.9.0"})
-	equal(t, "npm's arguments", profiles[1].recipe.npmArgs(""), []string{"@earendil-works/pi-coding-agent@1.9.0"})
+	equal(t, "version, date and lock files", []string{profiles[1].Recipe.Version, profiles[1].Recipe.Before, profiles[1].Recipe.lock}, []string{"1.9.0", "", ""})
 	equal(t, "selected again", mustSelect(t, profiles[1].Source)[0], profiles[1])
 }
 
@@ -188,37 +188,25 @@ func TestOnlyNamedFilesEnterTheJail(t *testing.T) {
 		"other/more.toml": "extends = '../agent.toml'\nargs = ['--config', 'more.json']", "other/more.json": "",
 	})
 	p := mustSelect(t, filepath.Join(dir, "other/more.toml"))[0]
-	equal(t, "files", p.beside, map[string]string{
+	equal(t, "files", p.Beside, map[string]string{
 		"agent.py": filepath.Join(dir, "agent.py"), "tools.py": filepath.Join(dir, "tools.py"), "more.json": filepath.Join(dir, "other/more.json"),
 	})
 	equal(t, "command", mustRender(t, p, Stock).args,
 		[]string{"python3", "/opt/lab/agent/local/agent.py", "PROMPT", "--config", "/opt/lab/agent/local/more.json"})
 }
 
-func TestInputs(t *testing.T) {
-	dir := folder(t, map[string]string{
-		"a.toml": "extends = 'b.toml'\ncopy.x = 'x.md'", "x.md": "", "unused": "",
-		"b.toml": "command = ['run.sh']\ninstall.npm = './pkg'", "run.sh": "", "pkg/package.json": "", "pkg/node_modules/old": "",
-	})
-	if err := os.Symlink("package.json", filepath.Join(dir, "pkg/link")); err != nil {
-		t.Fatal(err)
-	}
-	files, links, err := mustSelect(t, filepath.Join(dir, "a.toml"))[0].Inputs()
-	equal(t, "inputs", strings.ReplaceAll(fmt.Sprint(files, links, err), dir+"/", ""), "[a.toml b.toml pkg/package.json run.sh x.md] [pkg/link] <nil>")
-}
-
 func TestAVariantSharesItsParentsInstall(t *testing.T) {
 	folder(t, nil)
 	for _, parent := range mustSelect(t, all) {
 		variant := profileOf(t, fmt.Sprintf("extends = %q\nargs = ['--more']", parent.Name))
-		equal(t, parent.Name, digest(variant.recipe), digest(parent.recipe))
+		equal(t, parent.Name, Digest(variant.Recipe), Digest(parent.Recipe))
 	}
 }
 
 func TestALocalBuildDropsTheRegistrysRecipe(t *testing.T) {
 	dir := folder(t, map[string]string{"dev.toml": "extends = 'opencode'\ninstall.path = 'opencode'", "opencode": ""})
 	p := mustSelect(t, filepath.Join(dir, "dev.toml"))[0]
-	equal(t, "recipe", digest(p.recipe), digest(recipe{Path: filepath.Join(dir, "opencode")}))
+	equal(t, "recipe", Digest(p.Recipe), Digest(Recipe{Path: filepath.Join(dir, "opencode")}))
 	equal(t, "version", p.Version(), "")
 	if !slices.ContainsFunc(p.notes, func(s string) bool { return strings.HasPrefix(s, "A variant of opencode") }) {
 		t.Errorf("the notes do not say that it is a variant: %q", p.notes)

@@ -8,7 +8,9 @@ import (
 	"strings"
 	"time"
 
+	"lab/agents/install"
 	"lab/lab/model"
+	llama "lab/lab/model/install"
 	"lab/lab/record"
 	"lab/sandbox"
 )
@@ -75,7 +77,7 @@ func (p *Preview) findDownloads(ctx context.Context, l *selection) error {
 		need("the jail's image and Node", 0)
 	}
 	for _, profile := range l.profiles {
-		if !profile.Installed() {
+		if !install.Cached(profile) {
 			need(strings.TrimSpace("the agent "+profile.Name+" "+profile.Version()), 0)
 		}
 	}
@@ -88,7 +90,7 @@ func (p *Preview) findDownloads(ctx context.Context, l *selection) error {
 		if spec.Server != "" {
 			continue
 		}
-		if _, ok := model.Installed(ctx, spec); !ok {
+		if _, ok := llama.Find(ctx, spec.Need()); !ok {
 			need("llama-server", 0)
 		}
 		bytes, err := model.Download(ctx, spec)

@@ -22,6 +22,7 @@ import (
 	"time"
 
 	"lab/agents"
+	"lab/agents/install"
 	"lab/internal/hint"
 	"lab/lab/record"
 	"lab/netwatch"
@@ -152,7 +153,7 @@ func (r *runner) prepare(ctx context.Context) (err error) {
 
 func (r *runner) installAgents(ctx context.Context) error {
 	unresolved := slices.DeleteFunc(slices.Clone(r.profiles), func(p *agents.Profile) bool { return !p.WantsLatest() })
-	installed, errs := agents.Install(ctx, r.sandbox, r.profiles, r.Log)
+	installed, errs := install.Agents(ctx, r.sandbox, r.profiles, r.Log)
 	if err := ctx.Err(); err != nil {
 		return err
 	}

@@ -7,7 +7,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"lab/agents"
 	"maps"
 	"slices"
 	"strings"
@@ -15,9 +14,10 @@ import (
 
 	"github.com/dustin/go-humanize"
 
-	"lab/internal/debianllama"
+	"lab/agents"
 	"lab/internal/hint"
 	"lab/lab/model"
+	"lab/lab/model/install"
 	"lab/lab/record"
 )
 
@@ -32,11 +32,7 @@ type modelServer struct {
 func (r *runner) open(spec model.Spec, earlier record.Model) (*modelServer, error) {
 	server, err := model.Open(r.untilDue, spec, model.Options{
 		Log: r.Log, Thinking: *r.Thinking, Timeout: r.timeout(r.tasks[0]), Patience: r.file.Patience.Duration,
-		Earlier: earlier, Debian: debianllama.Unpacker(r.sandbox),
-		Conda: func(ctx context.Context, dir, prefix string, specs ...string) error {
-			_, err := r.sandbox.Conda(ctx, dir, prefix, specs...)
-			return err
-		},
+		Earlier: earlier, Sources: install.From(r.sandbox),
 	})
 	if err != nil {
 		return nil, err

@@ -13,6 +13,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"lab/agents"
+	"lab/agents/install"
 	"lab/internal/plain"
 	"lab/lab"
 	"lab/sandbox"
@@ -80,7 +81,7 @@ func agentsListCommand() *cobra.Command {
 			}
 			var rows []agentListing
 			for _, p := range profiles {
-				rows = append(rows, agentListing{p.Name, p.Version(), p.API, p.License, p.Installed(), p.MinContext, p.Roles, p.Untried, p.Homepage, p.Source})
+				rows = append(rows, agentListing{p.Name, p.Version(), p.API, p.License, install.Cached(p), p.MinContext, p.Roles, p.Untried, p.Homepage, p.Source})
 			}
 			if asJSON {
 				enc := json.NewEncoder(cmd.OutOrStdout())
@@ -135,7 +136,7 @@ the host. If one agent fails the others are still installed.`,
 				return err
 			}
 			return inSandbox(cmd.Context(), cmd.ErrOrStderr(), func(sb *sandbox.Sandbox) error {
-				installed, errs := agents.Install(cmd.Context(), sb, profiles, cmd.ErrOrStderr())
+				installed, errs := install.Agents(cmd.Context(), sb, profiles, cmd.ErrOrStderr())
 				for _, a := range installed {
 					if a != nil {
 						fmt.Fprintln(cmd.OutOrStdout(), strings.TrimSpace(a.Name+" "+plain.Text(a.Version())), "is installed")
@@ -164,7 +165,7 @@ func agentsLockCommand() *cobra.Command {
 			return inSandbox(cmd.Context(), cmd.ErrOrStderr(), func(sb *sandbox.Sandbox) (err error) {
 				for _, p := range profiles {
 					fmt.Fprintln(cmd.ErrOrStderr(), "Locking", p.Name)
-					err = errors.Join(err, agents.Lock(cmd.Context(), sb, p, filepath.Join(args[0], p.Name)))
+					err = errors.Join(err, install.Lock(cmd.Context(), sb, p, filepath.Join(args[0], p.Name)))
 				}
 				return err
 			})

@@ -2,10 +2,10 @@ package main
 
 import (
 	"fmt"
-	"lab/agents"
 
 	"github.com/spf13/cobra"
 
+	"lab/agents/install"
 	"lab/internal/hint"
 	"lab/sandbox"
 )
@@ -31,7 +31,7 @@ whatever a live run uses are never touched.`,
 			}
 			fmt.Fprintln(cmd.OutOrStdout(), "Leftovers removed:", swept)
 			if !all {
-				removed, err := agents.RemoveSuperseded()
+				removed, err := install.RemoveSuperseded()
 				if err != nil {
 					fmt.Fprintln(cmd.ErrOrStderr(), "Old builds of agents were kept:", err)
 				} else if removed > 0 {

@@ -17,7 +17,7 @@ import (
 	"lab/internal/hint"
 	"lab/internal/home"
 	"lab/internal/plain"
-	"lab/lab/model"
+	"lab/lab/model/install"
 	"lab/netwatch"
 	"lab/sandbox"
 )
@@ -123,7 +123,7 @@ func tryJail(ctx context.Context) []finding {
 }
 
 func extras(ctx context.Context) (findings []finding) {
-	if binary, ok := model.Installed(ctx, model.Spec{}); ok {
+	if binary, ok := install.Find(ctx, install.Need{}); ok {
 		findings = append(findings, finding{State: stateOK, Text: "llama-server at " + binary})
 	} else {
 		findings = append(findings, finding{State: stateNote, Text: "llama-server is not on PATH; the first run installs Debian's build"})

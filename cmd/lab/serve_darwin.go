@@ -8,11 +8,12 @@ import (
 	"strconv"
 
 	"lab/lab/model"
+	"lab/lab/model/install"
 )
 
 // installServer finds the user's llama-server. Installing one needs the jail.
 func installServer(ctx context.Context, spec model.Spec, log io.Writer) (string, error) {
-	return model.Install(ctx, spec, model.Options{Log: log})
+	return install.Server(ctx, spec.Need(), install.Sources{}, log)
 }
 
 // stayAwake holds off sleep until this process ends, however it ends.

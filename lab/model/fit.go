@@ -4,6 +4,8 @@ import (
 	"context"
 	"slices"
 	"strings"
+
+	"lab/lab/model/install"
 )
 
 const cpuBackend = "CPU"
@@ -79,7 +81,7 @@ func (s *Server) notePlacement(ctx context.Context) {
 			f.CPULayers, f.Layers, next)
 	case f.Backend == "":
 		s.warn("llama-server's log does not say where it loaded the model, so lab cannot tell whether some layers run on the CPU")
-	case f.Backend == cpuBackend && findNVIDIA(ctx).cuda > 0:
+	case f.Backend == cpuBackend && install.HasNVIDIA(ctx):
 		s.warn("this machine has an NVIDIA driver, but llama-server runs the model on the CPU; put a llama-server that can use the card on PATH")
 	}
 }

@@ -10,6 +10,7 @@ import (
 	"strings"
 
 	"lab/internal/hint"
+	"lab/lab/model/install"
 	"lab/lab/model/internal/rehearsal"
 )
 
@@ -32,7 +33,7 @@ func tryFlags(ctx context.Context, spec Spec) error {
 	if len(spec.Flags) == 0 {
 		return nil
 	}
-	binary, ok := Installed(ctx, spec)
+	binary, ok := install.Find(ctx, spec.Need())
 	if !ok {
 		return nil
 	}

@@ -22,6 +22,7 @@ import (
 	"lab/internal/hint"
 	"lab/internal/home"
 	"lab/internal/plain"
+	"lab/lab/model/install"
 	"lab/lab/model/internal/hub"
 	"lab/lab/model/internal/rehearsal"
 )
@@ -59,8 +60,10 @@ func prepare(ctx context.Context, spec Spec, o Options) (*process, error) {
 	if err := p.locate(ctx, spec); err != nil {
 		return nil, err
 	}
+	need := spec.Need()
+	need.Earlier = o.Earlier.Build
 	var err error
-	if p.binary, err = Install(ctx, spec, o); err != nil {
+	if p.binary, err = install.Server(ctx, need, o.Sources, o.Log); err != nil {
 		return nil, err
 	}
 	help, err := p.ask(ctx, "--help")
@@ -254,7 +257,7 @@ func (p *process) death() error {
 		return hint.With(hint.Usage(err), "see %s --help for the flags that it takes", hint.Quote(p.binary))
 	case strings.Contains(lower, "unknown model architecture"):
 		return hint.With(err, "this model needs a newer llama-server: put one on PATH, or remove %s to make lab install Debian's newest",
-			hint.Quote(filepath.Join(home.Cache(), program)))
+			hint.Quote(filepath.Join(home.Cache(), "llama-server")))
 	case strings.Contains(lower, "out of memory"), strings.Contains(lower, "failed to allocate"), strings.Contains(p.status, "killed"):
 		return hint.With(err, "if memory ran out, try a smaller --context or quantisation")
 	}

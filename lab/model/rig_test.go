@@ -1,7 +1,6 @@
 package model
 
 import (
-	"context"
 	"io"
 	"net/http"
 	"net/http/httptest"
@@ -12,6 +11,7 @@ import (
 	"time"
 
 	"lab/internal/hint"
+	"lab/lab/model/install"
 	"lab/lab/model/internal/rehearsal"
 )
 
@@ -29,7 +29,7 @@ func openServer(t *testing.T, spec Spec, o Options) *Server {
 // realBinary is the llama-server that scripts/test installs, or the one on PATH.
 func realBinary(t *testing.T) string {
 	t.Helper()
-	binary, err := Install(t.Context(), Spec{}, Options{})
+	binary, err := install.Server(t.Context(), install.Need{}, install.Sources{}, nil)
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -158,11 +158,4 @@ func canned(t *testing.T, replies map[string]string) string {
 	}))
 	t.Cleanup(server.Close)
 	return server.URL
-}
-
-func noConda(t *testing.T) func(context.Context, string, string, ...string) error {
-	return func(context.Context, string, string, ...string) error {
-		t.Error("lab installed llama-server, though it has one")
-		return nil
-	}
 }

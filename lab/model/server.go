@@ -21,6 +21,7 @@ import (
 	"time"
 
 	"lab/internal/plain"
+	"lab/lab/model/install"
 	"lab/lab/record"
 	"lab/netwatch/exchange"
 	"lab/netwatch/meter"
@@ -39,11 +40,7 @@ type Options struct {
 	// server's build or flags, it then chooses as it did for the run's first trials.
 	Earlier record.Model
 
-	// Debian unpacks Debian's llama-server into dir, for use at prefix, with or without CUDA.
-	Debian func(ctx context.Context, dir, prefix string, cuda bool) error
-	// Conda installs conda-forge's packages into dir, for use at prefix. A spec
-	// such as "__cuda=12.9" is no package: it says what the host's driver supports.
-	Conda func(ctx context.Context, dir, prefix string, specs ...string) error
+	Sources install.Sources // of a llama-server, if the machine has none
 
 	Listen string // HOST:PORT for a server that lab starts; empty: a free port on loopback
 	Key    string // the API key that such a server is to ask for

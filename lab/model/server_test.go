@@ -20,7 +20,7 @@ import (
 func TestOwnServer(t *testing.T) {
 	t.Setenv("LLAMA_ARG_API_PREFIX", "/unrecorded")
 	var log strings.Builder
-	s := openServer(t, Spec{}, Options{Log: &log, Conda: noConda(t)})
+	s := openServer(t, Spec{}, Options{Log: &log})
 
 	f := s.Facts()
 	if f.Name != Rehearsal || !f.Rehearsal || f.Attached || f.Context != 131072 || f.Backend != "CPU" || f.Build == "" ||

@@ -9,12 +9,14 @@ import (
 	"maps"
 	"math"
 	"os"
+	"os/exec"
 	"path/filepath"
 	"slices"
 	"strings"
 
 	"lab/internal/hint"
 	"lab/internal/home"
+	"lab/lab/model/install"
 	"lab/lab/model/internal/hub"
 )
 
@@ -217,4 +219,25 @@ func Download(ctx context.Context, spec Spec) (int64, error) {
 	}
 	_, bytes, err := ref.Find(ctx)
 	return bytes, err
+}
+
+// findBinary resolves a path or a command that the user gave.
+func findBinary(typed string) (binary string, err error) {
+	if !strings.Contains(typed, "/") {
+		binary, err = home.LookPath(typed)
+	} else if binary, err = absolute(typed); err == nil {
+		binary, err = exec.LookPath(binary)
+	}
+	if errors.Is(err, os.ErrPermission) {
+		err = hint.With(err, "chmod +x %s", hint.Quote(typed))
+	}
+	if err != nil {
+		return "", hint.Usagef("finding the server's binary: %w", err)
+	}
+	return binary, nil
+}
+
+// Need says which llama-server can run a checked spec. The rehearsal model is not worth CUDA's download.
+func (s Spec) Need() install.Need {
+	return install.Need{Binary: s.Binary, GPU: s.Source != Rehearsal && s.Source != ""}
 }

@@ -23,6 +23,7 @@ import (
 
 	"lab/internal/hint"
 	"lab/lab/model"
+	"lab/lab/model/install"
 )
 
 func must(t testing.TB, errs ...error) {
@@ -155,7 +156,7 @@ func TestUnpackKeepsWhatTheCacheDependsOn(t *testing.T) {
 }
 
 func TestAnUnpackedServerRunsFromItsNewPlace(t *testing.T) {
-	installed, ok := model.Installed(t.Context(), model.Spec{})
+	installed, ok := install.Find(t.Context(), install.Need{})
 	if !ok {
 		t.Fatal("llama-server is not installed: run lab serve --model rehearsal --install-only")
 	}

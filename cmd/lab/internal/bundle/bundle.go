@@ -20,19 +20,18 @@ import (
 	"path/filepath"
 	"runtime"
 	"slices"
-	"strconv"
 	"strings"
 
 	oci "github.com/opencontainers/image-spec/specs-go/v1"
 
 	"lab/agents"
-	"lab/internal/debianllama"
+	"lab/agents/install"
 	"lab/internal/hint"
 	"lab/internal/home"
 	"lab/internal/plain"
 	"lab/internal/version"
 	"lab/lab"
-	"lab/lab/model"
+	llama "lab/lab/model/install"
 	"lab/sandbox"
 )
 
@@ -116,24 +115,10 @@ func (p *packer) gather(ctx context.Context) (err error) {
 	if p.root, err = p.sb.Derive(ctx, "containerd", "runc"); err != nil {
 		return err
 	}
-	if p.llama, err = p.installServer(ctx); err != nil {
+	if p.llama, err = llama.Portable(ctx, p.sb, llamaPrefix, p.CUDA); err != nil {
 		return fmt.Errorf("installing llama-server: %w", err)
 	}
 	return p.tryProgram(ctx)
-}
-
-// installServer takes Debian's llama-server, or conda-forge's for a driver that is too old for it.
-func (p *packer) installServer(ctx context.Context) (dir string, err error) {
-	if cuda, _ := strconv.ParseFloat(p.CUDA, 64); p.CUDA == "" || cuda >= debianllama.OldestCUDA {
-		return p.sb.Cached(ctx, "tools", fmt.Sprintf("Debian's llama-server at %s, CUDA %t", llamaPrefix, p.CUDA != ""), func(dir string) error {
-			return debianllama.Unpack(ctx, p.sb, dir, llamaPrefix, p.CUDA != "")
-		})
-	}
-	specs := model.Packages(p.CUDA)
-	return p.sb.Cached(ctx, "tools", strings.Join(specs, " ")+" at "+llamaPrefix, func(dir string) error {
-		_, err := p.sb.Conda(ctx, dir, llamaPrefix, specs...)
-		return err
-	})
 }
 
 // install does what a run does before its first trial.
@@ -146,7 +131,7 @@ func (p *packer) install(ctx context.Context) error {
 			return err
 		}
 	}
-	_, errs := agents.Install(ctx, p.sb, p.Profiles, p.Log)
+	_, errs := install.Agents(ctx, p.sb, p.Profiles, p.Log)
 	if err := ctx.Err(); err != nil {
 		return err
 	}

@@ -13,6 +13,7 @@ import (
 	"slices"
 	"strings"
 
+	"lab/agents/install"
 	"lab/internal/hint"
 	"lab/internal/version"
 	"lab/lab"
@@ -86,7 +87,7 @@ func takeStock(outline *lab.Outline) (*stock, error) {
 		errs = append(errs, s.add("the default image", "", nil, nil))
 	}
 	for _, p := range outline.Profiles {
-		files, links, err := p.Inputs()
+		files, links, err := install.Inputs(p)
 		errs = append(errs, err, s.add(agentPart+p.Name, p.Source+" "+p.Version(), files, links))
 	}
 	for _, t := range outline.Tasks {

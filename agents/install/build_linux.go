@@ -1,4 +1,4 @@
-package agents
+package install
 
 import (
 	"bytes"
@@ -12,6 +12,7 @@ import (
 	"slices"
 	"strings"
 
+	"lab/agents"
 	"lab/internal/hint"
 	"lab/internal/plain"
 	"lab/sandbox"
@@ -19,14 +20,10 @@ import (
 
 // Places in an install's jails.
 const (
-	runtimeDir = installDir + "/runtime" // the agent's own Python or Node
-	workDir    = "/opt/lab/work"         // what one step hands to the next
-	sourceDir  = workDir + "/source"     // the local build
-	onlineDir  = "/opt/lab/online"       // the package clients' caches and logs, which no agent's code may see
+	workDir   = "/opt/lab/work"     // what one step hands to the next
+	sourceDir = workDir + "/source" // the local build
+	onlineDir = "/opt/lab/online"   // the package clients' caches and logs, which no agent's code may see
 )
-
-// programDirs are where an install keeps its programs, in the order searched.
-var programDirs = []string{".", "bin", "node_modules/.bin", "runtime/bin"}
 
 // builder makes one install. It keeps two kinds of jail apart: those that
 // download have the user's registry settings and run only package clients;
@@ -38,21 +35,21 @@ type builder struct {
 	say      func(doing string)
 	image    sandbox.Image
 	tools    []sandbox.Mount
-	manifest manifest
+	manifest agents.Manifest
 }
 
 // host is the host's path for a place in the jails.
 func (b *builder) host(path string) string {
-	if rest, ok := strings.CutPrefix(path, installDir); ok {
+	if rest, ok := strings.CutPrefix(path, agents.InstallDir); ok {
 		return filepath.Join(b.dir, rootFolder, rest)
 	}
 	return filepath.Join(b.dir, strings.TrimPrefix(path, "/opt/lab/"))
 }
 
 func (b *builder) begin(ctx context.Context) (err error) {
-	b.manifest = manifest{Packages: map[string]string{}, Sums: map[string]string{}}
+	b.manifest = agents.Manifest{Packages: map[string]string{}, Sums: map[string]string{}}
 	b.image, err = b.sb.DefaultImage(ctx)
-	for _, dir := range []string{installDir, workDir, onlineDir} {
+	for _, dir := range []string{agents.InstallDir, workDir, onlineDir} {
 		err = errors.Join(err, openDir(b.host(dir)))
 	}
 	return err
@@ -85,17 +82,17 @@ func (b *builder) build(ctx context.Context) error {
 
 // localSource is the local build's place in the jails.
 func (b *builder) localSource() string {
-	if isRegular(b.source()) {
-		return filepath.Join(sourceDir, filepath.Base(b.source()))
+	if isRegular(b.Source()) {
+		return filepath.Join(sourceDir, filepath.Base(b.Source()))
 	}
 	return sourceDir
 }
 
 func (b *builder) fetchLocal(context.Context) (func(context.Context) error, error) {
-	if !b.local() {
+	if !b.Local() {
 		return nil, nil
 	}
-	b.say("copying " + plain.Text(b.source()))
+	b.say("copying " + plain.Text(b.Source()))
 	if out := b.files.withheld; len(out) > 0 {
 		b.say("keeping tasks, runs and secrets out of its jail: " + plain.Line(strings.Join(out, ", "), 300))
 	}
@@ -112,13 +109,13 @@ func (b *builder) fetchRuntime(ctx context.Context) (func(context.Context) error
 		return nil, nil
 	}
 	b.say("downloading " + strings.Join(specs, ", "))
-	if err := openDir(b.host(runtimeDir)); err != nil {
+	if err := openDir(b.host(agents.RuntimeDir)); err != nil {
 		return nil, err
 	}
-	if lock := b.locked(lockConda); lock != nil {
+	if lock := b.Locked(lockConda); lock != nil {
 		specs = strings.Split(strings.TrimSpace(string(lock)), "\n")
 	}
-	resolved, err := b.sb.Conda(ctx, b.host(runtimeDir), runtimeDir, specs...)
+	resolved, err := b.sb.Conda(ctx, b.host(agents.RuntimeDir), agents.RuntimeDir, specs...)
 	b.resolved("conda", resolved)
 	return nil, err
 }
@@ -136,8 +133,8 @@ func (b *builder) runScript(ctx context.Context) error {
 	}
 	b.say("running its install script, without network")
 	var path string
-	for _, dir := range programDirs {
-		path += filepath.Join(installDir, dir) + ":"
+	for _, dir := range agents.ProgramDirs {
+		path += filepath.Join(agents.InstallDir, dir) + ":"
 	}
 	return b.offline(ctx, "its install script", "PATH="+path+"$PATH\n"+b.Script)
 }
@@ -145,7 +142,7 @@ func (b *builder) runScript(ctx context.Context) error {
 // finish makes the install readable by the jail's user and writable by nobody
 // else, and drops what only the steps needed.
 func (b *builder) finish(ctx context.Context) error {
-	if err := b.offline(ctx, "setting permissions", `mkdir -p "$1"; chmod -R u+w,a+rX,go-w,a-s . "$2"`, besideDir, workDir); err != nil {
+	if err := b.offline(ctx, "setting permissions", `mkdir -p "$1"; chmod -R u+w,a+rX,go-w,a-s . "$2"`, agents.BesideDir, workDir); err != nil {
 		return err
 	}
 	for _, dir := range []string{workDir, onlineDir} {
@@ -171,7 +168,7 @@ func (b *builder) online(ctx context.Context, what, script string, args ...strin
 
 // offline runs a shell script in the install's folder, with only loopback.
 func (b *builder) offline(ctx context.Context, what, script string, args ...string) error {
-	spec := b.spec(installDir, script, args)
+	spec := b.spec(agents.InstallDir, script, args)
 	spec.Env = []string{"npm_config_offline=true"} // or npm retries for minutes
 	return b.run(ctx, what, spec)
 }
@@ -183,7 +180,7 @@ func (b *builder) spec(dir, script string, args []string) sandbox.Spec {
 		Dir:   dir,
 		Root:  true,
 		Mounts: append([]sandbox.Mount{
-			{Source: b.host(installDir), Target: installDir, Writable: true},
+			{Source: b.host(agents.InstallDir), Target: agents.InstallDir, Writable: true},
 			{Source: b.host(workDir), Target: workDir, Writable: true},
 		}, b.tools...),
 	}

@@ -1,4 +1,4 @@
-package agents
+package install
 
 import (
 	"context"
@@ -8,6 +8,7 @@ import (
 
 	"github.com/pelletier/go-toml/v2"
 
+	"lab/agents"
 	"lab/sandbox"
 )
 
@@ -18,7 +19,7 @@ const toolchainDir = "/opt/lab/rust"
 var toolchain = []string{"rust=1.95", "gcc", "binutils"}
 
 func (b *builder) getRust(ctx context.Context) error {
-	dir, err := b.sb.Cached(ctx, kindToolchain, "rust "+digest(runtime.GOARCH, toolchain), func(dir string) error {
+	dir, err := b.sb.Cached(ctx, kindToolchain, "rust "+agents.Digest(runtime.GOARCH, toolchain), func(dir string) error {
 		b.say("downloading a Rust toolchain")
 		_, err := b.sb.Conda(ctx, dir, toolchainDir, toolchain...)
 		return err
@@ -40,7 +41,7 @@ func (b *builder) fetchCrate(ctx context.Context) (func(context.Context) error, 
 	// cargo reads settings from where it runs, so it never runs in the crate's folder while online.
 	b.say("downloading crates")
 	script := enter
-	if !b.local() {
+	if !b.Local() {
 		script += `cargo info --quiet "$1@$2" >/dev/null
 			cp -R "${CARGO_HOME:-$HOME/.cargo}"/registry/src/*/"$1-$2" ` + sourceDir + "\n"
 	}
@@ -83,7 +84,7 @@ func (b *builder) recordCrates() error {
 	if err == nil {
 		b.manifest.Sums["crate"], err = source.digest()
 	}
-	if b.local() {
+	if b.Local() {
 		b.manifest.Version = "local"
 	}
 	return err

@@ -1,6 +1,6 @@
 //go:build full
 
-package agents
+package install
 
 import (
 	"bytes"
@@ -33,8 +33,8 @@ func resolve(t *testing.T, script string, args ...string) []byte {
 // Every tried profile has a build for arm64. A crate is built from source there as here.
 func TestPackagesResolveOnArm64(t *testing.T) {
 	folder(t, nil)
-	for _, p := range mustSelect(t, all) {
-		r, err := p.recipe.forArch("arm64")
+	for _, p := range mustSelect(t, "all") {
+		r, err := p.Recipe.ForArch("arm64")
 		if err != nil {
 			t.Fatal(err)
 		}
@@ -49,14 +49,14 @@ func TestPackagesResolveOnArm64(t *testing.T) {
 					--platform=manylinux{2014,_2_{17..36}}_aarch64 "$1"`, r.PyPI+"=="+r.Version)
 			})
 		case r.NPM != "" && p.Untried == "":
-			t.Run(p.Name, func(t *testing.T) { checkArm64Lock(t, r) })
+			t.Run(p.Name, func(t *testing.T) { checkArm64Lock(t, plan{Recipe: r}) })
 		}
 	}
 }
 
 // checkArm64Lock fails if npm cannot resolve r, or drops one of the agent's own
 // packages for arm64: they are optional, so it does that in silence.
-func checkArm64Lock(t *testing.T, r recipe) {
+func checkArm64Lock(t *testing.T, r plan) {
 	out := resolve(t, `npm install "$@" --package-lock-only --ignore-scripts --cpu=arm64 --os=linux --libc=glibc --no-audit --no-fund >log 2>&1 || { cat log; exit 1; }
 		cat package-lock.json`, r.npmArgs("")...)
 	var lock struct {

@@ -1,11 +1,12 @@
-package model
+// Package install finds llama-server, or puts a build of it that suits the machine into lab's cache.
+package install
 
 import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"os"
-	"os/exec"
 	"path/filepath"
 	"runtime"
 	"slices"
@@ -25,6 +26,19 @@ const (
 	// condaBuild starts the build_info of that server, which does not know its own number.
 	condaBuild = "b1-"
 )
+
+// Need says which llama-server is wanted. The zero Need is met by one for CPUs.
+type Need struct {
+	Binary  string // the user's choice, if any
+	GPU     bool   // the model is worth a build for the machine's NVIDIA cards
+	Earlier string // the build_info of the server with which a resumed run began
+}
+
+// Sources fill the folder dir with a build, for use at the path prefix. The zero value installs nothing.
+type Sources struct {
+	debian func(ctx context.Context, dir, prefix string, cuda bool) error
+	conda  func(ctx context.Context, dir, prefix string, specs ...string) (resolved map[string]string, err error)
+}
 
 // build is a llama-server that lab can install. One without CUDA drives GPUs through Vulkan.
 type build struct {
@@ -65,29 +79,26 @@ func (b build) installed() bool {
 	return err == nil
 }
 
-// Packages are the conda-forge specs of llama-server: for a driver that
-// supports that version of CUDA, or for CPUs and Vulkan if it is "".
-func Packages(cuda string) []string {
-	specs := []string{fmt.Sprintf("llama.cpp ==%s %s*", condaVersion, build{cuda: cuda}.variant())}
-	if cuda != "" {
-		specs = append(specs, "__cuda="+cuda)
+// packages are the conda-forge specs of this build.
+func (b build) packages() []string {
+	specs := []string{fmt.Sprintf("llama.cpp ==%s %s*", condaVersion, b.variant())}
+	if b.cuda != "" {
+		specs = append(specs, "__cuda="+b.cuda)
 	}
 	return specs
 }
 
-// installer returns the function that fills a folder with this build, or nil if o has none.
-func (b build) installer(o Options) func(ctx context.Context, dir string) error {
-	switch {
-	case b.conda && o.Conda != nil:
-		return func(ctx context.Context, dir string) error { return o.Conda(ctx, dir, b.prefix(), Packages(b.cuda)...) }
-	case !b.conda && o.Debian != nil:
-		return func(ctx context.Context, dir string) error { return o.Debian(ctx, dir, b.prefix(), b.cuda != "") }
+// fill puts this build into dir, for use at the path prefix.
+func (b build) fill(ctx context.Context, from Sources, dir, prefix string) error {
+	if !b.conda {
+		return from.debian(ctx, dir, prefix, b.cuda != "")
 	}
-	return nil
+	_, err := from.conda(ctx, dir, prefix, b.packages()...)
+	return err
 }
 
 // install builds beside the final folder and renames, so that the folder is whole or absent.
-func (b build) install(ctx context.Context, fill func(ctx context.Context, dir string) error) error {
+func (b build) install(ctx context.Context, from Sources) error {
 	if err := home.MkdirAll(filepath.Dir(b.prefix())); err != nil {
 		return err
 	}
@@ -104,7 +115,7 @@ func (b build) install(ctx context.Context, fill func(ctx context.Context, dir s
 	if err := errors.Join(os.RemoveAll(unfinished), os.RemoveAll(b.prefix()), os.Mkdir(unfinished, 0o755)); err != nil {
 		return err
 	}
-	if err := fill(ctx, unfinished); err != nil {
+	if err := b.fill(ctx, from, unfinished, b.prefix()); err != nil {
 		return err
 	}
 	if err := errors.Join(home.Give(unfinished), home.Give(lock.Path())); err != nil {
@@ -113,50 +124,49 @@ func (b build) install(ctx context.Context, fill func(ctx context.Context, dir s
 	return os.Rename(unfinished, b.prefix())
 }
 
-// buildsFor lists the builds that could run spec on this machine, the best first.
-func buildsFor(ctx context.Context, spec Spec) []build {
+// buildsFor lists the builds that could meet need on this machine, the best first.
+func buildsFor(ctx context.Context, need Need) []build {
 	var builds []build
-	if spec.Source != Rehearsal && spec.Source != "" { // the rehearsal model is not worth CUDA's download
+	if need.GPU {
 		builds = findNVIDIA(ctx).builds()
 	}
 	return append(builds, build{}, build{conda: true})
 }
 
 // usersOwn returns the llama-server that the entry names, or else the one on the user's PATH.
-func usersOwn(spec Spec) (binary string, ok bool) {
-	if spec.Binary != "" {
-		return spec.Binary, true
+func usersOwn(need Need) (binary string, ok bool) {
+	if need.Binary != "" {
+		return need.Binary, true
 	}
 	binary, err := home.LookPath(program)
 	return binary, err == nil
 }
 
-// Installed returns the llama-server that would run a checked spec, if there is one
+// Find returns the llama-server for need, if there is one
 // already: the entry's own, the one on the user's PATH, or the one in lab's cache.
-func Installed(ctx context.Context, spec Spec) (binary string, ok bool) {
-	if binary, ok := usersOwn(spec); ok {
+func Find(ctx context.Context, need Need) (binary string, ok bool) {
+	if binary, ok := usersOwn(need); ok {
 		return binary, true
 	}
-	best := buildsFor(ctx, spec)[0]
+	best := buildsFor(ctx, need)[0]
 	return best.binary(), best.installed()
 }
 
-// Install returns the llama-server for a checked spec. If there is none, it installs Debian's
-// with o.Debian, or else conda-forge's with o.Conda. The zero Spec stands for rehearsal.
-func Install(ctx context.Context, spec Spec, o Options) (binary string, err error) {
-	if binary, ok := usersOwn(spec); ok {
+// Server returns the llama-server for need. If there is none, it installs Debian's, or else conda-forge's.
+func Server(ctx context.Context, need Need, from Sources, log io.Writer) (binary string, err error) {
+	if binary, ok := usersOwn(need); ok {
 		return binary, nil
 	}
-	builds := buildsFor(ctx, spec)
-	if strings.HasPrefix(o.Earlier.Build, condaBuild) {
+	builds := buildsFor(ctx, need)
+	if strings.HasPrefix(need.Earlier, condaBuild) {
 		// A faster server would make the rest of a run unlike its first trials.
 		earlier := slices.DeleteFunc(slices.Clone(builds), func(b build) bool { return !b.conda })
 		builds = append(earlier, build{})
 	}
 	var failures []error
 	for _, b := range builds {
-		if fill := b.installer(o); fill != nil && !b.installed() {
-			if err := b.install(ctx, fill); err != nil {
+		if from.debian != nil && !b.installed() {
+			if err := b.install(ctx, from); err != nil {
 				failures = append(failures, fmt.Errorf("%s: %w", b, err))
 			}
 		}
@@ -166,8 +176,8 @@ func Install(ctx context.Context, spec Spec, o Options) (binary string, err erro
 		if !b.installed() {
 			continue
 		}
-		if len(failures) > 0 {
-			o.logf("warning: for llama-server lab uses %s, which may be slower, because it could not install %v", b, errors.Join(failures...))
+		if len(failures) > 0 && log != nil {
+			fmt.Fprintf(log, "warning: for llama-server lab uses %s, which may be slower, because it could not install %v\n", b, errors.Join(failures...))
 		}
 		return b.binary(), nil
 	}
@@ -179,20 +189,4 @@ func Install(ctx context.Context, spec Spec, o Options) (binary string, err erro
 		next = "brew install llama.cpp"
 	}
 	return "", hint.With(errors.New("llama-server is not installed"), "%s", next)
-}
-
-// findBinary resolves a path or a command that the user gave.
-func findBinary(typed string) (binary string, err error) {
-	if !strings.Contains(typed, "/") {
-		binary, err = home.LookPath(typed)
-	} else if binary, err = absolute(typed); err == nil {
-		binary, err = exec.LookPath(binary)
-	}
-	if errors.Is(err, os.ErrPermission) {
-		err = hint.With(err, "chmod +x %s", hint.Quote(typed))
-	}
-	if err != nil {
-		return "", hint.Usagef("finding the server's binary: %w", err)
-	}
-	return binary, nil
 }

@@ -1,4 +1,4 @@
-package agents
+package install
 
 import (
 	"bytes"
@@ -16,6 +16,7 @@ import (
 
 	"github.com/tidwall/gjson"
 
+	"lab/agents"
 	"lab/sandbox"
 )
 
@@ -23,17 +24,17 @@ var architectures = []string{"amd64", "arm64"}
 
 // Lock resolves a profile's packages anew for each architecture, and replaces dir with their lock files. It installs nothing.
 // If only arm64 fails, the files for amd64 are written all the same.
-func Lock(ctx context.Context, sb *sandbox.Sandbox, p *Profile, dir string) error {
+func Lock(ctx context.Context, sb *sandbox.Sandbox, p *agents.Profile, dir string) error {
 	files := map[string]map[string][]byte{lockNPM: {}, lockPyPI: {}, lockConda: {}}
 	var errs []error
 	for i, arch := range architectures {
-		r, err := p.recipe.forArch(arch)
+		r, err := p.Recipe.ForArch(arch)
 		if err != nil {
 			return err
 		}
 		err = withScratchBuilder(ctx, sb, r, func(b *builder) (err error) {
 			// npm's lock file has the packages of every platform, unless the profile names one itself.
-			if first, _ := p.recipe.forArch(architectures[0]); i > 0 && slices.Equal(first.npmArgs(""), r.npmArgs("")) {
+			if first, _ := p.Recipe.ForArch(architectures[0]); i > 0 && slices.Equal(plan{Recipe: first}.npmArgs(""), b.npmArgs("")) {
 				files[lockNPM][arch] = files[lockNPM][architectures[0]]
 			} else if files[lockNPM][arch], err = b.resolveNPM(ctx); err != nil {
 				return err
@@ -70,13 +71,13 @@ func Lock(ctx context.Context, sb *sandbox.Sandbox, p *Profile, dir string) erro
 }
 
 // withScratchBuilder lends a builder whose folders are thrown away.
-func withScratchBuilder(ctx context.Context, sb *sandbox.Sandbox, r recipe, use func(*builder) error) error {
+func withScratchBuilder(ctx context.Context, sb *sandbox.Sandbox, r agents.Recipe, use func(*builder) error) error {
 	disk, err := sandbox.NewDisk(4 << 30)
 	if err != nil {
 		return err
 	}
 	defer disk.Close()
-	b := &builder{sb: sb, plan: plan{recipe: r}, dir: disk.Dir, say: func(string) {}}
+	b := &builder{sb: sb, plan: plan{Recipe: r}, dir: disk.Dir, say: func(string) {}}
 	if err := b.begin(ctx); err != nil {
 		return err
 	}
@@ -90,7 +91,7 @@ func (b *builder) resolveNPM(ctx context.Context) ([]byte, error) {
 	if err := b.npm(ctx, []byte(emptyPackage), append([]string{"install", "--package-lock-only", "--force"}, b.npmArgs("")...)); err != nil {
 		return nil, err
 	}
-	data, err := os.ReadFile(b.host(installDir + "/" + lockNPM))
+	data, err := os.ReadFile(b.host(agents.InstallDir + "/" + lockNPM))
 	if err != nil {
 		return nil, err
 	}
@@ -107,8 +108,11 @@ func (b *builder) resolveNPM(ctx context.Context) ([]byte, error) {
 		for _, field := range []string{"resolved", "funding", "deprecated", "license"} {
 			delete(lock.Packages[name], field)
 		}
-		entry, _ := jsonText(lock.Packages[name]) // it was JSON
-		lines = append(lines, fmt.Sprintf("%q: %s", name, entry))
+		var entry bytes.Buffer
+		encoder := json.NewEncoder(&entry)
+		encoder.SetEscapeHTML(false)
+		_ = encoder.Encode(lock.Packages[name]) // it was JSON
+		lines = append(lines, fmt.Sprintf("%q: %s", name, bytes.TrimSpace(entry.Bytes())))
 	}
 	return fmt.Appendf(nil, "{\"lockfileVersion\": %d, \"packages\": {\n%s\n}}\n", lock.Version, strings.Join(lines, ",\n")), nil
 }
@@ -144,13 +148,13 @@ func (b *builder) resolvePyPI(ctx context.Context, arch string, conda []byte) ([
 	}
 	python := "python=" + string(lockedPython.FindSubmatch(conda)[1])
 	tools, err := b.sb.Cached(ctx, kindToolchain, python+" with pip", func(dir string) error {
-		_, err := b.sb.Conda(ctx, dir, runtimeDir, python, "pip")
+		_, err := b.sb.Conda(ctx, dir, agents.RuntimeDir, python, "pip")
 		return err
 	})
 	if err != nil {
 		return nil, err
 	}
-	b.tools = []sandbox.Mount{{Source: tools, Target: runtimeDir}}
+	b.tools = []sandbox.Mount{{Source: tools, Target: agents.RuntimeDir}}
 	machine := map[string]string{"amd64": "x86_64", "arm64": "aarch64"}[arch]
 	args, err := b.emptyWheels()
 	if err != nil {
@@ -182,12 +186,12 @@ func (b *builder) resolvePyPI(ctx context.Context, arch string, conda []byte) ([
 
 // latestVersion asks the agent's registry, with the client that would install it.
 func (b *builder) latestVersion(ctx context.Context) (string, error) {
-	name, _, _ := strings.Cut(b.source(), "[")
+	name, _, _ := strings.Cut(b.Source(), "[")
 	script := map[string]string{
 		"npm":   `npm view --cache=cache --no-update-notifier -- "$1" dist-tags.latest`,
 		"pypi":  `python3 -m pip index versions --ignore-requires-python --no-cache-dir -- "$1" | sed -n '1s/.*(\(.*\))/\1/p'`,
 		"crate": `PATH=` + toolchainDir + `/bin:$PATH cargo info --quiet "$1" | sed -n 's/^version: \([^ ]*\).*/\1/p'`,
-	}[b.kind()]
+	}[b.Kind()]
 	if b.Crate != "" {
 		if err := b.getRust(ctx); err != nil {
 			return "", err

@@ -1,4 +1,4 @@
-package agents
+package install
 
 import (
 	"archive/zip"
@@ -17,13 +17,14 @@ import (
 
 	"github.com/pelletier/go-toml/v2"
 
+	"lab/agents"
 	"lab/internal/hint"
 	"lab/internal/userfile"
 )
 
 const (
 	wheelDir = workDir + "/wheels"
-	pip      = runtimeDir + "/bin/python -I -m pip --no-input --disable-pip-version-check --quiet"
+	pip      = agents.RuntimeDir + "/bin/python -I -m pip --no-input --disable-pip-version-check --quiet"
 )
 
 // fetchPyPI downloads wheels, and never a source package: pip would run its
@@ -34,7 +35,7 @@ func (b *builder) fetchPyPI(ctx context.Context) (func(context.Context) error, e
 	}
 	wanted, download := b.pypiSpecs(), b.pypiSpecs()
 	switch {
-	case b.PyPI == "" || !b.local():
+	case b.PyPI == "" || !b.Local():
 	case strings.HasSuffix(b.PyPI, ".whl"):
 		wanted = append(wanted, b.localSource())
 		download = wanted
@@ -55,7 +56,7 @@ func (b *builder) fetchPyPI(ctx context.Context) (func(context.Context) error, e
 		return nil, err
 	}
 	download = slices.Concat(flags, []string{"--"}, download)
-	if lock := b.locked(lockPyPI); lock != nil {
+	if lock := b.Locked(lockPyPI); lock != nil {
 		if err := os.WriteFile(b.host(onlineDir+"/"+lockPyPI), lock, 0o644); err != nil {
 			return nil, err
 		}
@@ -101,8 +102,8 @@ func (b *builder) emptyWheels() (flags []string, err error) {
 }
 
 // pypiSpecs are the packages to take from the index.
-func (r recipe) pypiSpecs() []string {
-	if r.PyPI == "" || r.local() {
+func (r plan) pypiSpecs() []string {
+	if r.PyPI == "" || r.Local() {
 		return slices.Clone(r.PyPIExtra)
 	}
 	return append(slices.Clone(r.PyPIExtra), r.PyPI+"=="+r.Version)

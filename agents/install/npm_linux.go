@@ -1,4 +1,4 @@
-package agents
+package install
 
 import (
 	"cmp"
@@ -10,6 +10,8 @@ import (
 	"slices"
 	"strings"
 
+	"lab/agents"
+
 	"github.com/tidwall/gjson"
 )
 
@@ -20,7 +22,7 @@ func (b *builder) fetchNPM(ctx context.Context) (func(context.Context) error, er
 		return nil, nil
 	}
 	source := b.localSource()
-	if b.NPM != "" && b.local() && source == sourceDir {
+	if b.NPM != "" && b.Local() && source == sourceDir {
 		// Given a folder, npm would run its "prepare" script whatever it is told.
 		source = workDir + "/source.tgz"
 		if err := b.offline(ctx, "packing", `tar -C "$1" --transform 's|^\.|package|S' -czf "$2" .`, sourceDir, source); err != nil {
@@ -29,8 +31,8 @@ func (b *builder) fetchNPM(ctx context.Context) (func(context.Context) error, er
 	}
 	b.say("downloading from the npm registry")
 	project, args := []byte(emptyPackage), append([]string{"install"}, b.npmArgs(source)...)
-	if lock := b.locked(lockNPM); lock != nil {
-		if err := os.WriteFile(b.host(installDir+"/"+lockNPM), lock, 0o644); err != nil {
+	if lock := b.Locked(lockNPM); lock != nil {
+		if err := os.WriteFile(b.host(agents.InstallDir+"/"+lockNPM), lock, 0o644); err != nil {
 			return nil, err
 		}
 		project, args = []byte(gjson.GetBytes(lock, "packages.").Raw), append([]string{"ci"}, b.NPMFlags...)
@@ -38,7 +40,7 @@ func (b *builder) fetchNPM(ctx context.Context) (func(context.Context) error, er
 	if err := b.npm(ctx, project, args); err != nil {
 		return nil, err
 	}
-	data, err := os.ReadFile(b.host(installDir + "/node_modules/.package-lock.json"))
+	data, err := os.ReadFile(b.host(agents.InstallDir + "/node_modules/.package-lock.json"))
 	if err != nil {
 		return nil, err
 	}
@@ -50,10 +52,10 @@ const emptyPackage = `{"private": true}`
 // npm runs a command of npm in the install, whose package.json is project.
 // A dependency in a git repository is refused, since npm would build it here.
 func (b *builder) npm(ctx context.Context, project []byte, args []string) error {
-	if err := os.WriteFile(b.host(installDir+"/package.json"), project, 0o644); err != nil {
+	if err := os.WriteFile(b.host(agents.InstallDir+"/package.json"), project, 0o644); err != nil {
 		return err
 	}
-	return b.online(ctx, "npm", `npm "$@" --prefix=`+installDir+` --cache=cache --ignore-scripts --allow-git=none --git=false --save-exact \
+	return b.online(ctx, "npm", `npm "$@" --prefix=`+agents.InstallDir+` --cache=cache --ignore-scripts --allow-git=none --git=false --save-exact \
 		--package-lock --omit-lockfile-registry-resolved --no-audit --no-fund --no-update-notifier --loglevel=error --logs-max=0 >log 2>&1 ||
 		{ sed -E 's/^npm error *(404 *)?//; /^$/d' log | head -n 3; exit 1; } # the cause comes first, then advice`, args...)
 }

@@ -1,4 +1,4 @@
-package model
+package install
 
 import (
 	"context"
@@ -6,8 +6,6 @@ import (
 	"regexp"
 	"strconv"
 	"strings"
-
-	"lab/internal/debianllama"
 )
 
 // What the CUDA builds need. Each version has one digit after its point, so it compares as a number.
@@ -16,6 +14,8 @@ const (
 	oldestCard13 = 7.5 // and at which CUDA 13 starts, though a driver may report 13 beside an older card
 	newestCUDA12 = 12.9
 	oldestCUDA   = 12.0 // no build is made for an older driver
+
+	oldestDebianCUDA = 12.4 // Debian's build is made with this version, and the driver compiles parts of it
 )
 
 // nvidia is what nvidia-smi says of this machine. A field is 0 if it does not say.
@@ -25,6 +25,9 @@ type nvidia struct {
 }
 
 var cudaVersion = regexp.MustCompile(`CUDA (?:UMD )?Version: *(\d+\.\d+)`)
+
+// HasNVIDIA reports whether this machine has NVIDIA's driver.
+func HasNVIDIA(ctx context.Context) bool { return findNVIDIA(ctx).cuda > 0 }
 
 func findNVIDIA(ctx context.Context) nvidia {
 	var n nvidia
@@ -54,7 +57,7 @@ func (n nvidia) builds() []build {
 		usable = min(usable, newestCUDA12)
 	}
 	version := strconv.FormatFloat(usable, 'f', 1, 64)
-	if n.cuda < debianllama.OldestCUDA {
+	if n.cuda < oldestDebianCUDA {
 		return []build{{conda: true, cuda: version}}
 	}
 	return []build{{cuda: version}, {conda: true, cuda: version}}

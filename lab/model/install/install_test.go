@@ -1,4 +1,4 @@
-package model
+package install
 
 import (
 	"context"
@@ -12,7 +12,6 @@ import (
 	"testing"
 
 	"lab/internal/hint"
-	"lab/lab/record"
 )
 
 // installers stands in for the two downloads, on a machine that has no llama-server.
@@ -31,8 +30,8 @@ func newInstallers(t *testing.T) *installers {
 	return i
 }
 
-// options returns installers of which those fail whose request holds one of the words.
-func (i *installers) options(failing ...string) Options {
+// sources returns installers of which those fail whose request holds one of the words.
+func (i *installers) sources(failing ...string) Sources {
 	fill := func(dir, request string) error {
 		i.mu.Lock()
 		defer i.mu.Unlock()
@@ -43,13 +42,12 @@ func (i *installers) options(failing ...string) Options {
 		}
 		return err
 	}
-	return Options{
-		Log: &i.log,
-		Debian: func(_ context.Context, dir, _ string, cuda bool) error {
+	return Sources{
+		debian: func(_ context.Context, dir, _ string, cuda bool) error {
 			return fill(dir, fmt.Sprint("debian cuda=", cuda))
 		},
-		Conda: func(_ context.Context, dir, _ string, specs ...string) error {
-			return fill(dir, "conda "+strings.Join(specs, " "))
+		conda: func(_ context.Context, dir, _ string, specs ...string) (map[string]string, error) {
+			return nil, fill(dir, "conda "+strings.Join(specs, " "))
 		},
 	}
 }
@@ -64,24 +62,24 @@ func (i *installers) driver(t *testing.T, cuda string, cards ...string) {
 	}
 }
 
-func wantInstall(t *testing.T, spec Spec, o Options, folder string) {
+func (i *installers) want(t *testing.T, need Need, from Sources, folder string) {
 	t.Helper()
-	if binary, err := Install(t.Context(), spec, o); err != nil || !strings.Contains(binary, "/"+folder+"/") {
+	if binary, err := Server(t.Context(), need, from, &i.log); err != nil || !strings.Contains(binary, "/"+folder+"/") {
 		t.Errorf("got %s, %v; want the one in %s", binary, err, folder)
 	}
 }
 
 func TestInstallHappensOnceAndWhole(t *testing.T) {
 	i := newInstallers(t)
-	_, err := Install(t.Context(), Spec{}, i.options("debian", "conda"))
-	wantError(t, err, hint.StatusBroken, "broke off", "PATH")
-	_, err = Install(t.Context(), Spec{}, Options{})
-	wantError(t, err, hint.StatusBroken, "not installed")
+	_, err := Server(t.Context(), Need{}, i.sources("debian", "conda"), nil)
+	wantText(t, fmt.Sprint(err, hint.Of(err)), "broke off", "PATH")
+	_, err = Server(t.Context(), Need{}, Sources{}, nil)
+	wantText(t, fmt.Sprint(err, hint.Of(err)), "not installed")
 
 	i.asked = nil
 	var all sync.WaitGroup
 	for range 3 {
-		all.Go(func() { wantInstall(t, Spec{}, i.options(), "debian-cpu") })
+		all.Go(func() { i.want(t, Need{}, i.sources(), "debian-cpu") })
 	}
 	all.Wait()
 	if !slices.Equal(i.asked, []string{"debian cuda=false"}) {
@@ -91,18 +89,16 @@ func TestInstallHappensOnceAndWhole(t *testing.T) {
 
 func TestSlowerBuildIsNamed(t *testing.T) {
 	i := newInstallers(t)
-	wantInstall(t, Spec{}, i.options("debian"), "9222-cpu")
+	i.want(t, Need{}, i.sources("debian"), "9222-cpu")
 	wantText(t, i.log.String(), "warning: for llama-server lab uses conda-forge's", "slower", "broke off")
-	wantInstall(t, Spec{}, i.options(), "debian-cpu")
+	i.want(t, Need{}, i.sources(), "debian-cpu")
 }
 
 func TestResumedRunKeepsItsBuild(t *testing.T) {
 	i := newInstallers(t)
-	o := i.options("conda")
-	o.Earlier = record.Model{Server: program, Build: "b1-abcdef0"}
-	wantInstall(t, Spec{}, o, "debian-cpu") // rather than no run at all
-	o.Conda = i.options().Conda
-	wantInstall(t, Spec{}, o, "9222-cpu")
+	need := Need{Earlier: "b1-abcdef0"}
+	i.want(t, need, i.sources("conda"), "debian-cpu") // rather than no run at all
+	i.want(t, need, i.sources(), "9222-cpu")
 }
 
 func TestCUDABuildSuitsTheCard(t *testing.T) {
@@ -123,10 +119,19 @@ func TestCUDABuildSuitsTheCard(t *testing.T) {
 		t.Run(fmt.Sprint(c.cuda, c.cards), func(t *testing.T) {
 			i := newInstallers(t)
 			i.driver(t, c.cuda, c.cards...)
-			wantInstall(t, Spec{Source: catalogue["qwen-27b"]}, i.options("cuda=true", "cuda*"), "debian-cpu")
+			i.want(t, Need{GPU: true}, i.sources("cuda=true", "cuda*"), "debian-cpu")
 			if !slices.Equal(i.asked, c.tried) {
 				t.Errorf("tried %q, want %q", i.asked, c.tried)
 			}
 		})
+	}
+}
+
+func wantText(t *testing.T, text string, parts ...string) {
+	t.Helper()
+	for _, part := range parts {
+		if !strings.Contains(text, part) {
+			t.Errorf("%q is missing from:\n%s", part, text)
+		}
 	}
 }

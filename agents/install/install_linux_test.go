@@ -1,4 +1,4 @@
-package agents
+package install
 
 import (
 	"archive/tar"
@@ -15,11 +15,13 @@ import (
 	"net/http/httptest"
 	"os"
 	"path/filepath"
+	"reflect"
 	"runtime"
 	"strings"
 	"sync/atomic"
 	"testing"
 
+	"lab/agents"
 	"lab/lab/record"
 	"lab/sandbox"
 )
@@ -44,21 +46,21 @@ func TestMain(m *testing.M) {
 }
 
 // installFile installs the profile dir/agent.toml, and removes it from the cache after the test.
-func installFile(ctx context.Context, t *testing.T, dir string, progress io.Writer) (*Agent, error) {
+func installFile(ctx context.Context, t *testing.T, dir string, progress io.Writer) (*agents.Agent, error) {
 	t.Helper()
-	installed, errs := Install(ctx, sb, mustSelect(t, filepath.Join(dir, "agent.toml")), progress)
+	installed, errs := Agents(ctx, sb, mustSelect(t, filepath.Join(dir, "agent.toml")), progress)
 	if a := installed[0]; a != nil {
 		t.Cleanup(func() {
-			if a.root != "" {
-				_ = os.RemoveAll(filepath.Dir(a.root))
+			if a.Root != "" {
+				_ = os.RemoveAll(filepath.Dir(a.Root))
 			}
-			_ = os.RemoveAll(a.besideRoot)
+			_ = os.RemoveAll(a.BesideRoot)
 		})
 	}
 	return installed[0], errs[0]
 }
 
-func mustInstall(t *testing.T, dir string) *Agent {
+func mustInstall(t *testing.T, dir string) *agents.Agent {
 	t.Helper()
 	a, err := installFile(t.Context(), t, dir, io.Discard)
 	if err != nil {
@@ -67,9 +69,9 @@ func mustInstall(t *testing.T, dir string) *Agent {
 	return a
 }
 
-func mustRecord(t *testing.T, a *Agent) record.Agent {
+func mustRecord(t *testing.T, a *agents.Agent) record.Agent {
 	t.Helper()
-	r, err := a.Record(TelemetryOff)
+	r, err := a.Record(agents.TelemetryOff)
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -77,9 +79,9 @@ func mustRecord(t *testing.T, a *Agent) record.Agent {
 }
 
 // output runs a as a trial would, with no model, and returns what it prints.
-func output(t *testing.T, a *Agent, prompt string) string {
+func output(t *testing.T, a *agents.Agent, prompt string) string {
 	t.Helper()
-	l, err := a.Launch(Params{Route: Route{URL: "http://model.test"}, Prompt: prompt, Privacy: Stock})
+	l, err := a.Launch(agents.Params{Route: agents.Route{URL: "http://model.test"}, Prompt: prompt, Privacy: agents.Stock})
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -135,7 +137,7 @@ func TestTheLeastProfileWorks(t *testing.T) {
 	if mustRecord(t, first).Digest == mustRecord(t, second).Digest {
 		t.Error("the edit did not change the digest")
 	}
-	if _, err := second.Launch(Params{Prompt: strings.Repeat("x", 128<<10), Privacy: Stock}); err == nil {
+	if _, err := second.Launch(agents.Params{Prompt: strings.Repeat("x", 128<<10), Privacy: agents.Stock}); err == nil {
 		t.Error("a prompt that Linux cannot pass as an argument was accepted")
 	}
 }
@@ -185,7 +187,7 @@ func TestNPMScriptsNeverRunOnline(t *testing.T) {
 		a := mustInstall(t, folder(t, files))
 		equal(t, source+": what the hook saw", output(t, a, ""), "curl=7 token=none online=")
 		for _, name := range []string{"package.json", "package-lock.json", "node_modules/.package-lock.json"} {
-			if data, err := os.ReadFile(filepath.Join(a.root, name)); err != nil || bytes.Contains(data, []byte(registry.URL)) {
+			if data, err := os.ReadFile(filepath.Join(a.Root, name)); err != nil || bytes.Contains(data, []byte(registry.URL)) {
 				t.Errorf("%s: %s names the user's registry, or: %v", source, name, err)
 			}
 		}
@@ -198,6 +200,18 @@ func TestNPMScriptsNeverRunOnline(t *testing.T) {
 	if err == nil || !strings.Contains(err.Error(), "404") || strings.Contains(err.Error(), "\n") {
 		t.Errorf("a package that the registry lacks gave %q, want one line with the registry's answer", err)
 	}
+}
+
+func TestInputs(t *testing.T) {
+	dir := folder(t, map[string]string{
+		"a.toml": "extends = 'b.toml'\ncopy.x = 'x.md'", "x.md": "", "unused": "",
+		"b.toml": "command = ['run.sh']\ninstall.npm = './pkg'", "run.sh": "", "pkg/package.json": "", "pkg/node_modules/old": "",
+	})
+	if err := os.Symlink("package.json", filepath.Join(dir, "pkg/link")); err != nil {
+		t.Fatal(err)
+	}
+	files, links, err := Inputs(mustSelect(t, filepath.Join(dir, "a.toml"))[0])
+	equal(t, "inputs", strings.ReplaceAll(fmt.Sprint(files, links, err), dir+"/", ""), "[a.toml b.toml pkg/package.json run.sh x.md] [pkg/link] <nil>")
 }
 
 func TestReleases(t *testing.T) {
@@ -240,16 +254,49 @@ func TestAFailedInstallLeavesNothingAndStopsNoOther(t *testing.T) {
 			interrupt()
 		}
 	}))
-	if err == nil || profiles[1].Installed() {
-		t.Fatalf("an interrupted install gave %v; installed: %v", err, profiles[1].Installed())
+	if err == nil || Cached(profiles[1]) {
+		t.Fatalf("an interrupted install gave %v; installed: %v", err, Cached(profiles[1]))
 	}
 
-	installed, errs := Install(t.Context(), sb, profiles, io.Discard)
+	installed, errs := Agents(t.Context(), sb, profiles, io.Discard)
 	equal(t, "error", fmt.Sprint(errs), "[cannot install broken: its install script ended with status 3: no compiler <nil>]")
-	equal(t, "installed", []bool{installed[0] != nil, profiles[0].Installed(), profiles[1].Installed()}, []bool{false, false, true})
+	equal(t, "installed", []bool{installed[0] != nil, Cached(profiles[0]), Cached(profiles[1])}, []bool{false, false, true})
 
 	var progress bytes.Buffer
 	again, err := installFile(t.Context(), t, dir, &progress)
 	equal(t, "installing again", []any{err, progress.String()}, []any{nil, ""})
 	equal(t, "output", output(t, again, ""), "built")
+}
+
+// folder makes a folder of files, and hides the user's own profiles.
+func folder(t testing.TB, files map[string]string) string {
+	t.Helper()
+	dir := t.TempDir()
+	t.Setenv("LAB_CONFIG", filepath.Join(dir, "config"))
+	for name, text := range files {
+		path := filepath.Join(dir, name)
+		if err := os.MkdirAll(filepath.Dir(path), 0o700); err != nil {
+			t.Fatal(err)
+		}
+		if err := os.WriteFile(path, []byte(text), 0o600); err != nil {
+			t.Fatal(err)
+		}
+	}
+	return dir
+}
+
+func mustSelect(t testing.TB, names ...string) []*agents.Profile {
+	t.Helper()
+	profiles, err := agents.Select(names, agents.Variants{})
+	if err != nil {
+		t.Fatal(err)
+	}
+	return profiles
+}
+
+func equal[T any](t testing.TB, what string, got, want T) {
+	t.Helper()
+	if !reflect.DeepEqual(got, want) {
+		t.Errorf("%s:\n got %#v\nwant %#v", what, got, want)
+	}
 }

@@ -1,0 +1,66 @@
+package install
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	_ "embed" // the script
+	"fmt"
+	"os"
+	"strconv"
+	"strings"
+
+	"lab/sandbox"
+)
+
+//go:embed unpack.sh
+var script string
+
+// From returns the sources that download in sb's jails.
+func From(sb *sandbox.Sandbox) Sources {
+	debian := func(ctx context.Context, dir, prefix string, cuda bool) error {
+		return unpackDebian(ctx, sb, dir, prefix, cuda)
+	}
+	return Sources{debian, sb.Conda}
+}
+
+// Portable returns a folder of the cache with a llama-server for use at the path prefix on another machine, whose driver
+// supports that version of CUDA, or "" for CPUs and Vulkan. It is Debian's, or conda-forge's for a driver that is too old for that.
+func Portable(ctx context.Context, sb *sandbox.Sandbox, prefix, cuda string) (dir string, err error) {
+	version, _ := strconv.ParseFloat(cuda, 64) // "" has none
+	b := build{conda: cuda != "" && version < oldestDebianCUDA, cuda: cuda}
+	key := fmt.Sprintf("Debian's llama-server at %s, CUDA %t", prefix, cuda != "")
+	if b.conda {
+		key = strings.Join(b.packages(), " ") + " at " + prefix
+	}
+	return sb.Cached(ctx, "tools", key, func(dir string) error { return b.fill(ctx, From(sb), dir, prefix) })
+}
+
+// unpackDebian fills dir with Debian's llama-server and the libraries that it needs. That build has a back end for each
+// family of processors, and chooses one when it starts. It reaches GPUs through Vulkan, and NVIDIA's also through CUDA.
+func unpackDebian(ctx context.Context, sb *sandbox.Sandbox, dir, prefix string, cuda bool) error {
+	image, err := sb.DefaultImage(ctx)
+	if err != nil {
+		return err
+	}
+	suite, components, size := "forky", "main", "20 MB"
+	packages := []string{"llama.cpp-tools", "libggml0-backend-vulkan"}
+	if cuda { // only Debian's unstable suite has this back end
+		suite, components, size = "sid", "main contrib non-free", "360 MB"
+		packages = append(packages, "libggml0-backend-cuda")
+	}
+	sb.Logf("Downloading llama-server from Debian %s, once (about %s)", suite, size)
+	mirror := cmp.Or(os.Getenv("LAB_DEBIAN_MIRROR"), "http://deb.debian.org/debian")
+	var out bytes.Buffer
+	exit, err := sb.Run(ctx, sandbox.Spec{
+		Image: image, Online: true, Root: true, Output: &out,
+		Args:   append([]string{"bash", "-c", script, "unpack.sh", "/mnt", prefix, mirror, suite, components}, packages...),
+		Mounts: []sandbox.Mount{{Source: dir, Target: "/mnt", Writable: true}},
+	})
+	if err = cmp.Or(err, ctx.Err()); err != nil || exit.Status == 0 {
+		return err
+	}
+	lines := strings.Split(strings.TrimSpace(out.String()), "\n")
+	lines = lines[max(len(lines)-8, 0):]
+	return fmt.Errorf("unpacking Debian's packages ended with status %d:\n%s", exit.Status, strings.Join(lines, "\n"))
+}
