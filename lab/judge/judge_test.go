@@ -61,6 +61,38 @@ func TestOutcomesFromEvidence(t *testing.T) {
 	}
 }
 
+func TestEveryTurnsEndingCounts(t *testing.T) {
+	answered := event.Exchange{Status: 200}
+	outcome := func(turns ...[]event.Exchange) string {
+		var e Evidence
+		for turn, exchanges := range turns {
+			for _, x := range exchanges {
+				x.Turn = turn
+				e.Exchanges = append(e.Exchanges, x)
+			}
+		}
+		trial := record.Trial{Verdict: &record.Verdict{Reason: "wrong"}, ExitStatus: new(0)}
+		Trial(&record.Run{}, &trial, e)
+		return string(trial.Outcome) + ": " + trial.Reason
+	}
+	for want, troubled := range map[string][]event.Exchange{
+		"error: down":                     {answered, {Status: 503, Error: "down"}, {Status: 200, Side: true}},
+		"error: busy":                     {{Status: 429, Error: "busy"}, {Cut: "agent"}},
+		"incompatible: no such field":     {{Status: 400, Error: "no such field"}},
+		"fail: the conversation outgrew":  {answered, {Status: 400, Error: "the prompt is too long"}},
+		"fail: the agent gave up waiting": {answered, {Cut: "agent"}},
+		"fail: wrong":                     {{Status: 503, Error: "down"}, answered, {Status: 503, Error: "down", Side: true}},
+	} {
+		for turn := range 3 {
+			turns := [][]event.Exchange{{answered}, {answered}, {answered}}
+			turns[turn] = troubled
+			if got := outcome(turns...); !strings.HasPrefix(got, want) {
+				t.Errorf("in turn %d: got %q, want %q", turn, got, want)
+			}
+		}
+	}
+}
+
 func TestPrice(t *testing.T) {
 	x := event.Exchange{Status: 200, PromptTokens: new(int64(1e6)), CachedTokens: new(int64(5e5)), CacheWriteTokens: new(int64(25e4)), OutputTokens: new(int64(1e5))}
 	two := record.Price{Input: 4, Output: 20}

@@ -7,6 +7,7 @@ import (
 
 	"lab/lab/record"
 	"lab/netwatch/event"
+	"lab/netwatch/exchange"
 )
 
 // settle gives a trial's outcome and reason. The agent's exit status can be a reason, and never decides an outcome.
@@ -45,7 +46,8 @@ func ungraded(t *record.Trial) string {
 
 // cause explains a failure better than the verifier can, or is "".
 func cause(t *record.Trial, e Evidence) string {
-	last := lastMain(e.Exchanges)
+	endings := exchange.Endings(e.Exchanges)
+	gaveUp := slices.IndexFunc(endings, func(x event.Exchange) bool { return x.Cut == exchange.ByAgent })
 	exit := badExit(t)
 	and := ""
 	if exit != "" {
@@ -58,8 +60,8 @@ func cause(t *record.Trial, e Evidence) string {
 		return "the conversation outgrew the context"
 	case t.TimedOut:
 		return ""
-	case last.Cut == "agent":
-		return fmt.Sprintf("the agent gave up waiting for the model's reply after %.1f s", last.End-last.Start) + and
+	case gaveUp >= 0:
+		return fmt.Sprintf("the agent gave up waiting for the model's reply after %.1f s", endings[gaveUp].End-endings[gaveUp].Start) + and
 	case exit != "":
 		return "the agent crashed or gave up: it " + exit
 	}
@@ -72,14 +74,4 @@ func badExit(t *record.Trial) string {
 		return ""
 	}
 	return fmt.Sprintf("exited with status %d", *t.ExitStatus)
-}
-
-// lastMain is the last exchange of the main conversation, or a zero one.
-func lastMain(exchanges []event.Exchange) event.Exchange {
-	for _, x := range slices.Backward(exchanges) {
-		if !x.Side {
-			return x
-		}
-	}
-	return event.Exchange{}
 }

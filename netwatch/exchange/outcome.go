@@ -84,16 +84,29 @@ func turnedAway(x event.Exchange) bool {
 	return true
 }
 
-// ending describes the main conversation's last exchange, if it had that trouble.
-func ending(exchanges []event.Exchange, want trouble) string {
-	for _, x := range slices.Backward(exchanges) {
-		if x.Side || x.Status == 0 && !x.Refused { // the trial ended while the agent was asking again
-			continue
+// Endings gives the main conversation's last exchange in each of the task's turns. An agent may exit
+// as if all were well after any trouble, so how an earlier turn ended counts as much as how the last did.
+func Endings(exchanges []event.Exchange) (last []event.Exchange) {
+	for _, x := range exchanges {
+		switch n := len(last); {
+		case x.Side:
+		case n > 0 && last[n-1].Turn == x.Turn:
+			last[n-1] = x
+		default:
+			last = append(last, x)
 		}
+	}
+	return last
+}
+
+// ending describes the first exchange that ended a turn with that trouble.
+func ending(exchanges []event.Exchange, want trouble) string {
+	// Where the turn ended while the agent was asking again, the reply before tells why it asked.
+	answered := slices.DeleteFunc(slices.Clone(exchanges), func(x event.Exchange) bool { return x.Status == 0 && !x.Refused })
+	for _, x := range Endings(answered) {
 		if troubleOf(x) == want {
 			return describe(x)
 		}
-		break
 	}
 	return ""
 }
@@ -108,15 +121,15 @@ func describe(x event.Exchange) string {
 	return fmt.Sprintf("%s (HTTP %d from %s)", x.Error, x.Status, x.Path)
 }
 
-// Refusal gives the server's message if the main conversation ended because the
+// Refusal gives the server's message if a turn ended because the
 // server refused its form: the outcome incompatible. Otherwise it gives "".
 func Refusal(exchanges []event.Exchange) string { return ending(exchanges, badForm) }
 
-// Overflow gives the server's message if the main conversation ended by outgrowing the context, or "".
+// Overflow gives the server's message if a turn ended by outgrowing the context, or "".
 func Overflow(exchanges []event.Exchange) string { return ending(exchanges, overflow) }
 
 // Fault says how the server failed through no doing of the agent, or gives "": it
-// broke off any exchange, or the main conversation ended with it unable to serve.
+// broke off any exchange, or a turn ended with it unable to serve.
 func Fault(exchanges []event.Exchange) string {
 	for _, x := range exchanges {
 		if x.Cut == ByServer && x.Injected == "" {
