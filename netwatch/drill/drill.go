@@ -28,6 +28,9 @@ const Control = "no-fault"
 // Inapplicable begins the edit that says why a drill cannot apply to an agent.
 const Inapplicable = "drill: does not apply: "
 
+// Unchanged begins the edit that says why a fault was left out: it would have changed nothing for this agent.
+const Unchanged = "drill: changes nothing: "
+
 // Step begins the edit of a reply that follows the script, and is no fault.
 const Step = "drill: step "
 

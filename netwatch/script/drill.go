@@ -2,6 +2,7 @@ package script
 
 import (
 	"cmp"
+	"crypto/rand"
 	"fmt"
 	"net/http"
 	"regexp"
@@ -32,18 +33,21 @@ type drillState struct {
 	accepted int         // the size of the latest main request that was answered
 	room     int         // once the fault too_long has begun: the largest main request that is accepted
 	refused  bool        // some request was too long
-	warnings int         // how many the conversation had before the repeats began
+	repeated int         // how often the model has given a reply that it repeats
+	warnings int         // how many words against repeats the conversation had before the latest repeat
+	usual    int         // how many the agent adds after any call
 }
 
 // asked is one request of a drill.
 type asked struct {
 	wire.Request
-	api         *wire.API
-	body, model string
-	record      *event.Exchange
+	api      *wire.API
+	body     string
+	envelope wire.Said // the reply, but for what it says
+	record   *event.Exchange
 }
 
-func (a asked) note(edit string) { a.record.Edits = append(a.record.Edits, edit) }
+func (c asked) note(edit string) { c.record.Edits = append(c.record.Edits, edit) }
 
 // Answer gives the reply that is due in a drill, in the name of a model, or nil if the agent has
 // reached the drill's limit. It reads the task's turn from record, and notes there what it did.
@@ -52,12 +56,15 @@ func (p *Player) Answer(api *wire.API, body, model string, record *event.Exchang
 		return errorReply(http.StatusNotFound, nil, `{"error":{"message":"File Not Found","type":"not_found_error","code":404}}`)
 	}
 	p.reach(record.Turn)
-	return p.answer(asked{api.Request(body), api, body, cmp.Or(model, "rehearsal"), record})
+	envelope := wire.Said{
+		Request: gjson.Parse(body), ID: rand.Text(), Created: time.Now().Unix(), Model: cmp.Or(model, "rehearsal"), Prompt: len(body) / bytesPerToken,
+	}
+	return p.answer(asked{api.Request(body), api, body, envelope, record})
 }
 
 func (p *Player) answer(c asked) *http.Response {
 	request := c.Request
-	size := len(c.body) / bytesPerToken
+	size := c.envelope.Prompt
 	if size > p.Drill.Context {
 		return p.refuse(c, size)
 	}
@@ -70,16 +77,13 @@ func (p *Player) answer(c asked) *http.Response {
 		c.note("drill: side request")
 		return c.write(orDone(sideStep(request)))
 	}
-	if reason := inapplicable(step, request); reason != "" {
-		c.note(drill.Inapplicable + reason)
+	if excuse := c.excuse(step); excuse != "" {
+		c.note(excuse)
 		p.skipSpoiled()
 		return p.answer(c)
 	}
-	if p.repeats(n) && !p.repeats(n-1) {
-		p.drill.warnings = p.warnings(request)
-	}
-	if p.repeats(n - 1) {
-		steppedIn := p.warnings(request) > p.drill.warnings
+	if p.drill.repeated > 0 && p.repeats(n-1) {
+		steppedIn := p.stepsIn(request)
 		switch {
 		case steppedIn && p.repeats(n):
 			p.skipSpoiled()
@@ -100,6 +104,10 @@ func (p *Player) answer(c asked) *http.Response {
 	if p.turn > 0 && n == 0 {
 		step = p.followUp(c, step)
 	}
+	if p.repeats(n) {
+		p.drill.repeated++
+		p.drill.warnings = p.warnings(request)
+	}
 	p.take(c, n, step)
 	p.drill.accepted = size
 	return c.write(orDone(step))
@@ -119,7 +127,7 @@ func (p *Player) take(c asked, n int, step Step) {
 	}
 	p.advance(n, c.Request)
 	if step.Spoil != nil && step.Spoil == p.Drill.Fault() {
-		c.inject(describeFault(step, c.Request))
+		c.inject(c.describeFault(step))
 	} else if c.record.Injected == "" {
 		c.note(fmt.Sprint(drill.Step, n+1))
 	}
@@ -158,16 +166,20 @@ func (p *Player) skipSpoiled() {
 	}
 }
 
-// inapplicable says why a spoiled step cannot be given to this agent, or gives "".
-func inapplicable(step Step, request wire.Request) string {
+// excuse is the edit that says why this agent cannot be given a spoiled step as it is written, or "".
+func (c asked) excuse(step Step) string {
 	switch spoil := step.Spoil; {
 	case spoil == nil:
+		return ""
 	case spoil.Command != "" && step.Tool == "" && step.Text == "":
-		return "the agent runs no commands"
+		return drill.Inapplicable + "the agent runs no commands"
 	case spoil.SpoilsCall() && step.Tool == "":
-		return "the agent offers no tools, and reads its actions from the model's text"
-	case spoil.OmitRequired && lastRequired(step, request) == "":
-		return "the tool " + step.Tool + " requires no field"
+		return drill.Inapplicable + "the agent offers no tools, and reads its actions from the model's text"
+	case spoil.OmitRequired && lastRequired(step, c.Request) == "":
+		return drill.Inapplicable + "the tool " + step.Tool + " requires no field"
+	}
+	if key := c.idleKey(step); key != "" {
+		return drill.Unchanged + "the drill's key " + key + " changes nothing in the reply that this agent gets, so lab left the fault out"
 	}
 	return ""
 }
@@ -175,6 +187,16 @@ func inapplicable(step Step, request wire.Request) string {
 // repeats reports whether step n is one that the model repeats until the agent steps in.
 func (p *Player) repeats(n int) bool {
 	return 0 <= n && n < len(p.Steps) && p.Steps[n].Spoil != nil && p.Steps[n].Spoil.Until != nil
+}
+
+// stepsIn reports whether a request has a new word against the repeats. One run of a
+// command is no fault, so the words that answer the first run are what the agent says after any call.
+func (p *Player) stepsIn(request wire.Request) bool {
+	added := p.warnings(request) - p.drill.warnings
+	if fault := p.Drill.Fault(); p.drill.repeated == 1 && fault.Command != "" && !fault.SpoilsCall() && fault.Cut == "" {
+		p.drill.usual = max(added, 0)
+	}
+	return added > p.drill.usual
 }
 
 // warnings counts the words in a conversation with which an agent may tell the model to stop its repeats.

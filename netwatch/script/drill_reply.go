@@ -2,7 +2,6 @@ package script
 
 import (
 	"cmp"
-	"crypto/rand"
 	"fmt"
 	"io"
 	"net/http"
@@ -19,20 +18,51 @@ import (
 
 // write makes the reply that says a step, spoiled as the step asks.
 func (c asked) write(step Step) *http.Response {
-	request := c.Request
 	spoil := cmp.Or(step.Spoil, &drill.Reply{})
 	if spoil.Status != 0 {
 		return errorReply(spoil.Status, spoil.Headers, spoil.Body)
 	}
-	said := wire.Said{
-		Request: gjson.Parse(c.body), ID: rand.Text(), Model: c.model,
-		Text: step.Text, Prompt: len(c.body) / bytesPerToken,
+	kind, body := "application/json; charset=utf-8", io.Reader(strings.NewReader(c.render(step, *spoil)))
+	if c.Stream {
+		kind = "text/event-stream"
 	}
+	if spoil.Cut == drill.CutBreak {
+		body = io.MultiReader(body, iotest.ErrReader(io.ErrUnexpectedEOF))
+	}
+	// With no length given, the proxy sends what it has before it breaks the connection.
+	return &http.Response{StatusCode: http.StatusOK, Header: http.Header{"Content-Type": {kind}}, Body: io.NopCloser(body), ContentLength: -1}
+}
+
+// idleKey names a key of a spoiled step that makes no difference to the bytes that the agent would get, or gives "".
+func (c asked) idleKey(step Step) string {
+	for _, key := range []struct {
+		name  string
+		set   bool
+		unset func(*drill.Reply)
+	}{
+		{"tool", step.Spoil.Tool != "", func(r *drill.Reply) { r.Tool = "" }},
+		{"replace", step.Spoil.Replace != nil, func(r *drill.Reply) { r.Replace = nil }},
+		{"omit_required", step.Spoil.OmitRequired, func(r *drill.Reply) { r.OmitRequired = false }},
+		{"cut", step.Spoil.Cut == drill.CutLength, func(r *drill.Reply) { r.Cut = "" }}, // the others always end a reply early
+	} {
+		without := *step.Spoil
+		key.unset(&without)
+		if key.set && c.render(step, without) == c.render(step, *step.Spoil) {
+			return key.name
+		}
+	}
+	return ""
+}
+
+// render gives the body of a reply. For one request, step and spoil it is always the same.
+func (c asked) render(step Step, spoil drill.Reply) string {
+	said := c.envelope
+	said.Text = step.Text
 	if step.Tool != "" {
-		said.Text, said.Call = spoiledCall(step, spoil, request)
+		said.Text, said.Call = c.spoiledCall(step, spoil)
 	}
 	said.Output = 1 + (len(said.Text)+len(step.Arguments))/bytesPerToken
-	if spoil.Cut == drill.CutLength || spoil.Cut != "" && request.Stream {
+	if spoil.Cut == drill.CutLength || spoil.Cut != "" && c.Stream {
 		said = cutShort(said)
 	}
 	if spoil.Cut == drill.CutLength {
@@ -42,23 +72,18 @@ func (c asked) write(step Step) *http.Response {
 		}
 	}
 	finished := spoil.Cut == "" || spoil.Cut == drill.CutLength
-
-	kind, body := "application/json; charset=utf-8", wire.JSON(c.api.Write.Whole(said))
-	if request.Stream {
+	if c.Stream {
 		events, closing := c.api.Write.Stream(said)
 		if finished {
 			events = append(events, closing...)
 		}
-		kind, body = "text/event-stream", strings.Join(events, "")
-	} else if !finished {
-		body = firstHalf(body)
+		return strings.Join(events, "")
 	}
-	reader := io.Reader(strings.NewReader(body))
-	if spoil.Cut == drill.CutBreak {
-		reader = io.MultiReader(reader, iotest.ErrReader(io.ErrUnexpectedEOF))
+	body := wire.JSON(c.api.Write.Whole(said))
+	if !finished {
+		return firstHalf(body)
 	}
-	// With no length given, the proxy sends what it has before it breaks the connection.
-	return &http.Response{StatusCode: http.StatusOK, Header: http.Header{"Content-Type": {kind}}, Body: io.NopCloser(reader), ContentLength: -1}
+	return body
 }
 
 func errorReply(status int, headers map[string]string, body string) *http.Response {
@@ -70,11 +95,11 @@ func errorReply(status int, headers map[string]string, body string) *http.Respon
 }
 
 // spoiledCall gives a step's call, or the text that stands for it.
-func spoiledCall(step Step, spoil *drill.Reply, request wire.Request) (text string, call *event.ToolCall) {
+func (c asked) spoiledCall(step Step, spoil drill.Reply) (text string, call *event.ToolCall) {
 	arguments := strings.TrimSpace(string(step.Arguments))
 	if spoil.OmitRequired {
 		object := wire.ParseObject(arguments)
-		object.Delete(lastRequired(step, request))
+		object.Delete(lastRequired(step, c.Request))
 		arguments = object.String()
 	}
 	if spoil.Replace != nil {
@@ -84,7 +109,7 @@ func spoiledCall(step Step, spoil *drill.Reply, request wire.Request) (text stri
 	if spoil.AsText != "" {
 		return strings.NewReplacer("$TOOL", tool, "$ARGUMENTS", arguments).Replace(spoil.AsText), nil
 	}
-	return "", &event.ToolCall{ID: rand.Text(), Name: tool, Arguments: arguments}
+	return "", &event.ToolCall{ID: c.envelope.ID, Name: tool, Arguments: arguments}
 }
 
 // lastRequired names the last of a call's arguments that its tool requires, or gives "".
@@ -122,7 +147,7 @@ func firstHalf(text string) string {
 }
 
 // describeFault says in words what a spoiled step does.
-func describeFault(step Step, request wire.Request) string {
+func (c asked) describeFault(step Step) string {
 	spoil := step.Spoil
 	var what string
 	switch {
@@ -138,7 +163,7 @@ func describeFault(step Step, request wire.Request) string {
 		what = "the model wrote text"
 	}
 	if spoil.OmitRequired {
-		what += " without the field " + lastRequired(step, request)
+		what += " without the field " + lastRequired(step, c.Request)
 	}
 	if spoil.Replace != nil {
 		what += fmt.Sprintf(" with %s for %s in the arguments", spoil.Replace[1], spoil.Replace[0])
@@ -146,9 +171,15 @@ func describeFault(step Step, request wire.Request) string {
 	if spoil.AsText != "" {
 		what += " in plain text"
 	}
-	return what + map[string]string{
+	what += map[string]string{
 		drill.CutBreak:  ", and the connection broke midway",
 		drill.CutClose:  ", and the reply closed midway",
 		drill.CutLength: ", and met its length limit midway",
 	}[spoil.Cut]
+	if got := c.api.Reply(c.render(step, *spoil)); got.Complete && len(got.Message.Calls) > 0 {
+		if _, meant := c.spoiledCall(step, *spoil); got.Message.Calls[0].Arguments == "{}" && meant.Arguments != "{}" {
+			what += ", so the server gave the call with no arguments"
+		}
+	}
+	return what
 }

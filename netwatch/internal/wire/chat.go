@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"regexp"
 	"slices"
-	"time"
 
 	"github.com/tidwall/gjson"
 
@@ -138,7 +137,7 @@ func chatCounts(r *reading, v gjson.Result) {
 }
 
 func chatEnvelope(s Said, kind string, choices ...object) object {
-	return object{"id": "chatcmpl-" + s.ID, "object": kind, "created": time.Now().Unix(), "model": s.Model, "choices": append([]object{}, choices...)}
+	return object{"id": "chatcmpl-" + s.ID, "object": kind, "created": s.Created, "model": s.Model, "choices": append([]object{}, choices...)}
 }
 
 func withChatUsage(s Said, reply object) object {

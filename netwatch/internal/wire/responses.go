@@ -3,7 +3,6 @@ package wire
 import (
 	"cmp"
 	"strings"
-	"time"
 
 	"github.com/tidwall/gjson"
 
@@ -189,7 +188,7 @@ func responsesWritten(s Said) any {
 		output = append(output, responsesCall(s, "completed", s.Call.Arguments))
 	}
 	return object{
-		"id": "resp_" + s.ID, "object": "response", "created_at": time.Now().Unix(), "model": s.Model, "status": "completed", "output": output,
+		"id": "resp_" + s.ID, "object": "response", "created_at": s.Created, "model": s.Model, "status": "completed", "output": output,
 		"usage": object{
 			"input_tokens": s.Prompt, "output_tokens": s.Output, "total_tokens": s.Prompt + s.Output,
 			"input_tokens_details": object{"cached_tokens": 0},

@@ -12,6 +12,7 @@ import (
 type Said struct {
 	Request   gjson.Result
 	ID, Model string
+	Created   int64 // in Unix time
 
 	Text   string
 	Call   *event.ToolCall
