@@ -3,6 +3,7 @@
 package lab
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"os"
@@ -12,7 +13,6 @@ import (
 
 	"lab/lab/record"
 	"lab/netwatch/meter"
-	"lab/sandbox"
 )
 
 var errSuspended = errors.New("lab was suspended during the trial")
@@ -28,9 +28,7 @@ func (t *trial) runAgent(ctx context.Context) error {
 	t.runner.announce(t.record.Key)
 	t.watchForSuspension(end)
 	forgetBudget := context.AfterFunc(t.runner.overBudget, func() { end(context.Cause(t.runner.overBudget)) })
-	timer := time.AfterFunc(t.runner.timeout(t.task), func() { end(context.DeadlineExceeded) })
-	err = t.runTurns(agentCtx, meters)
-	timer.Stop()
+	err = t.runTurns(agentCtx, end, meters)
 	forgetBudget()
 
 	t.exchanges = meter.Close(t.exit.Started, meters...)
@@ -50,27 +48,32 @@ func (t *trial) runAgent(ctx context.Context) error {
 	return nil
 }
 
-// runTurns gives the agent each of the task's prompts, until one of its turns fails. t.exit spans all turns.
-func (t *trial) runTurns(ctx context.Context, meters []*meter.Meter) (err error) {
-	t.exit, err = t.jail.Run(ctx)
-	for turn := 1; turn < len(t.prompts()) && err == nil && endedWell(t.exit); turn++ {
-		if err := t.jail.Close(); err != nil {
-			return err
+// runTurns gives the agent each of the task's prompts, until one of its turns fails. t.exit is that of the
+// last turn, but starts with the first, and lasts as long as the turns together: what lab does between them is left out.
+func (t *trial) runTurns(ctx context.Context, end func(error), meters []*meter.Meter) error {
+	var used time.Duration
+	for turn := 1; ; turn++ {
+		timer := time.AfterFunc(t.runner.timeout(t.task)-used, func() { end(context.DeadlineExceeded) })
+		exit, err := t.jail.Run(ctx)
+		timer.Stop()
+		used += exit.Ended.Sub(exit.Started)
+		exit.Started = cmp.Or(t.exit.Started, exit.Started)
+		exit.Ended = exit.Started.Add(used)
+		t.exit = exit
+		if err == nil && t.jail.Waiting() {
+			err = t.updateFiles(turn)
 		}
-		if err := t.launch(context.WithoutCancel(ctx), turn); err != nil {
-			return err
+		if err != nil {
+			return errors.Join(err, t.jail.Close())
+		}
+		if !t.jail.Waiting() {
+			return nil
 		}
 		for _, m := range meters {
 			m.NextTurn()
 		}
-		started := t.exit.Started
-		t.exit, err = t.jail.Run(ctx)
-		t.exit.Started = started
 	}
-	return err
 }
-
-func endedWell(e sandbox.Exit) bool { return e.Status == 0 && !e.Killed && e.Limit == "" }
 
 // noteExit records how the agent ended. cause is why lab ended it, if lab did.
 func (t *trial) noteExit(cause error) {

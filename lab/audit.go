@@ -123,11 +123,15 @@ func (o *observation) note(a sandbox.Access) {
 
 // createJail goes on unobserved where the kernel or runc cannot observe, and records that.
 func (t *trial) createJail(ctx context.Context, spec sandbox.Spec) (*sandbox.Jail, error) {
-	jail, err := t.runner.sandbox.Create(ctx, spec)
-	if err == nil || spec.Observe == nil {
-		return jail, err
+	if spec.Observe != nil {
+		why, err := t.runner.sandbox.Unobservable()
+		if err != nil {
+			return nil, err
+		}
+		if why != "" {
+			t.record.Audit.Unobserved, spec.Observe = "this machine cannot observe a jail: "+why, nil
+		}
 	}
-	t.record.Audit.Unobserved, spec.Observe = "this machine cannot observe a jail: "+plain.Line(err.Error(), 300), nil
 	return t.runner.sandbox.Create(ctx, spec)
 }
 

@@ -3,8 +3,10 @@
 package lab
 
 import (
+	"bytes"
 	"errors"
 	"fmt"
+	"io"
 	"io/fs"
 	"maps"
 	"os"
@@ -33,8 +35,7 @@ func plant(layer string, spec sandbox.Spec, files map[string][]byte) error {
 	defer root.Close()
 	for name, data := range files {
 		name = path.Clean(name)
-		// In an earlier turn, the agent may have put a pipe or a link there.
-		err := errors.Join(root.MkdirAll("."+path.Dir(name), 0o755), root.RemoveAll("."+name), root.WriteFile("."+name, data, 0o644))
+		err := errors.Join(root.MkdirAll("."+path.Dir(name), 0o755), root.WriteFile("."+name, data, 0o644))
 		for p := name; err == nil && p != "/"; p = path.Dir(p) {
 			if info, missing := os.Lstat(filepath.Join(spec.Image.Dir, p)); missing == nil && info.IsDir() && p != name {
 				err = root.Chmod("."+p, info.Mode())
@@ -48,6 +49,45 @@ func plant(layer string, spec sandbox.Spec, files map[string][]byte) error {
 		}
 	}
 	return nil
+}
+
+// updateFiles rewrites those of the profile's files that differ in this turn, unless the agent has changed them.
+func (t *trial) updateFiles(turn int) error {
+	for name, data := range t.files[turn] {
+		old := t.files[turn-1][name]
+		if bytes.Equal(old, data) {
+			continue
+		}
+		// A mounted layer must be changed through its mount.
+		replaced, err := replace(fmt.Sprintf("/proc/%d/root", t.jail.PID()), name, old, data)
+		if err != nil {
+			return fmt.Errorf("putting %s in the jail: %w", name, err)
+		}
+		var stat syscall.Stat_t
+		if replaced && syscall.Lstat(filepath.Join(t.spec.Upper, name), &stat) == nil {
+			t.planted[name] = stat.Ctim // lab wrote it, and the agent did not
+		}
+	}
+	return nil
+}
+
+// replace writes data to a file below dir, if that is still a regular file which holds old.
+func replace(dir, name string, old, data []byte) (replaced bool, err error) {
+	root, err := os.OpenRoot(dir)
+	if err != nil {
+		return false, err
+	}
+	defer root.Close()
+	file, gone := root.OpenFile("."+name, os.O_RDWR|syscall.O_NONBLOCK, 0)
+	if gone == nil {
+		defer file.Close()
+		now := make([]byte, len(old)+1)
+		if n, end := file.ReadAt(now, 0); errors.Is(end, io.EOF) && bytes.Equal(now[:n], old) { // a pipe cannot be read so
+			_, err = file.WriteAt(data, 0)
+			return true, errors.Join(err, file.Truncate(int64(len(data))))
+		}
+	}
+	return false, nil
 }
 
 func inHome(spec sandbox.Spec, name string) bool {

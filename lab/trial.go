@@ -38,7 +38,8 @@ type trial struct {
 	spec      sandbox.Spec
 	jail      *sandbox.Jail
 	planted   layerState
-	observed  *observation // only in an audit
+	files     []map[string][]byte // the profile's, as each turn renders them
+	observed  *observation        // only in an audit
 	exit      sandbox.Exit
 	exchanges *meter.Log
 
@@ -150,44 +151,35 @@ func (t *trial) makeJail(ctx context.Context) error {
 	spec.Output, spec.NetNS = log, t.watch.NetNS()
 	spec.Env = slices.Concat(spec.Env, t.watch.Env())
 	spec.Limits = sandbox.Limits{Memory: cmp.Or(int64(limits.Memory), spec.Limits.Memory), Processes: limits.Processes, Output: int64(limits.Output)}
-	t.staged = spec
-	if err := t.launch(ctx, 0); err != nil {
-		return err
-	}
-	t.planted = readLayer(t.spec)
-	return nil
+	return t.launch(ctx, spec)
 }
 
-// launch makes the jail in which the agent gets the prompt of that turn, counted from 0.
-// The jails of all turns have the same files.
-func (t *trial) launch(ctx context.Context, turn int) error {
-	launch, err := t.agent.Launch(t.params(turn))
-	if err != nil {
-		return err
-	}
-	spec := t.staged
-	spec.Args, spec.Stdin = launch.Args, launch.Stdin
-	spec.Env = slices.Concat(spec.Env, launch.Env)
-	spec.Mounts = slices.Concat(spec.Mounts, launch.Mounts)
-	files := map[string][]byte{}
-	for name, data := range launch.Files {
-		files[path.Join(spec.HomeDir(), name)] = data
-	}
-	if err := errors.Join(plant(spec.Upper, spec, files), t.runner.sandbox.Warm(ctx, spec)); err != nil {
-		return err
-	}
-	if turn > 0 { // lab wrote these again, and the agent did not
-		now := readLayer(spec)
-		for name := range files {
-			t.planted[name] = now[name]
+// launch adds the agent to spec, with a turn for each of the task's prompts, and makes the jail.
+func (t *trial) launch(ctx context.Context, spec sandbox.Spec) (err error) {
+	for turn := range t.prompts() {
+		launch, err := t.agent.Launch(t.params(turn))
+		if err != nil {
+			return err
+		}
+		if turn == 0 {
+			spec.Args, spec.Stdin = launch.Args, launch.Stdin
+			spec.Env, spec.Mounts = slices.Concat(spec.Env, launch.Env), slices.Concat(spec.Mounts, launch.Mounts)
+		} else {
+			spec.FollowUps = append(spec.FollowUps, sandbox.Command{Args: launch.Args, Env: launch.Env, Stdin: launch.Stdin})
+		}
+		t.files = append(t.files, map[string][]byte{})
+		for name, data := range launch.Files {
+			t.files[turn][path.Join(spec.HomeDir(), name)] = data
 		}
 	}
-	jail, err := t.createJail(ctx, spec)
-	if err != nil {
+	if err := errors.Join(plant(spec.Upper, spec, t.files[0]), t.runner.sandbox.Warm(ctx, spec)); err != nil {
 		return err
 	}
-	t.undo = append(t.undo, jail.Close)
-	t.jail, t.spec = jail, spec
+	if t.jail, err = t.createJail(ctx, spec); err != nil {
+		return err
+	}
+	t.undo = append(t.undo, t.jail.Close)
+	t.spec, t.planted = spec, readLayer(spec)
 	return nil
 }
 

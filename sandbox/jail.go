@@ -34,7 +34,7 @@ const (
 )
 
 // Exit is how a jail's process ended. All its other processes have ended too,
-// unless the jail is [Jail.Lingering].
+// unless the jail is [Jail.Waiting] or [Jail.Lingering].
 type Exit struct {
 	Status         int
 	Started, Ended time.Time
@@ -50,10 +50,12 @@ type Jail struct {
 	cgroups   cgroups
 	output    *cappedWriter
 	task      containerd.Task
-	stdinSent chan struct{} // nil if there is no stdin
-	reported  chan int      // the exit status, if the jail lingers
-	lingering bool
+	stdinSent chan struct{} // nil if containerd has no stdin to send
 	undo      []func(context.Context) error
+
+	reported           chan report // from keeperScript
+	gate               *os.File    // lets keeperScript go on
+	waiting, lingering bool
 }
 
 // Run makes a jail, runs it and removes it. An error means that the jail broke,
@@ -95,12 +97,16 @@ func (s *Sandbox) Create(ctx context.Context, spec Spec) (*Jail, error) {
 // prepareRoot returns what to mount as the jail's root folder.
 func (j *Jail) prepareRoot(d *daemon) (mount.Mount, error) {
 	if other := j.spec.Beside; other != nil {
+		if !other.lingering {
+			return mount.Mount{}, errors.New("the jail to run beside is not lingering")
+		}
 		j.spec.Upper = other.spec.Upper
-		return other.liveRoot(d)
+		live := filepath.Join(d.dir, "state", "io.containerd.runtime.v2.task", namespace, other.id, "rootfs")
+		return mount.Mount{Type: "bind", Source: live, Options: []string{"bind"}}, nil
 	}
 	work, err := j.prepareFiles()
-	if err == nil && j.spec.Linger {
-		err = j.openStatusPipe()
+	if err == nil && j.spec.kept() {
+		err = j.openKeeper()
 	}
 	return j.spec.rootMount(work), err
 }
@@ -152,7 +158,7 @@ func (j *Jail) create(ctx context.Context, d *daemon, root mount.Mount) error {
 	defer cancel()
 	if j.spec.Observe != nil {
 		j.spec.observerSocket = filepath.Join(d.dir, j.id+".observer")
-		o, err := startObserver(j.spec.observerSocket, j.spec.Observe)
+		o, err := startObserver(&j.spec)
 		if err != nil {
 			return err
 		}
@@ -167,7 +173,7 @@ func (j *Jail) create(ctx context.Context, d *daemon, root mount.Mount) error {
 	j.undo = append(j.undo, func(ctx context.Context) error { return container.Delete(ctx) })
 
 	var stdin io.Reader
-	if len(j.spec.Stdin) > 0 {
+	if len(j.spec.Stdin) > 0 && !j.spec.kept() {
 		j.stdinSent = make(chan struct{})
 		stdin = io.MultiReader(bytes.NewReader(j.spec.Stdin), endSignal(j.stdinSent))
 	}
@@ -212,7 +218,7 @@ func (j *Jail) deleteTask(ctx context.Context) error {
 		return err
 	}
 	<-exited
-	if j.lingering {
+	if j.lingering || j.waiting {
 		j.task.IO().Wait()
 	}
 	_, err = j.task.Delete(ctx)
@@ -227,9 +233,9 @@ func (j *Jail) kill(ctx context.Context) error {
 	return nil
 }
 
-// Run starts the process, and returns when it and all its children are gone and
-// their output is written. It kills them if ctx ends or a limit is passed. With
-// [Spec.Linger], it returns as soon as the process itself has exited.
+// Run runs the jail's next turn, which for most jails is the only one. It returns when the process
+// and all its children are gone and their output is written, and kills them if ctx ends or a limit
+// is passed. If the jail is left [Jail.Waiting] or [Jail.Lingering], only the process itself has exited.
 func (j *Jail) Run(ctx context.Context) (Exit, error) {
 	calls, cancel := context.WithCancel(namespaces.WithNamespace(context.WithoutCancel(ctx), namespace))
 	defer cancel()
@@ -238,24 +244,33 @@ func (j *Jail) Run(ctx context.Context) (Exit, error) {
 		return Exit{}, err
 	}
 	go j.closeStdin(calls)
-	exit := Exit{Started: time.Now()}
-	if err := j.task.Start(calls); err != nil {
+	started, err := j.start(calls)
+	if err != nil {
 		return Exit{}, fmt.Errorf("starting a jail: %w", err)
 	}
-	status, ended := j.await(ctx, exited)
-	if j.lingering {
-		exit.Ended, exit.Status, exit.Limit = time.Now(), int(status.ExitCode()), j.passedLimit()
-		return exit, nil
+	status, said := j.await(ctx, exited)
+	exit := Exit{Started: started, Ended: time.Now()}
+	if said != nil {
+		exit.Status, exit.Limit = int(said.status), j.passedLimit()
+		j.waiting = len(j.spec.FollowUps) > 0 && exit.Status == 0 && exit.Limit == ""
+		j.lingering = !j.waiting && j.spec.Linger && said.alone == 0
+		if j.waiting || j.lingering {
+			return exit, nil
+		}
 	}
-	if !ended {
-		exit.Stopped, exit.Killed = time.Now(), ctx.Err() != nil
+	if status == nil {
 		defer time.AfterFunc(daemonTimeout, cancel).Stop()
+		if said == nil {
+			exit.Stopped, exit.Killed = exit.Ended, ctx.Err() != nil
+		}
 		if err := j.kill(calls); err != nil {
 			return exit, err
 		}
-		status = <-exited
+		status = new(<-exited)
 	}
-	exit.Ended, exit.Status = time.Now(), int(status.ExitCode())
+	if said == nil {
+		exit.Ended, exit.Status = time.Now(), int(status.ExitCode())
+	}
 	if err := status.Error(); err != nil {
 		return exit, fmt.Errorf("waiting for a jail: %w", err)
 	}
@@ -269,24 +284,38 @@ func (j *Jail) Run(ctx context.Context) (Exit, error) {
 	return exit, j.output.err
 }
 
-// await waits for the exit, or for a reason to force one.
-func (j *Jail) await(ctx context.Context, exited <-chan containerd.ExitStatus) (status containerd.ExitStatus, ended bool) {
+// start begins the next turn, and says when.
+func (j *Jail) start(ctx context.Context) (time.Time, error) {
+	if !j.waiting {
+		return time.Now(), j.task.Start(ctx)
+	}
+	next := j.spec.FollowUps[0]
+	j.waiting, j.spec.FollowUps = false, j.spec.FollowUps[1:]
+	if err := j.writeCommand(next); err != nil {
+		return time.Time{}, err
+	}
+	started := time.Now()
+	_, err := j.gate.WriteString("\n")
+	return started, err
+}
+
+// await waits for the jail's exit or its keeper's report. It returns neither if there is a reason to force an exit.
+func (j *Jail) await(ctx context.Context, exited <-chan containerd.ExitStatus) (*containerd.ExitStatus, *report) {
 	tick := time.NewTicker(limitInterval)
 	defer tick.Stop()
 	for {
 		select {
-		case status = <-exited:
-			return status, true
-		case code := <-j.reported:
-			j.lingering = true
-			return *containerd.NewExitStatus(uint32(code), time.Now(), nil), true
+		case status := <-exited:
+			return &status, nil
+		case said := <-j.reported:
+			return nil, &said
 		case <-ctx.Done():
-			return status, false
+			return nil, nil
 		case <-j.output.full:
-			return status, false
+			return nil, nil
 		case <-tick.C:
 			if j.passedLimit() != "" {
-				return status, false
+				return nil, nil
 			}
 		}
 	}
@@ -318,7 +347,7 @@ func (j *Jail) Close() error {
 	for _, undo := range slices.Backward(j.undo) {
 		errs = append(errs, undo(ctx))
 	}
-	j.undo, j.lingering = nil, false
+	j.undo, j.waiting, j.lingering = nil, false, false
 	return errors.Join(errs...)
 }
 

@@ -10,7 +10,9 @@ import (
 	"fmt"
 	"net"
 	"os"
+	"os/exec"
 	"path"
+	"regexp"
 	"runtime"
 	"slices"
 	"strings"
@@ -20,6 +22,8 @@ import (
 
 	"github.com/opencontainers/runtime-spec/specs-go"
 	"golang.org/x/sys/unix"
+
+	"lab/internal/netthread"
 )
 
 // Access is a file that a process of a jail opened for reading, or a program that it started.
@@ -30,6 +34,38 @@ type Access struct {
 
 // observedCalls wait in the kernel until lab has seen them. That needs no root, and nothing in the jail.
 var observedCalls = []string{"open", "openat", "openat2", "execve", "execveat"}
+
+// cannotNotify matches the versions of runc, and of its library, that cannot hand over notifications.
+var cannotNotify = regexp.MustCompile(`(?m)^(runc version (0|1\.0)|libseccomp: 2\.[0-4])\..*`)
+
+// findUnobservable asks runc for its version, and the kernel for a listener. The filter
+// that this leaves allows everything, and is on a thread that starts no program.
+func (d *daemon) findUnobservable() (string, error) {
+	runc := exec.Command("sh", "-c", "runc --version") // the shell searches containerd's PATH
+	runc.Env = d.cmd.Env
+	version, err := runc.Output()
+	if err != nil {
+		return "", fmt.Errorf("asking runc for its version: %w", err)
+	}
+	if old := cannotNotify.Find(version); old != nil {
+		return fmt.Sprintf("it needs runc 1.1 with libseccomp 2.5, and has %s", old), nil
+	}
+	err = netthread.Do(func() error {
+		allow := unix.SockFprog{Len: 1, Filter: &unix.SockFilter{Code: unix.BPF_RET, K: unix.SECCOMP_RET_ALLOW}}
+		fd, _, errno := unix.Syscall(unix.SYS_SECCOMP, unix.SECCOMP_SET_MODE_FILTER, unix.SECCOMP_FILTER_FLAG_NEW_LISTENER, uintptr(unsafe.Pointer(&allow)))
+		if errno != 0 {
+			return os.NewSyscallError("seccomp", errno)
+		}
+		return unix.Close(int(fd))
+	})
+	switch {
+	case errors.Is(err, unix.EBUSY):
+		return "another program already observes lab's system calls", nil
+	case errors.Is(err, unix.EINVAL):
+		return "its kernel has no seccomp notifications", nil
+	}
+	return "", err
+}
 
 // observeWith makes runc hand the filter's notifications to the socket.
 func observeWith(filter *specs.LinuxSeccomp, socket string) {
@@ -44,16 +80,17 @@ func observeWith(filter *specs.LinuxSeccomp, socket string) {
 type observer struct {
 	listener *net.UnixListener
 	report   func(Access)
+	kept     bool // process 1 is lab's own shell, whose calls do not count
 	stopped  atomic.Bool
 	running  sync.WaitGroup
 }
 
-func startObserver(socket string, report func(Access)) (*observer, error) {
-	listener, err := net.ListenUnix("unix", &net.UnixAddr{Name: socket})
+func startObserver(spec *Spec) (*observer, error) {
+	listener, err := net.ListenUnix("unix", &net.UnixAddr{Name: spec.observerSocket})
 	if err != nil {
 		return nil, err
 	}
-	o := &observer{listener: listener, report: report}
+	o := &observer{listener: listener, report: spec.Observe, kept: spec.kept()}
 	o.running.Go(func() {
 		// Without an observer the calls fail, so a jail never runs unobserved.
 		if fd, err := o.receive(); err == nil {
@@ -111,6 +148,7 @@ func (o *observer) serve(fd int) {
 			}
 		}
 	}
+	var first uint32 // process 1, which makes the first call
 	for !o.stopped.Load() {
 		waiting := []unix.PollFd{{Fd: int32(fd), Events: unix.POLLIN}}
 		_, _ = unix.Poll(waiting, 100) // an interrupted wait begins again
@@ -121,13 +159,14 @@ func (o *observer) serve(fd int) {
 		if waiting[0].Revents&unix.POLLIN == 0 || !ioctl(unix.SECCOMP_IOCTL_NOTIF_RECV, unsafe.Pointer(&c)) {
 			continue
 		}
+		first = cmp.Or(first, c.pid)
 		access, counts := c.describe()
 		answer := struct {
 			id, value    uint64
 			errno, flags uint32
 		}{id: c.id, flags: unix.SECCOMP_USER_NOTIF_FLAG_CONTINUE}
 		// The answer fails if the process gave up the call meanwhile.
-		if ioctl(unix.SECCOMP_IOCTL_NOTIF_SEND, unsafe.Pointer(&answer)) && counts {
+		if ioctl(unix.SECCOMP_IOCTL_NOTIF_SEND, unsafe.Pointer(&answer)) && counts && (!o.kept || c.pid != first) {
 			o.report(access)
 		}
 	}

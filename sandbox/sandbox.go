@@ -44,6 +44,8 @@ type Sandbox struct {
 	warmed  sync.Map // of folders
 	used    sync.Map // of the cache's entries
 
+	unobservable func() (string, error)
+
 	runtimeLock sync.Mutex
 	runtimeDir  string
 }
@@ -67,6 +69,7 @@ func Open(ctx context.Context, opts Options) (*Sandbox, error) {
 	if s.daemon, err = startDaemon(ctx, s.lease.name); err != nil {
 		return nil, errors.Join(err, s.lease.release())
 	}
+	s.unobservable = sync.OnceValues(s.daemon.findUnobservable)
 	return s, nil
 }
 
@@ -75,6 +78,9 @@ func (s *Sandbox) Close() error { return errors.Join(s.daemon.stop(), s.lease.re
 
 // Unenforced says why limits on memory and processes do not hold here, or is "" if they do.
 func (s *Sandbox) Unenforced() string { return s.cgroups.whyNot }
+
+// Unobservable says why [Spec.Observe] cannot work on this machine, or is "" if it can.
+func (s *Sandbox) Unobservable() (string, error) { return s.unobservable() }
 
 // Logf tells the user of slow work, in one line.
 func (s *Sandbox) Logf(format string, args ...any) {

@@ -57,7 +57,10 @@ type Spec struct {
 	Capabilities []string
 	Limits       Limits
 
-	// Linger lets the processes that Args leaves behind run on, until the jail is
+	// FollowUps are further turns, each for one call of [Jail.Run]. They find the files and processes
+	// of the turns before, and share their Limits. A turn that fails is the last. The image must have sh.
+	FollowUps []Command
+	// Linger lets the processes that the last turn leaves behind run on, until the jail is
 	// closed. The image must have sh.
 	Linger bool
 	// Beside is a lingering jail whose files, processes and network this one shares,
@@ -109,14 +112,14 @@ func (spec *Spec) HomeDir() string {
 	return Home
 }
 
-func (spec *Spec) environment() []string {
+func (spec *Spec) environment(more ...string) []string {
 	path := systemPath
 	for _, v := range spec.Image.Env {
 		if value, ok := strings.CutPrefix(v, "PATH="); ok {
 			path = value
 		}
 	}
-	all := slices.Concat([]string{"LANG=C.UTF-8"}, spec.Image.Env, []string{"HOME=" + Home, "PATH=" + path + ":" + NodeDir + "/bin"}, spec.Env)
+	all := slices.Concat([]string{"LANG=C.UTF-8"}, spec.Image.Env, []string{"HOME=" + Home, "PATH=" + path + ":" + NodeDir + "/bin"}, spec.Env, more)
 	var env []string
 	for i, v := range all {
 		name, _, _ := strings.Cut(v, "=")
@@ -153,7 +156,7 @@ func (spec *Spec) oci(c cgroups) oci.SpecOpts {
 		p.Args, p.Env, p.Cwd = spec.Args, spec.environment(), cmp.Or(spec.Dir, spec.Image.WorkDir, "/")
 		p.User = specs.User{UID: uint32(spec.user()), GID: uint32(spec.user())}
 		if !spec.bootstrap {
-			p.Args = append(spec.init(), spec.Args...)
+			p.Args = spec.init()
 			p.Capabilities = &specs.LinuxCapabilities{}
 			if kept := spec.Capabilities; spec.Root {
 				p.Capabilities = &specs.LinuxCapabilities{Bounding: kept, Permitted: kept, Effective: kept}
@@ -188,12 +191,12 @@ func (spec *Spec) oci(c cgroups) oci.SpecOpts {
 // init is the command that runs Args, and reaps orphans.
 func (spec *Spec) init() []string {
 	switch {
-	case spec.Linger:
-		return []string{"sh", "-c", lingerScript, "sh"}
+	case spec.kept():
+		return []string{"sh", "-c", keeperScript}
 	case spec.Beside != nil:
-		return []string{initPath, "-s", "--"} // it is not process 1, and has to ask for the orphans
+		return append([]string{initPath, "-s", "--"}, spec.Args...) // it is not process 1, and has to ask for the orphans
 	}
-	return []string{initPath, "--"}
+	return append([]string{initPath, "--"}, spec.Args...)
 }
 
 func (spec *Spec) limit(s *oci.Spec, c cgroups, id string) {
