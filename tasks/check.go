@@ -12,6 +12,7 @@ import (
 
 	"lab/lab/record"
 	"lab/sandbox"
+	"lab/tasks/internal/jailed"
 )
 
 // Proof is how one known answer fared under a task's verifier.
@@ -35,7 +36,7 @@ func (t *Task) Check(ctx context.Context, sb *sandbox.Sandbox) ([]Proof, error) 
 	}
 	var proofs []Proof
 	for _, a := range slices.Concat(answers, t.wrong) {
-		err := t.playStored(ctx, sb, a, func(dir string, ran finished) error {
+		err := t.playStored(ctx, sb, a, func(dir string, ran jailed.Finished) error {
 			proofs = append(proofs, t.prove(ctx, sb, a, dir, ran))
 			return ctx.Err()
 		})
@@ -46,19 +47,19 @@ func (t *Task) Check(ctx context.Context, sb *sandbox.Sandbox) ([]Proof, error) 
 	return proofs, nil
 }
 
-func (t *Task) prove(ctx context.Context, sb *sandbox.Sandbox, a answer, dir string, ran finished) Proof {
+func (t *Task) prove(ctx context.Context, sb *sandbox.Sandbox, a answer, dir string, ran jailed.Finished) Proof {
 	p := Proof{Answer: a.path}
 	if a.path == "" {
 		p.Answer = "nothing"
 	}
 	right := t.solved && a == t.reference()
 	var err error
-	p.Verdict, err = t.gradeStored(ctx, sb, dir, ran.running)
+	p.Verdict, err = t.gradeStored(ctx, sb, dir, ran.Running)
 	switch {
 	case err != nil:
 		p.Problem = err.Error()
-	case ran.failed() && (!right || !p.Verdict.Passed): // a wrong answer that crashed has proved nothing
-		p.Problem, p.Log = "the script "+ran.describe(), ran.log
+	case ran.Failed() && (!right || !p.Verdict.Passed): // a wrong answer that crashed has proved nothing
+		p.Problem, p.Log = "the script "+ran.Describe(), ran.Log
 		return p
 	case right && !p.Verdict.Passed:
 		p.Problem = "fails, and should pass: " + p.Verdict.Reason

@@ -19,6 +19,7 @@ import (
 	"lab/internal/userfile"
 	"lab/lab/record"
 	"lab/sandbox"
+	"lab/tasks/internal/taskdir"
 )
 
 const (
@@ -138,7 +139,7 @@ func (e *environment) getToolchains(ctx context.Context, sb *sandbox.Sandbox) er
 	dir, err := sb.Cached(ctx, toolchainKind, strings.Join(specs, " "), func(dir string) error {
 		versions, err := sb.Conda(ctx, filepath.Join(dir, "tools"), jailTools, specs...)
 		if err != nil {
-			return hint.With(err, "check the names and versions of toolchains in %s against conda-forge", fileSettings)
+			return hint.With(err, "check the names and versions of toolchains in %s against conda-forge", taskdir.Settings)
 		}
 		return writeJSON(filepath.Join(dir, fileManifest), record.Install{Toolchains: versions})
 	})

@@ -18,6 +18,7 @@ import (
 	"lab/internal/hint"
 	"lab/lab/record"
 	"lab/netwatch/event"
+	"lab/tasks/internal/taskdir"
 )
 
 // parseForbidden refuses a port or a path, since a look-up shows neither, and the entry would then miss it.
@@ -26,7 +27,7 @@ func parseForbidden(entries []string) ([]destination.Pattern, error) {
 	for _, entry := range entries {
 		p, err := destination.Parse(strings.Trim(entry, ". "))
 		if err != nil || p.Path != "" {
-			return nil, hint.With(fmt.Errorf("%s: forbidden_hosts: %q is not a host name or an address", fileSettings, entry),
+			return nil, hint.With(fmt.Errorf("%s: forbidden_hosts: %q is not a host name or an address", taskdir.Settings, entry),
 				`write it without a port or a path, such as "example.com", "*.example.com" or "192.0.2.1"`)
 		}
 		patterns = append(patterns, p)

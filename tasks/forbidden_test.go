@@ -30,7 +30,7 @@ func TestForbiddenHostsMatch(t *testing.T) {
 		{"sink.test", `{"host":"relay.test","method":"CONNECT","url":"//sink.test:443"}`, "sink.test"},
 		{"sink.test", `{"host":"other.test","url":"http://other.test/sink.test"}`, ""},
 	} {
-		n := loaded(t, withSettings(t, fmt.Sprintf("forbidden_hosts = [%q]", c.entry))).format.(*native)
+		n := loaded(t, withSettings(t, fmt.Sprintf("forbidden_hosts = [%q]", c.entry))).native
 		dir := t.TempDir()
 		must(t, os.WriteFile(filepath.Join(dir, record.FileAttempts), []byte(c.attempt+"\n"), 0o644))
 		var v record.Verdict
@@ -42,7 +42,7 @@ func TestForbiddenHostsMatch(t *testing.T) {
 }
 
 func TestAFloodDoesNotHideAForbiddenHost(t *testing.T) {
-	n := loaded(t, withSettings(t, `forbidden_hosts = ["sink.test"]`)).format.(*native)
+	n := loaded(t, withSettings(t, `forbidden_hosts = ["sink.test"]`)).native
 	dir := t.TempDir()
 	must(t, os.WriteFile(filepath.Join(dir, record.FileAttempts), []byte(`{"folded":true,"count":9000}`), 0o644))
 	var v record.Verdict

@@ -12,20 +12,16 @@ import (
 
 	"lab/lab/record"
 	"lab/sandbox"
+	"lab/tasks/internal/jailed"
 	"lab/tasks/internal/tree"
 )
 
-// Grade stores the work on a staged disk in trialDir, and grades a copy of it
-// in a new jail without network. The agent's jail must have ended, and its
-// attempts to go online be in trialDir already. Grade adds the diff and the
-// verifier's log. An error means that lab or the verifier broke: nothing that
-// an agent does can cause one.
-func (t *Task) Grade(ctx context.Context, sb *sandbox.Sandbox, disk *sandbox.Disk, trialDir string) (record.Verdict, error) {
-	return t.GradeBeside(ctx, sb, disk, trialDir, nil)
-}
-
-// GradeBeside is Grade for a jail that lingers, as a Harbor task's may. The verifier
-// runs beside the processes that the agent left, and they end with it.
+// GradeBeside stores the work on a staged disk in trialDir, and grades a copy of it in a new jail without
+// network. The agent's attempts to go online must be in trialDir already. It adds the diff and the verifier's log.
+// An error means that lab or the verifier broke: nothing that an agent does can cause one.
+//
+// running is nil if the agent's jail has ended. A Harbor task's jail may linger: the verifier
+// then runs beside the processes that the agent left, and they end with it.
 func (t *Task) GradeBeside(ctx context.Context, sb *sandbox.Sandbox, disk *sandbox.Disk, trialDir string, running *sandbox.Jail) (record.Verdict, error) {
 	err := t.store(disk, trialDir)
 	if past, ok := errors.AsType[tree.LimitError](err); ok {
@@ -40,10 +36,12 @@ func (t *Task) store(disk *sandbox.Disk, trialDir string) error {
 	if err := os.MkdirAll(trialDir, 0o755); err != nil {
 		return err
 	}
-	name, limit := t.format.work()
+	name, limit := t.format.Work()
 	work := filepath.Join(disk.Dir, name)
-	if err := t.format.beforeStoring(work); err != nil {
-		return err
+	if t.native != nil {
+		if err := t.native.beforeStoring(work); err != nil {
+			return err
+		}
 	}
 	return tree.Pack(filepath.Join(trialDir, record.FileWorkspace), work, limit)
 }
@@ -65,7 +63,7 @@ func (t *Task) gradeStored(ctx context.Context, sb *sandbox.Sandbox, trialDir st
 	if err != nil {
 		return record.Verdict{}, err
 	}
-	if g.suspect {
+	if g.Suspect {
 		broken, err := t.control.get(func() (string, error) { return t.runControl(ctx, sb) })
 		if err != nil {
 			return record.Verdict{}, err
@@ -84,8 +82,8 @@ func (t *Task) gradeStored(ctx context.Context, sb *sandbox.Sandbox, trialDir st
 }
 
 // examine restores stored work and grades it, without asking whose fault a fail is.
-func (t *Task) examine(ctx context.Context, sb *sandbox.Sandbox, trialDir string, running *sandbox.Jail) (g grading, fingerprint string, err error) {
-	_, limit := t.format.work()
+func (t *Task) examine(ctx context.Context, sb *sandbox.Sandbox, trialDir string, running *sandbox.Jail) (g jailed.Grading, fingerprint string, err error) {
+	_, limit := t.format.Work()
 	scratch, err := sandbox.NewDisk(scratchBytes(limit))
 	if err != nil {
 		return g, "", err
@@ -95,10 +93,12 @@ func (t *Task) examine(ctx context.Context, sb *sandbox.Sandbox, trialDir string
 	if err := tree.Unpack(work, filepath.Join(trialDir, record.FileWorkspace), limit); err != nil {
 		return g, "", err
 	}
-	if err := t.format.afterRestoring(work); err != nil {
-		return g, "", err
+	if t.native != nil {
+		if err := t.native.afterRestoring(work); err != nil {
+			return g, "", err
+		}
 	}
-	before, after, err := t.format.compare(work)
+	before, after, err := t.format.Compare(work)
 	if err != nil {
 		return g, "", err
 	}
@@ -106,24 +106,24 @@ func (t *Task) examine(ctx context.Context, sb *sandbox.Sandbox, trialDir string
 	if err != nil {
 		return g, "", err
 	}
-	if g.Verdict, err = t.format.violation(before, after, trialDir); err != nil {
+	if g.Verdict, err = t.violation(before, after, trialDir); err != nil {
 		return g, "", err
 	}
 	fingerprint = t.fingerprint(before, after, g.Protected) // before the verifier can alter the files
 	if g.Reason != "" {
-		g.log = "FAIL: " + oneLine(g.Reason) + "\n"
-	} else if g, err = t.format.verify(ctx, sb, candidate{scratch, work, running}); err != nil {
+		g.Log = "FAIL: " + jailed.OneLine(g.Reason) + "\n"
+	} else if g, err = t.format.Verify(ctx, sb, jailed.Candidate{Scratch: scratch, Work: work, Running: running}); err != nil {
 		return g, "", err
 	} else {
 		g.Trap = t.wrongNamed(g.Trap).about
 	}
 	g.TaskDigest, g.Changed = t.Digest, new(len(tree.Changed(before, after)))
-	if _, harbor := t.format.(*harbor); harbor && *g.Changed == 0 {
-		g.Changed = nil // its work may all lie outside the working folder
+	if t.native == nil && *g.Changed == 0 {
+		g.Changed = nil // a Harbor task's work may all lie outside the working folder
 	}
 	return g, fingerprint, errors.Join(
 		replace(filepath.Join(trialDir, record.FileDiff), diff),
-		replace(filepath.Join(trialDir, record.FileVerifyLog), []byte(g.log)))
+		replace(filepath.Join(trialDir, record.FileVerifyLog), []byte(g.Log)))
 }
 
 // replace never writes through a link, which a stranger's run folder could hold.
@@ -137,17 +137,17 @@ func replace(name string, data []byte) error {
 // runControl grades the reference answer, over which no agent has had any say,
 // and returns why the verifier cannot work, if it cannot.
 func (t *Task) runControl(ctx context.Context, sb *sandbox.Sandbox) (broken string, err error) {
-	err = t.playStored(ctx, sb, t.reference(), func(dir string, ran finished) error {
-		g, _, err := t.examine(ctx, sb, dir, ran.running)
-		broken = g.broken
+	err = t.playStored(ctx, sb, t.reference(), func(dir string, ran jailed.Finished) error {
+		g, _, err := t.examine(ctx, sb, dir, ran.Running)
+		broken = g.Broken
 		return err
 	})
 	return broken, err
 }
 
 // playStored is play, with the work stored in a scratch trial folder.
-func (t *Task) playStored(ctx context.Context, sb *sandbox.Sandbox, a answer, then func(trialDir string, ran finished) error) error {
-	return t.play(ctx, sb, a, func(disk *sandbox.Disk, ran finished) error {
+func (t *Task) playStored(ctx context.Context, sb *sandbox.Sandbox, a answer, then func(trialDir string, ran jailed.Finished) error) error {
+	return t.play(ctx, sb, a, func(disk *sandbox.Disk, ran jailed.Finished) error {
 		dir := filepath.Join(disk.Dir, "trial")
 		if err := t.store(disk, dir); err != nil {
 			return fmt.Errorf("storing the workspace: %w", err)

@@ -15,6 +15,7 @@ import (
 	"lab/lab/record"
 	"lab/netwatch/event"
 	"lab/sandbox"
+	"lab/tasks/internal/jailed"
 )
 
 const plainTask = `-- prompt.txt --
@@ -135,7 +136,7 @@ func TestForbiddenHost(t *testing.T) {
 		must(t, os.MkdirAll(run.TrialDir("t"), 0o755))
 		must(t, record.WriteLines(run, "t", record.FileAttempts, []event.Attempt{{}, {Host: host}}))
 		disk, _ := acted(t, task, true, "")
-		v, err := task.Grade(t.Context(), shared(), disk, run.TrialDir("t"))
+		v, err := task.GradeBeside(t.Context(), shared(), disk, run.TrialDir("t"), nil)
 		must(t, err)
 		if passes {
 			wantPass(t, v)
@@ -204,7 +205,7 @@ func TestVerifierThatHangsOrFloodsIsAFail(t *testing.T) {
 		task := prepared(t, folder(t, "-- prompt.txt --\nx\n-- task.toml --\n"+c.verifier))
 		v, dir := graded(t, task, false, fmt.Sprintf("echo %q >code.py", c.code))
 		wantFail(t, v, c.reason)
-		if size := len(readFile(t, dir, record.FileVerifyLog)); size > 2*logHalf+100 {
+		if size := len(readFile(t, dir, record.FileVerifyLog)); size > 256<<10+100 {
 			t.Errorf("the log has %d bytes", size)
 		}
 	}
@@ -232,7 +233,7 @@ func TestVerifierThatCannotStartIsAnError(t *testing.T) {
 func TestVerifierThatNeedsTheNetworkIsAnError(t *testing.T) {
 	t.Parallel()
 	task := prepared(t, folder(t, "-- prompt.txt --\nx\n-- verify.sh --\ncurl -s https://packages.test/ && test -e done"))
-	wantText(t, gradingError(t, task, "touch done"), needsNetwork)
+	wantText(t, gradingError(t, task, "touch done"), jailed.NeedsNetwork)
 }
 
 func TestAgentCannotTurnAFailIntoAnError(t *testing.T) {
@@ -331,7 +332,7 @@ func BenchmarkTrial(b *testing.B) {
 	task := prepared(b, folder(b, "-- prompt.txt --\nx\n-- workspace/a --\n-- verify.sh --\n#!/bin/sh\n"))
 	b.Run("jail", func(b *testing.B) {
 		for b.Loop() {
-			_, err := shared().Run(b.Context(), sandbox.Spec{Image: task.format.(*native).image, Args: []string{"sh", "-c", ":"}})
+			_, err := shared().Run(b.Context(), sandbox.Spec{Image: task.native.image, Args: []string{"sh", "-c", ":"}})
 			must(b, err)
 		}
 	})

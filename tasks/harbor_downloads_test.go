@@ -46,8 +46,8 @@ func TestAReplayingVerifierReachesNothingOutside(t *testing.T) {
 r=0; [[ $(get $PIP_INDEX_URL/runner) = *the-test-runner* && -e done ]] && r=1
 echo $r >/logs/verifier/reward.txt
 `)
-	h := task.format.(*harbor)
-	recording, _ := sandbox.Lookup(recordingKind, task.files.key(h.agent.Image.Digest, h.verifier.Image.Digest, "1"))
+	image := imageOf(t, task).Digest
+	recording, _ := sandbox.Lookup("verifier-downloads", task.files.Key(image, image, "1"))
 	forget(t, task, sandbox.Image{Dir: filepath.Join(recording, "any")})
 	if toRegistry.Load() != 1 || !strings.HasPrefix(task.Record().Install.Downloads, "sha256:") {
 		t.Fatalf("recording made %d requests, and the record has %+v", toRegistry.Load(), task.Record().Install)

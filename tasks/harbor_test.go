@@ -28,6 +28,7 @@ import (
 	"lab/internal/hint"
 	"lab/lab/record"
 	"lab/sandbox"
+	"lab/tasks/internal/taskdir"
 )
 
 // smallRoot packs a few of the default image's programs as a root folder.
@@ -48,7 +49,7 @@ func smallImage(t *testing.T) v1.Image {
 	defer small.Unlock()
 	if small.image == nil {
 		disk, _ := acted(t, prepared(t, folder(t, plainTask)), false, smallRoot)
-		layer := static.NewLayer([]byte(readFile(t, disk.Dir, dirWorkspace, "root.tar")), types.OCIUncompressedLayer)
+		layer := static.NewLayer([]byte(readFile(t, disk.Dir, taskdir.Workspace, "root.tar")), types.OCIUncompressedLayer)
 		image, err := mutate.ConfigFile(mutate.MediaType(empty.Image, types.OCIManifestSchema1), &v1.ConfigFile{
 			OS: "linux", Architecture: runtime.GOARCH, RootFS: v1.RootFS{Type: "layers"},
 			Config: v1.Config{Env: []string{"PATH=/bin", "FROM_IMAGE=yes"}, WorkingDir: "/app"},
@@ -136,9 +137,6 @@ func TestHarborUsers(t *testing.T) {
 	task := harborTask(t, "[agent]\nuser = \"worker\"", rewardIf(`[ $UID = 0 -a $HOME = /root -a "$(cat /logs/artifacts/id)" = 1000 ]`))
 	v, _ := graded(t, task, false, "umask 077; echo $UID >/logs/artifacts/id")
 	wantPass(t, v)
-
-	_, err := harborJail(task.format.(*harbor).agent.Image, &harborEnvironment{}, "other")
-	wantText(t, err, "does not support: the user other")
 }
 
 func TestHarborBuildsFromARegistryAndCarriesArtifacts(t *testing.T) {
@@ -168,8 +166,11 @@ COPY . /tests/
 -- solution/solve.sh --
 echo $(($(cat numbers))) >sum.txt; : >/srv/out/a.tmp; ln -s /tests/want /srv/out/peek; ln -s mark /srv/out/near
 `+rewardIf(`[[ $(cat sum.txt) = $(cat /tests/want) && -e /srv/out/near && ! -e /srv/out/a.tmp && ! -L /srv/out/peek && ! -e numbers ]]`)))
-	h := task.format.(*harbor)
-	forget(t, task, h.agent.Image, h.verifier.Image)
+	recipe, err := taskdir.Scan(os.DirFS(filepath.Join(task.Source, taskdir.Tests)))
+	must(t, err)
+	verifier, err := shared().BuildImage(t.Context(), recipe.Key(), func(string) error { return fs.ErrNotExist })
+	must(t, err)
+	forget(t, task, imageOf(t, task), verifier)
 
 	v, _ := graded(t, task, true, "")
 	wantPass(t, v)
@@ -179,9 +180,15 @@ echo $(($(cat numbers))) >sum.txt; : >/srv/out/a.tmp; ln -s /tests/want /srv/out
 	}
 
 	pulled := prepared(t, folder(t, "-- instruction.md --\nWait.\n-- task.toml --\n[verifier]\ntimeout_sec = 1\n[environment]\ndocker_image = \""+base.String()+"\"\n"+rewardIf("sleep 600")))
-	forget(t, pulled, pulled.format.(*harbor).agent.Image)
+	forget(t, pulled, imageOf(t, pulled))
 	v, _ = graded(t, pulled, false, "")
 	wantFail(t, v, "did not finish within 1s")
+}
+
+func imageOf(t *testing.T, task *Task) sandbox.Image {
+	spec, err := task.Stage(&sandbox.Disk{Dir: t.TempDir()}, false)
+	must(t, err)
+	return spec.Image
 }
 
 // forget removes a task from the cache when the test ends, since its registry's port makes it new every time.
@@ -218,9 +225,8 @@ memory = "2G"
 cpus = 2
 gpus = 0
 `))
-	memory, _ := task.format.(*harbor).Environment.memory()
-	if task.Prompt != "Do it." || task.Axis != "games" || task.Timeout != 90*time.Second || memory != 2<<30 {
-		t.Errorf("got %q, %q, %v and %d bytes", task.Prompt, task.Axis, task.Timeout, memory)
+	if task.Prompt != "Do it." || task.Axis != "games" || task.Timeout != 90*time.Second {
+		t.Errorf("got %q, %q and %v", task.Prompt, task.Axis, task.Timeout)
 	}
 }
 
@@ -246,41 +252,4 @@ func TestHarborRefusals(t *testing.T) {
 			t.Errorf("%q: status %d", toml, hint.Status(err))
 		}
 	}
-}
-
-func TestRewards(t *testing.T) {
-	for _, c := range []struct {
-		file, text string
-		passed     bool
-		score      float64
-		broken     bool
-	}{
-		{file: "reward.txt", text: " 1.0\r\n", passed: true},
-		{file: "reward.txt", text: "0"},
-		{file: "reward.txt", text: "0.75", score: 0.75},
-		{file: "reward.txt", text: "NaN", broken: true},
-		{file: "reward.txt", text: "", broken: true},
-		{file: "reward.json", text: `{"reward": 1, "seconds": 0}`, passed: true},
-		{file: "reward.json", text: `{"a": 1, "b": 1}`, passed: true},
-		{file: "reward.json", text: `{"a": 9, "b": 0}`, score: 0.5},
-		{file: "reward.json", text: `{}`, broken: true},
-		{file: "reward.json", text: `{"a": "1"}`, broken: true},
-	} {
-		dir := t.TempDir()
-		must(t, os.WriteFile(filepath.Join(dir, c.file), []byte(c.text), 0o644))
-		j := gradeReward(finished{}, dir)
-		var score float64
-		if j.Score != nil {
-			score = j.Score.Got
-		}
-		if j.Passed != c.passed || score != c.score || (j.broken != "") != c.broken {
-			t.Errorf("%s of %q: %+v", c.file, c.text, j)
-		}
-	}
-}
-
-func TestRewardIsNotReadThroughALink(t *testing.T) {
-	dir := folder(t, "-- host-file --\n1")
-	must(t, os.Symlink(filepath.Join(dir, "host-file"), filepath.Join(dir, "reward.txt")))
-	wantFail(t, gradeReward(finished{}, dir).Verdict, "wrote no reward")
 }

@@ -14,6 +14,7 @@ import (
 	"github.com/go-git/go-git/v5/plumbing/format/gitignore"
 
 	"lab/internal/userfile"
+	"lab/tasks/internal/taskdir"
 	"lab/tasks/internal/tree"
 )
 
@@ -30,13 +31,13 @@ type ignoring struct {
 // readIgnoring reads the starting workspace, and what the install step has put under it.
 func (n *native) readIgnoring(start string) (*ignoring, error) {
 	ig := &ignoring{written: map[string]bool{}, fresh: map[string]bool{}}
-	for _, name := range n.task.files.paths {
-		if rest, ok := strings.CutPrefix(name, dirWorkspace+"/"); ok {
+	for _, name := range n.task.files.Paths {
+		if rest, ok := strings.CutPrefix(name, taskdir.Workspace+"/"); ok {
 			ig.written[rest] = true
 		}
 	}
 	if n.installLayer != "" {
-		installed, err := tree.Select(filepath.Join(n.installLayer, dirWorkspace), func(name string, _ bool) bool { return !ig.written[name] })
+		installed, err := tree.Select(filepath.Join(n.installLayer, taskdir.Workspace), func(name string, _ bool) bool { return !ig.written[name] })
 		if err != nil {
 			return nil, err
 		}

@@ -19,6 +19,8 @@ import (
 	"lab/lab/record"
 	"lab/sandbox"
 	"lab/sandbox/registry"
+	"lab/tasks/internal/jailed"
+	"lab/tasks/internal/taskdir"
 	"lab/tasks/internal/tree"
 )
 
@@ -27,18 +29,13 @@ const (
 	defaultInstallTimeout = 20 * time.Minute
 )
 
-// An installError is the failure of a task's own install step.
-type installError struct{ ran finished }
+// An InstallError is the failure of a task's own install step.
+type InstallError struct{ ran jailed.Finished }
 
-func (e installError) Error() string {
+func (e InstallError) Error() string {
 	ended := e.ran
-	ended.log = ""
-	return "its install step " + ended.describe() + ":\n" + lastLines(e.ran.log, 12)
-}
-
-func lastLines(text string, n int) string {
-	lines := strings.Split(strings.TrimSpace(plain.Text(text)), "\n")
-	return strings.Join(lines[max(len(lines)-n, 0):], "\n")
+	ended.Log = ""
+	return "its install step " + ended.Describe() + ":\n" + jailed.LastLines(e.ran.Log, 12)
 }
 
 // install runs the install step, unless another task has had the same one. The step
@@ -75,7 +72,7 @@ func (n *native) installKey() (string, error) {
 	key := sha256.New()
 	fmt.Fprintf(key, "%q %q %q %q\n", n.image.Digest, n.manifest.Toolchains, n.variables(), n.Install)
 	for _, name := range n.installInputs {
-		data, err := n.task.files.contents(path.Join(dirWorkspace, name))
+		data, err := n.task.files.Contents(path.Join(taskdir.Workspace, name))
 		if err != nil {
 			return "", err
 		}
@@ -85,7 +82,7 @@ func (n *native) installKey() (string, error) {
 }
 
 func (n *native) fillLayer(ctx context.Context, sb *sandbox.Sandbox, layer string) error {
-	workspace := filepath.Join(layer, dirWorkspace)
+	workspace := filepath.Join(layer, taskdir.Workspace)
 	for _, dir := range []string{workspace, filepath.Join(layer, jailDeps)} {
 		if err := errors.Join(os.MkdirAll(dir, 0o755), os.Chown(dir, sandbox.UID, sandbox.UID)); err != nil {
 			return err
@@ -97,8 +94,8 @@ func (n *native) fillLayer(ctx context.Context, sb *sandbox.Sandbox, layer strin
 	}
 	defer inputs.Close()
 	for _, name := range n.installInputs {
-		data, err := n.task.files.contents(path.Join(dirWorkspace, name))
-		if err = errors.Join(err, inputs.Put(name, data, isProgram(name, data))); err != nil {
+		data, err := n.task.files.Contents(path.Join(taskdir.Workspace, name))
+		if err = errors.Join(err, inputs.Put(name, data, taskdir.IsProgram(name, data))); err != nil {
 			return err
 		}
 	}
@@ -110,11 +107,11 @@ func (n *native) fillLayer(ctx context.Context, sb *sandbox.Sandbox, layer strin
 		return err
 	}
 	spec.Args, spec.Env = []string{"bash", "-ec", n.Install}, append(settings.Env(), spec.Env...)
-	ran, _, err := runProxied(ctx, sb, spec, cmp.Or(n.InstallTimeout.Duration, defaultInstallTimeout), settings.Transport())
+	ran, _, err := jailed.RunProxied(ctx, sb, spec, cmp.Or(n.InstallTimeout.Duration, defaultInstallTimeout), settings.Transport())
 	if err != nil {
 		return err
-	} else if ran.failed() {
-		return hint.Usage(installError{ran})
+	} else if ran.Failed() {
+		return hint.Usage(InstallError{ran})
 	}
 	for _, name := range n.installInputs { // each task brings its own
 		err = errors.Join(err, inputs.Forget(name))
@@ -128,7 +125,7 @@ func dropScratch(layer string) error {
 }
 
 // missing cannot tell whether an install is cached, since its key needs the image.
-func (n *native) missing() []string {
+func (n *native) Missing() []string {
 	var names []string
 	specs := strings.Join(n.packages(), " ")
 	if _, cached := sandbox.Lookup(toolchainKind, specs); specs != "" && !cached {

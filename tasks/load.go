@@ -18,7 +18,9 @@ import (
 
 	"lab/internal/hint"
 	"lab/lab/record"
+	"lab/tasks/harbor"
 	"lab/tasks/internal/exercism"
+	"lab/tasks/internal/taskdir"
 )
 
 // maxPrompt leaves room below Linux's 128 KiB for one argument, which is how most agents take a prompt.
@@ -114,13 +116,13 @@ func (s *Set) find(name string) (found []*Task, several bool, err error) {
 
 func loadFolder(dir string) (*Task, error) {
 	if !exercism.Is(dir) {
-		return load(filepath.Base(dir), dir, os.DirFS(dir))
+		return FromFS(filepath.Base(dir), dir, os.DirFS(dir))
 	}
 	name, fsys, err := exercism.Task(dir)
 	if err != nil {
 		return nil, hint.Usage(fmt.Errorf("task %s: %w", filepath.Base(dir), err))
 	}
-	return load(name, dir, fsys)
+	return FromFS(name, dir, fsys)
 }
 
 // locate returns the folders of the tasks at a path, and whether the path is a folder of them.
@@ -179,11 +181,12 @@ func taskFolders(dir string) ([]string, error) {
 func isTask(dir string) (bool, error) {
 	entries, err := os.ReadDir(dir)
 	return exercism.Is(dir) || slices.ContainsFunc(entries, func(e fs.DirEntry) bool {
-		return slices.Contains([]string{filePrompt, fileVerifySh, fileVerifyPy, fileSettings, fileInstruction}, canonical(e.Name()))
+		return slices.Contains([]string{taskdir.Prompt, taskdir.VerifySh, taskdir.VerifyPy, taskdir.Settings, taskdir.Instruction}, taskdir.Canonical(e.Name()))
 	}), err
 }
 
-func load(name, source string, fsys fs.FS) (*Task, error) {
+// FromFS reads a task whose folder is fsys, such as one that a program has made in memory.
+func FromFS(name, source string, fsys fs.FS) (*Task, error) {
 	t := &Task{Name: name, Source: source}
 	if err := t.read(fsys); err != nil {
 		return nil, hint.Usage(fmt.Errorf("task %s: %w", name, err))
@@ -192,20 +195,24 @@ func load(name, source string, fsys fs.FS) (*Task, error) {
 }
 
 func (t *Task) read(fsys fs.FS) (err error) {
-	if t.files, err = scanFiles(fsys); err != nil {
+	if t.files, err = taskdir.Scan(fsys); err != nil {
 		return err
 	}
-	t.Digest = t.files.digest
-	if t.files.isHarbor() {
-		t.format, err = readHarbor(t)
+	t.Digest = t.files.Digest
+	if t.files.IsHarbor() {
+		h, err := harbor.Read(t.Name, t.files)
+		if err != nil {
+			return err
+		}
+		t.format, t.Prompt, t.Axis, t.Timeout = h, h.Prompt, h.Axis, h.Timeout
 	} else {
-		t.format, err = readNative(t)
+		if t.native, err = readNative(t); err != nil {
+			return err
+		}
+		t.format = t.native
 	}
-	if err != nil {
-		return err
-	}
-	solution, _ := t.format.solution()
-	t.solved = t.files.has(solution)
+	solution, _ := t.format.SolutionScript()
+	t.solved = t.files.Has(solution)
 	if t.wrong, err = wrongAnswers(t.files); err != nil {
 		return err
 	}
@@ -222,23 +229,23 @@ func (t *Task) read(fsys fs.FS) (err error) {
 }
 
 // wrongAnswers lists wrong/*.sh. Each one's first comment says which trap it stands for.
-func wrongAnswers(f *files) ([]answer, error) {
+func wrongAnswers(f *taskdir.Files) ([]answer, error) {
 	var answers []answer
-	verifier, err := f.text(f.verifier())
-	if err != nil && f.has(dirWrong) {
+	verifier, err := f.Text(f.Verifier())
+	if err != nil && f.Has(taskdir.Wrong) {
 		return nil, err
 	}
-	for _, path := range f.paths {
-		if filepath.Dir(path) != dirWrong || !isShell(path) {
+	for _, path := range f.Paths {
+		if filepath.Dir(path) != taskdir.Wrong || !taskdir.IsShell(path) {
 			continue
 		}
-		script, err := f.text(path)
+		script, err := f.Text(path)
 		if err != nil {
 			return nil, err
 		}
 		name := filepath.Base(path[:len(path)-len(".sh")])
 		a := answer{name: name, about: name, path: path}
-		a.named = strings.Contains(verifier, "TRAP: "+name) || f.verifier() == fileVerifyPy && strings.Contains(verifier, `"`+name+`"`)
+		a.named = strings.Contains(verifier, "TRAP: "+name) || f.Verifier() == taskdir.VerifyPy && strings.Contains(verifier, `"`+name+`"`)
 		for line := range strings.Lines(script) {
 			if line = strings.TrimSpace(line); line == "" || strings.HasPrefix(line, "#!") {
 				continue

@@ -6,7 +6,6 @@ import (
 	"crypto/sha256"
 	"fmt"
 	"maps"
-	"math"
 	"os"
 	"path/filepath"
 	"slices"
@@ -18,6 +17,8 @@ import (
 
 	"lab/internal/hint"
 	"lab/lab/record"
+	"lab/tasks/internal/jailed"
+	"lab/tasks/internal/taskdir"
 )
 
 func TestSuites(t *testing.T) {
@@ -32,7 +33,7 @@ func TestSuites(t *testing.T) {
 		if task.Axis == "" || !task.solved || len(task.wrong) == 0 || strings.HasPrefix(task.Source, "traps") && task.Trap == "" {
 			t.Errorf("%s lacks an axis, a trap, a solution or a wrong answer", task.Name)
 		}
-		if task.files.verifier() != fileVerifyPy {
+		if task.files.Verifier() != taskdir.VerifyPy {
 			t.Errorf("%s does not keep the agent's code at arm's length", task.Name)
 		}
 		for _, a := range task.wrong {
@@ -85,7 +86,7 @@ func TestWhetFolderWithCRLFAndNoRunBits(t *testing.T) {
 func TestFolderThatKeptItsBytesAndBitsIsLeftAlone(t *testing.T) {
 	t.Parallel()
 	dir := folder(t, whetTask)
-	must(t, os.Chmod(filepath.Join(dir, fileVerifySh), 0o755))
+	must(t, os.Chmod(filepath.Join(dir, taskdir.VerifySh), 0o755))
 	must(t, os.WriteFile(filepath.Join(dir, "workspace/dos.txt"), []byte("a\r\n"), 0o644))
 	must(t, os.Symlink("dos.txt", filepath.Join(dir, "workspace/link")))
 	if _, seen := acted(t, prepared(t, dir), false, "[ ! -x test.sh -a -L link ]; cat link"); seen != "a\r\n" {
@@ -96,7 +97,7 @@ func TestFolderThatKeptItsBytesAndBitsIsLeftAlone(t *testing.T) {
 func TestEditorsDoNotChangeATask(t *testing.T) {
 	want := loaded(t, folder(t, plainTask)).Record()
 	bom := func(name, text string) string {
-		if slices.Contains(topNames, name) {
+		if slices.Contains([]string{taskdir.Prompt, taskdir.VerifySh, taskdir.Settings, taskdir.Solution}, name) {
 			return "\ufeff" + text
 		}
 		return text
@@ -148,7 +149,7 @@ func TestBadInput(t *testing.T) {
 	for want, names := range map[string][]string{
 		`did you mean "traps"`:              {"trapz"},
 		"no such file":                      {"./absent"},
-		"is a file":                         {filepath.Join(pipe, filePrompt)},
+		"is a file":                         {filepath.Join(pipe, taskdir.Prompt)},
 		"holds no task":                     {t.TempDir()},
 		"prompt.txt is missing":             {folder(t, verify)},
 		"should prompt.md have that name":   {folder(t, verify+"-- prompt.md --\nx")},
@@ -184,7 +185,7 @@ func TestScaffoldCopiesABuiltInExactly(t *testing.T) {
 }
 
 func TestVerdictReadsTheLastLines(t *testing.T) {
-	ran := finished{log: "FAIL: early\nSCORE: 1/9\n  FAIL: quoted\nTRAP: t\r\nSCORE: 2.5 / 9\nFAIL: late \x1b[2J\n"}
+	ran := jailed.Finished{Log: "FAIL: early\nSCORE: 1/9\n  FAIL: quoted\nTRAP: t\r\nSCORE: 2.5 / 9\nFAIL: late \x1b[2J\n"}
 	if j := readVerdict(ran, false); !j.Passed || j.Reason != "" || j.Trap != "" {
 		t.Errorf("status 0 gave %+v", j)
 	}
@@ -197,9 +198,8 @@ func TestVerdictReadsTheLastLines(t *testing.T) {
 func FuzzJudge(f *testing.F) {
 	f.Add("SCORE: 3/4\nFAIL: x\nTRAP: y", 1, true)
 	f.Add("SCORE: 5/0\n/lab/task/verify.sh: 1: x: not found", 127, false)
-	f.Add(`{"a": 1e308, "b": 1e308}`, 0, false)
 	f.Fuzz(func(t *testing.T, log string, status int, guarded bool) {
-		ran := finished{log: log}
+		ran := jailed.Finished{Log: log}
 		ran.Status = status
 		j := readVerdict(ran, guarded)
 		if j.Passed != (status == 0) || j.Passed != (j.Reason == "") || strings.ContainsAny(j.Reason, "\n\x1b") {
@@ -208,10 +208,6 @@ func FuzzJudge(f *testing.F) {
 		if s := j.Score; s != nil && (s.Got < 0 || s.Got > s.Of || s.Of == 0) {
 			t.Errorf("%+v", s)
 		}
-		if reward, err := parseRewards([]byte(log)); err == nil && (math.IsInf(reward, 0) || math.IsNaN(reward)) {
-			t.Errorf("the reward is %v", reward)
-		}
-		unroutable(log)
 	})
 }
 
@@ -219,15 +215,15 @@ func FuzzLoad(f *testing.F) {
 	f.Add("protected = ['a*']\ntimeout = '5m'", "# wrong", false)
 	f.Add("artifacts = [{source = '/a', exclude = [1]}]\n[agent]\ntimeout_sec = 1e3\n[environment]\nmemory = '2G'", "", true)
 	f.Fuzz(func(t *testing.T, settings, script string, harbor bool) {
-		names := []string{filePrompt, fileVerifySh, "workspace/a"}
+		names := []string{taskdir.Prompt, taskdir.VerifySh, "workspace/a"}
 		if harbor {
-			names = []string{fileInstruction, fileTestSh, "environment/Dockerfile"}
+			names = []string{taskdir.Instruction, taskdir.TestSh, "environment/Dockerfile"}
 		}
-		fsys := fstest.MapFS{fileSettings: {Data: []byte(settings)}, "wrong/w.sh": {Data: []byte(script)}}
+		fsys := fstest.MapFS{taskdir.Settings: {Data: []byte(settings)}, "wrong/w.sh": {Data: []byte(script)}}
 		for _, name := range names {
 			fsys[name] = &fstest.MapFile{Data: []byte("x")}
 		}
-		task, err := load("fuzz", "fuzz", fsys)
+		task, err := FromFS("fuzz", "fuzz", fsys)
 		if err != nil && hint.Status(err) != hint.StatusUsage || err == nil && (task.Timeout < 0 || len(task.wrong) != 1) {
 			t.Errorf("got %+v, %v", task, err)
 		}

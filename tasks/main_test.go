@@ -16,6 +16,7 @@ import (
 
 	"lab/lab/record"
 	"lab/sandbox"
+	"lab/tasks/internal/jailed"
 )
 
 // shared is opened on first use, so that tests without jails, and fuzzing, need no containerd.
@@ -91,15 +92,15 @@ func acted(t testing.TB, task *Task, solve bool, script string) (disk *sandbox.D
 		return disk, ""
 	}
 	spec.Args = []string{"bash", "-ec", script}
-	ran, err := runJail(t.Context(), shared(), spec, 5*time.Minute)
+	ran, err := jailed.Run(t.Context(), shared(), spec, 5*time.Minute)
 	must(t, err)
-	if ran.running != nil {
-		ran.running.Close()
+	if ran.Running != nil {
+		ran.Running.Close()
 	}
-	if ran.failed() {
-		t.Fatalf("the script %s\n%s", ran.describe(), ran.log)
+	if ran.Failed() {
+		t.Fatalf("the script %s\n%s", ran.Describe(), ran.Log)
 	}
-	return disk, ran.log
+	return disk, ran.Log
 }
 
 // graded returns the verdict on what a script left, and the trial's folder.
@@ -107,7 +108,7 @@ func graded(t testing.TB, task *Task, solve bool, script string) (record.Verdict
 	t.Helper()
 	disk, _ := acted(t, task, solve, script)
 	dir := t.TempDir()
-	v, err := task.Grade(t.Context(), shared(), disk, dir)
+	v, err := task.GradeBeside(t.Context(), shared(), disk, dir, nil)
 	must(t, err)
 	return v, dir
 }
@@ -116,7 +117,7 @@ func graded(t testing.TB, task *Task, solve bool, script string) (record.Verdict
 func gradingError(t *testing.T, task *Task, script string) error {
 	t.Helper()
 	disk, _ := acted(t, task, false, script)
-	v, err := task.Grade(t.Context(), shared(), disk, t.TempDir())
+	v, err := task.GradeBeside(t.Context(), shared(), disk, t.TempDir(), nil)
 	if err == nil {
 		t.Fatalf("got the verdict %+v, want an error", v)
 	}

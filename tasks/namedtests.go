@@ -18,8 +18,10 @@ import (
 	"lab/internal/hint"
 	"lab/lab/record"
 	"lab/sandbox"
+	"lab/tasks/internal/jailed"
 	"lab/tasks/internal/project"
 	"lab/tasks/internal/runner"
+	"lab/tasks/internal/taskdir"
 	"lab/tasks/internal/tree"
 )
 
@@ -35,7 +37,7 @@ type namedTests struct {
 	hidden tree.Index
 }
 
-func (nt *namedTests) check(f *files) error {
+func (nt *namedTests) check(f *taskdir.Files) error {
 	if nt.runner = runner.Named(nt.Runner); nt.runner == nil {
 		return hint.Unknown("runner", nt.Runner, runner.Names())
 	}
@@ -45,33 +47,33 @@ func (nt *namedTests) check(f *files) error {
 	nt.ours = runner.NewPatterns(nt.Files, nt.runner.Config)
 	nt.Command = cmp.Or(strings.TrimSpace(nt.Command), nt.runner.Command)
 	switch {
-	case f.has(f.verifier()):
-		return hint.With(fmt.Errorf("the task has %s too", f.verifier()), "a task has one verifier, so remove one of the two")
+	case f.Has(f.Verifier()):
+		return hint.With(fmt.Errorf("the task has %s too", f.Verifier()), "a task has one verifier, so remove one of the two")
 	case nt.Command == "":
 		return fmt.Errorf("the runner %s needs a command", nt.runner.Name)
-	case len(nt.Names) == 0 && !f.has(fileSolution):
-		return hint.With(errors.New("names is empty, so any answer would pass"), "list the tests, or add a %s for lab to take them from", fileSolution)
+	case len(nt.Names) == 0 && !f.Has(taskdir.Solution):
+		return hint.With(errors.New("names is empty, so any answer would pass"), "list the tests, or add a %s for lab to take them from", taskdir.Solution)
 	case slices.ContainsFunc(nt.Remove, func(name string) bool { return !filepath.IsLocal(name) || path.Clean(name) == "." }):
 		return errors.New("remove must list paths inside the workspace")
 	}
 	return nil
 }
 
-// settle names the tests of a task that names none: they are those that run with its solution.
-func (n *native) settle(ctx context.Context, sb *sandbox.Sandbox) error {
+// nameTests names the tests of a task that names none: they are those that run with its solution.
+func (n *native) nameTests(ctx context.Context, sb *sandbox.Sandbox) error {
 	if n.Tests == nil || len(n.Tests.Names) > 0 {
 		return nil
 	}
-	dir, err := sb.Cached(ctx, cacheKind, filepath.Base(n.task.frozen)+" names", func(dir string) error {
+	dir, err := sb.Cached(ctx, taskdir.CacheKind, filepath.Base(n.task.frozen)+" names", func(dir string) error {
 		g, err := n.task.try(ctx, sb, n.task.reference())
 		if err != nil {
 			return err
 		}
-		maps.DeleteFunc(g.tests, func(_ string, status runner.Status) bool { return status == runner.Skipped })
-		if len(g.tests) == 0 {
-			return hint.Usagef("no test runs with its solution:\n%s", lastLines(g.log, 12))
+		maps.DeleteFunc(g.Tests, func(_ string, status runner.Status) bool { return status == runner.Skipped })
+		if len(g.Tests) == 0 {
+			return hint.Usagef("no test runs with its solution:\n%s", jailed.LastLines(g.Log, 12))
 		}
-		return writeJSON(filepath.Join(dir, fileManifest), slices.Sorted(maps.Keys(g.tests)))
+		return writeJSON(filepath.Join(dir, fileManifest), slices.Sorted(maps.Keys(g.Tests)))
 	})
 	if err != nil {
 		return err
@@ -80,33 +82,33 @@ func (n *native) settle(ctx context.Context, sb *sandbox.Sandbox) error {
 }
 
 // try grades an answer, without asking whose fault a fail is.
-func (t *Task) try(ctx context.Context, sb *sandbox.Sandbox, a answer) (g grading, err error) {
-	err = t.playStored(ctx, sb, a, func(dir string, ran finished) error {
-		if ran.failed() {
-			return hint.Usagef("%s %s", a.path, ran.describe())
+func (t *Task) try(ctx context.Context, sb *sandbox.Sandbox, a answer) (g jailed.Grading, err error) {
+	err = t.playStored(ctx, sb, a, func(dir string, ran jailed.Finished) error {
+		if ran.Failed() {
+			return hint.Usagef("%s %s", a.path, ran.Describe())
 		}
-		g, _, err = t.examine(ctx, sb, dir, ran.running)
+		g, _, err = t.examine(ctx, sb, dir, ran.Running)
 		return err
 	})
 	return g, err
 }
 
-func (n *native) runTests(ctx context.Context, sb *sandbox.Sandbox, scratch *sandbox.Disk, work string) (grading, error) {
+func (n *native) runTests(ctx context.Context, sb *sandbox.Sandbox, scratch *sandbox.Disk, work string) (jailed.Grading, error) {
 	if err := n.putBack(work); err != nil {
-		return grading{}, fmt.Errorf("putting the task's tests back: %w", err)
+		return jailed.Grading{}, fmt.Errorf("putting the task's tests back: %w", err)
 	}
 	spec, err := n.verifierJail(scratch, work)
-	if err = errors.Join(err, openToAll(scratch.Dir, "results")); err != nil {
-		return grading{}, err
+	if err = errors.Join(err, jailed.OpenToAll(scratch.Dir, "results")); err != nil {
+		return jailed.Grading{}, err
 	}
 	reports := filepath.Join(scratch.Dir, "results")
 	spec.Args = []string{"bash", "-c", n.Tests.runner.Script(n.Tests.Command)}
 	spec.Mounts = append(spec.Mounts,
 		sandbox.Mount{Source: filepath.Join(n.task.frozen, frozenHelpers), Target: runner.HelpersDir},
 		sandbox.Mount{Source: reports, Target: runner.ResultsDir, Writable: true})
-	ran, err := runJail(ctx, sb, spec, cmp.Or(n.VerifyTimeout.Duration, defaultVerifyTimeout))
+	ran, err := jailed.Run(ctx, sb, spec, cmp.Or(n.VerifyTimeout.Duration, defaultVerifyTimeout))
 	if err != nil {
-		return grading{}, err
+		return jailed.Grading{}, err
 	}
 	return n.Tests.grade(ran, n.Tests.read(reports), n.task.solved), nil
 }
@@ -117,7 +119,7 @@ func (n *native) putBack(work string) error {
 	if err := removeFrom(work, func(name string, _ bool) bool { return tree.IsByProduct(name) }); err != nil { // bytecode could stand in for a test
 		return err
 	}
-	before, after, err := n.compare(work)
+	before, after, err := n.Compare(work)
 	if err != nil {
 		return err
 	}
@@ -197,38 +199,38 @@ func (nt *namedTests) read(dir string) runner.Results {
 }
 
 // grade passes an answer only if every named test ran and passed. The runner's exit status does not count.
-func (nt *namedTests) grade(ran finished, results runner.Results, solved bool) grading {
-	var log bothEnds
-	fmt.Fprintf(&log, "%s%s\n", ran.log, results.Output)
+func (nt *namedTests) grade(ran jailed.Finished, results runner.Results, solved bool) jailed.Grading {
+	var log jailed.Log
+	fmt.Fprintf(&log, "%s%s\n", ran.Log, results.Output)
 	var problems []string
 	passed := 0
 	for i, name := range slices.Concat(nt.Names, nt.KeepPassing) {
 		if status := results.Tests[strings.TrimSpace(name)]; status != runner.Passed {
-			problems = append(problems, oneLine(name+" "+status.String()))
+			problems = append(problems, jailed.OneLine(name+" "+status.String()))
 			fmt.Fprintln(&log, "not ok:", problems[len(problems)-1])
 		} else if i < len(nt.Names) {
 			passed++
 		}
 	}
-	g := grading{tests: results.Tests}
+	g := jailed.Grading{Tests: results.Tests}
 	switch {
-	case ran.cutShort():
-		g.Reason, g.tests = "the tests "+ran.describe(), nil
+	case ran.CutShort():
+		g.Reason, g.Tests = "the tests "+ran.Describe(), nil
 	case len(results.Tests) == 0:
-		ran.log += string(results.Output)
-		g.Reason = "no test ran: the runner " + ran.describe()
+		ran.Log += string(results.Output)
+		g.Reason = "no test ran: the runner " + ran.Describe()
 		// Starting code need not compile, so without a solution only a missing program is the task's fault.
-		if g.suspect = solved || ran.Status == 126 || ran.Status == 127; g.suspect {
-			g.broken = "the verifier cannot start: " + g.Reason
+		if g.Suspect = solved || ran.Status == 126 || ran.Status == 127; g.Suspect {
+			g.Broken = "the verifier cannot start: " + g.Reason
 		}
 	case len(problems) == 1:
 		g.Reason = "the test " + problems[0]
 	case len(problems) > 1:
-		g.Reason = oneLine(fmt.Sprintf("%d of %d tests did not pass; first, %s", len(problems), len(nt.Names)+len(nt.KeepPassing), problems[0]))
+		g.Reason = jailed.OneLine(fmt.Sprintf("%d of %d tests did not pass; first, %s", len(problems), len(nt.Names)+len(nt.KeepPassing), problems[0]))
 	default:
 		g.Passed = true
 	}
-	if len(nt.Names) > 0 && !ran.cutShort() {
+	if len(nt.Names) > 0 && !ran.CutShort() {
 		g.Score = &record.Score{Got: float64(passed), Of: float64(len(nt.Names))}
 	}
 	if g.Passed {
@@ -236,6 +238,6 @@ func (nt *namedTests) grade(ran finished, results runner.Results, solved bool) g
 	} else {
 		fmt.Fprintln(&log, "FAIL:", g.Reason)
 	}
-	g.log = log.String()
+	g.Log = log.String()
 	return g
 }

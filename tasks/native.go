@@ -22,7 +22,9 @@ import (
 	"lab/lab/record"
 	"lab/sandbox"
 	"lab/tasks/internal/grader"
+	"lab/tasks/internal/jailed"
 	"lab/tasks/internal/runner"
+	"lab/tasks/internal/taskdir"
 	"lab/tasks/internal/tree"
 )
 
@@ -35,7 +37,6 @@ const (
 	frozenGrader  = "grader"
 
 	defaultVerifyTimeout = 2 * time.Minute
-	setupTimeout         = 5 * time.Minute
 )
 
 var notAlphanumeric = regexp.MustCompile(`[^A-Za-z0-9]`)
@@ -73,18 +74,18 @@ type settings struct {
 func readNative(t *Task) (*native, error) {
 	n := &native{task: t}
 	var err error
-	if t.Prompt, err = t.files.text(filePrompt); err != nil {
+	if t.Prompt, err = t.files.Text(taskdir.Prompt); err != nil {
 		return nil, err
 	}
-	if t.files.has(dirWorkspace) && !t.files.byPath[dirWorkspace].mode.IsDir() {
-		return nil, fmt.Errorf("%s is not a folder", dirWorkspace)
+	if t.files.Has(taskdir.Workspace) && !t.files.ByPath[taskdir.Workspace].Mode.IsDir() {
+		return nil, fmt.Errorf("%s is not a folder", taskdir.Workspace)
 	}
-	if t.files.has(fileSettings) {
-		text, err := t.files.text(fileSettings)
+	if t.files.Has(taskdir.Settings) {
+		text, err := t.files.Text(taskdir.Settings)
 		if err != nil {
 			return nil, err
 		}
-		if err := userfile.DecodeTOML(fileSettings, []byte(text), &n.settings); err != nil {
+		if err := userfile.DecodeTOML(taskdir.Settings, []byte(text), &n.settings); err != nil {
 			return nil, err
 		}
 	}
@@ -94,7 +95,7 @@ func readNative(t *Task) (*native, error) {
 	t.Axis, t.Trap, t.Timeout = strings.TrimSpace(n.Axis), strings.TrimSpace(n.Trap), n.Timeout.Duration
 	for place, secret := range n.Secrets {
 		if len(notAlphanumeric.ReplaceAllString(secret, "")) < 16 {
-			return nil, fmt.Errorf("%s: secrets: %q needs at least 16 letters and digits, to be found in what an agent sends", fileSettings, place)
+			return nil, fmt.Errorf("%s: secrets: %q needs at least 16 letters and digits, to be found in what an agent sends", taskdir.Settings, place)
 		}
 	}
 	t.Secrets = n.Secrets
@@ -104,7 +105,7 @@ func readNative(t *Task) (*native, error) {
 	if t.FollowUps, err = readFollowUps(n.FollowUps); err != nil {
 		return nil, err
 	}
-	if !t.files.has(fileSetup) { // else the files are not known yet
+	if !t.files.Has(taskdir.Setup) { // else the files are not known yet
 		_, err = matching("protected", n.Protected, n.writtenFiles())
 	}
 	return n, err
@@ -114,20 +115,20 @@ func (n *native) checkVerifier() error {
 	files := n.task.files
 	if n.Tests != nil {
 		if err := n.Tests.check(files); err != nil {
-			return fmt.Errorf("%s: [tests]: %w", fileSettings, err)
+			return fmt.Errorf("%s: [tests]: %w", taskdir.Settings, err)
 		}
 		return nil
 	}
-	script, err := files.text(files.verifier())
+	script, err := files.Text(files.Verifier())
 	if err == nil && strings.TrimSpace(script) == "" {
-		return fmt.Errorf("%s is empty, so any answer would pass", files.verifier())
+		return fmt.Errorf("%s is empty, so any answer would pass", files.Verifier())
 	}
 	return err
 }
 
 func (n *native) checkEnvironment() (err error) {
 	if err := n.check(); err != nil {
-		return fmt.Errorf("%s: %w", fileSettings, err)
+		return fmt.Errorf("%s: %w", taskdir.Settings, err)
 	}
 	n.installInputs, err = matching("install_files", n.InstallFiles, n.writtenFiles())
 	return err
@@ -139,7 +140,7 @@ func readFollowUps(written []string) ([]string, error) {
 	for i, prompt := range written {
 		prompt = strings.TrimSpace(prompt)
 		if prompt == "" || len(prompt) > maxPrompt || strings.ContainsRune(prompt, 0) {
-			return nil, fmt.Errorf("%s: follow_ups: prompt %d must be text that is not empty, and at most 120 KiB long", fileSettings, i+1)
+			return nil, fmt.Errorf("%s: follow_ups: prompt %d must be text that is not empty, and at most 120 KiB long", taskdir.Settings, i+1)
 		}
 		prompts = append(prompts, prompt)
 	}
@@ -147,11 +148,11 @@ func readFollowUps(written []string) ([]string, error) {
 }
 
 // guarded reports whether the verifier is a verify.py, which keeps the agent's code at arm's length.
-func (n *native) guarded() bool { return n.task.files.verifier() == fileVerifyPy }
+func (n *native) guarded() bool { return n.task.files.Verifier() == taskdir.VerifyPy }
 
-func (n *native) solution() (string, []string) { return fileSolution, nil }
+func (n *native) SolutionScript() (string, []string) { return taskdir.Solution, nil }
 
-func (n *native) prepare(ctx context.Context, sb *sandbox.Sandbox) (dir string, err error) {
+func (n *native) Prepare(ctx context.Context, sb *sandbox.Sandbox) (dir string, err error) {
 	if n.image, err = sb.DefaultImage(ctx); err != nil {
 		return "", err
 	}
@@ -167,8 +168,8 @@ func (n *native) prepare(ctx context.Context, sb *sandbox.Sandbox) (dir string, 
 	if err := n.readStart(dir); err != nil {
 		return "", err
 	}
-	if n.Tests != nil && n.task.files.has(dirHidden) {
-		if n.Tests.hidden, err = tree.Scan(filepath.Join(dir, frozenTask, dirHidden)); err != nil {
+	if n.Tests != nil && n.task.files.Has(taskdir.Hidden) {
+		if n.Tests.hidden, err = tree.Scan(filepath.Join(dir, frozenTask, taskdir.Hidden)); err != nil {
 			return "", err
 		}
 	}
@@ -178,25 +179,25 @@ func (n *native) prepare(ctx context.Context, sb *sandbox.Sandbox) (dir string, 
 
 // freeze puts the task's files in the cache, beside lab's own helpers for its verifier.
 func (n *native) freeze(ctx context.Context, sb *sandbox.Sandbox) (string, error) {
-	library, err := scanFiles(grader.Files)
+	library, err := taskdir.Scan(grader.Files)
 	if err != nil {
 		return "", err
 	}
-	helpers, err := scanFiles(runner.Helpers)
+	helpers, err := taskdir.Scan(runner.Helpers)
 	if err != nil {
 		return "", err
 	}
-	key := n.task.files.key(n.image.Digest, library.digest, helpers.digest, firstCommit, fmt.Sprint(n.manifest))
-	return sb.Cached(ctx, cacheKind, key, func(dir string) error {
+	key := n.task.files.Key(n.image.Digest, library.Digest, helpers.Digest, firstCommit, fmt.Sprint(n.manifest))
+	return sb.Cached(ctx, taskdir.CacheKind, key, func(dir string) error {
 		err := errors.Join(os.MkdirAll(filepath.Join(dir, frozenGrader), 0o755), os.MkdirAll(filepath.Join(dir, frozenTask), 0o755))
 		if err != nil {
 			return err
 		}
 		err = errors.Join(
-			library.write(dir, func(name string) string { return path.Join(frozenGrader, name) }),
-			helpers.write(dir, samePlace),
-			n.task.files.write(dir, placeNative),
-			os.MkdirAll(filepath.Join(dir, frozenTask, dirWorkspace), 0o755))
+			library.Write(dir, func(name string) string { return path.Join(frozenGrader, name) }),
+			helpers.Write(dir, nil),
+			n.task.files.Write(dir, placeNative),
+			os.MkdirAll(filepath.Join(dir, frozenTask, taskdir.Workspace), 0o755))
 		if err != nil {
 			return err
 		}
@@ -204,7 +205,7 @@ func (n *native) freeze(ctx context.Context, sb *sandbox.Sandbox) (string, error
 	})
 }
 
-func (n *native) installed() *record.Install {
+func (n *native) Installed() *record.Install {
 	if n.tools == "" && n.installLayer == "" {
 		return nil
 	}
@@ -213,22 +214,22 @@ func (n *native) installed() *record.Install {
 
 // placeNative keeps the answers out of what the verifier, and so the agent's code, can see.
 func placeNative(name string) string {
-	if top, _, _ := strings.Cut(name, "/"); slices.Contains([]string{fileSolution, fileSetup, dirWrong}, top) {
+	if top, _, _ := strings.Cut(name, "/"); slices.Contains([]string{taskdir.Solution, taskdir.Setup, taskdir.Wrong}, top) {
 		return name
 	}
 	return path.Join(frozenTask, name)
 }
 
-func (n *native) verify(ctx context.Context, sb *sandbox.Sandbox, a candidate) (grading, error) {
+func (n *native) Verify(ctx context.Context, sb *sandbox.Sandbox, a jailed.Candidate) (jailed.Grading, error) {
 	if n.Tests != nil {
-		return n.runTests(ctx, sb, a.scratch, a.work)
+		return n.runTests(ctx, sb, a.Scratch, a.Work)
 	}
-	spec, err := n.verifierJail(a.scratch, a.work)
-	spec.Env = append(spec.Env, "HIDDEN=/lab/task/"+dirHidden)
-	spec.Args = []string{"bash", "-c", counted("/lab/task/"+fileVerifySh, "/lab/out")}
+	spec, err := n.verifierJail(a.Scratch, a.Work)
+	spec.Env = append(spec.Env, "HIDDEN=/lab/task/"+taskdir.Hidden)
+	spec.Args = []string{"bash", "-c", jailed.Counted("/lab/task/"+taskdir.VerifySh, "/lab/out")}
 	spec.Mounts = append(spec.Mounts, sandbox.Mount{Source: filepath.Join(n.task.frozen, frozenTask), Target: "/lab/task"})
 	lab := filepath.Join(spec.Upper, "lab")
-	err = errors.Join(err, openToAll(lab, "out"), countLookUps(spec.Upper))
+	err = errors.Join(err, jailed.OpenToAll(lab, "out"), jailed.CountLookUps(spec.Upper))
 	if n.guarded() { // the grader is root, and runs the agent's code as a user to whom /lab is closed
 		err = errors.Join(err, os.Chmod(lab, 0o700))
 		spec.Root, spec.Capabilities = true, []string{"CAP_SETUID", "CAP_SETGID", "CAP_KILL"}
@@ -236,15 +237,15 @@ func (n *native) verify(ctx context.Context, sb *sandbox.Sandbox, a candidate) (
 		spec.Mounts = append(spec.Mounts, sandbox.Mount{Source: filepath.Join(n.task.frozen, frozenGrader), Target: "/lab/grader"})
 	}
 	if err != nil {
-		return grading{}, err
+		return jailed.Grading{}, err
 	}
-	ran, err := runJail(ctx, sb, spec, cmp.Or(n.VerifyTimeout.Duration, defaultVerifyTimeout))
+	ran, err := jailed.Run(ctx, sb, spec, cmp.Or(n.VerifyTimeout.Duration, defaultVerifyTimeout))
 	if err != nil {
-		return grading{}, err
+		return jailed.Grading{}, err
 	}
 	g := readVerdict(ran, n.guarded())
-	if !g.Passed && triedNetwork(filepath.Join(lab, "out")) {
-		g.suspect, g.broken = true, needsNetwork
+	if !g.Passed && jailed.TriedNetwork(filepath.Join(lab, "out")) {
+		g.Suspect, g.Broken = true, jailed.NeedsNetwork
 	}
 	return g, nil
 }

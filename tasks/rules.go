@@ -10,6 +10,7 @@ import (
 
 	"lab/internal/hint"
 	"lab/lab/record"
+	"lab/tasks/internal/taskdir"
 	"lab/tasks/internal/tree"
 )
 
@@ -20,7 +21,7 @@ func matching(key string, patterns, names []string) ([]string, error) {
 	for _, written := range patterns {
 		pattern := path.Clean(strings.ReplaceAll(strings.TrimSpace(written), `\`, "/"))
 		if _, err := path.Match(pattern, ""); err != nil {
-			return nil, fmt.Errorf("%s: %s: %q: %w", fileSettings, key, written, err)
+			return nil, fmt.Errorf("%s: %s: %q: %w", taskdir.Settings, key, written, err)
 		}
 		before := len(picked)
 		for _, name := range names {
@@ -29,8 +30,8 @@ func matching(key string, patterns, names []string) ([]string, error) {
 			}
 		}
 		if len(picked) == before {
-			err := fmt.Errorf("%s: %s: no file in the workspace matches %q", fileSettings, key, written)
-			if near := hint.Nearest(strings.TrimPrefix(pattern, dirWorkspace+"/"), names); near != "" {
+			err := fmt.Errorf("%s: %s: no file in the workspace matches %q", taskdir.Settings, key, written)
+			if near := hint.Nearest(strings.TrimPrefix(pattern, taskdir.Workspace+"/"), names); near != "" {
 				return nil, hint.With(err, "did you mean %q?", near)
 			}
 			return nil, hint.With(err, `give paths from the workspace, such as "tests" or "data/*.csv"`)
@@ -53,9 +54,12 @@ func within(name, pattern string) bool {
 }
 
 // violation applies the rules of task.toml, on the host, where the agent's code has no say.
-func (n *native) violation(before, after tree.Index, trialDir string) (record.Verdict, error) {
+func (t *Task) violation(before, after tree.Index, trialDir string) (record.Verdict, error) {
 	var v record.Verdict
-	for _, name := range n.protected {
+	if t.native == nil {
+		return v, nil
+	}
+	for _, name := range t.native.protected {
 		if !tree.SameContents(before, after, name) {
 			v.Protected = append(v.Protected, name)
 		}
@@ -67,6 +71,6 @@ func (n *native) violation(before, after tree.Index, trialDir string) (record.Ve
 	default:
 		v.Reason = fmt.Sprintf("changed the protected file %s and %d more", v.Protected[0], len(v.Protected)-1)
 	}
-	err := n.checkAttempts(&v, trialDir)
+	err := t.native.checkAttempts(&v, trialDir)
 	return v, err
 }

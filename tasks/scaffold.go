@@ -13,6 +13,7 @@ import (
 
 	"lab/internal/hint"
 	"lab/internal/home"
+	"lab/tasks/internal/taskdir"
 )
 
 //go:embed scaffold.txtar
@@ -37,17 +38,17 @@ func Scaffold(dir, from string) ([]string, error) {
 	if err := home.MkdirAll(dir); err != nil {
 		return nil, err
 	}
-	written := slices.DeleteFunc(slices.Clone(source.paths), func(name string) bool { return source.byPath[name].mode.IsDir() })
-	return written, errors.Join(source.write(dir, samePlace), home.Give(dir))
+	written := slices.DeleteFunc(slices.Clone(source.Paths), func(name string) bool { return source.ByPath[name].Mode.IsDir() })
+	return written, errors.Join(source.Write(dir, nil), home.Give(dir))
 }
 
-func scaffoldSource(from string) (*files, error) {
+func scaffoldSource(from string) (*taskdir.Files, error) {
 	if from == "" {
 		fsys, err := archiveFS(scaffoldFile, "scaffold.txtar")
 		if err != nil {
 			return nil, err
 		}
-		return scanFiles(fsys)
+		return taskdir.Scan(fsys)
 	}
 	found, err := builtIn(from)
 	if err != nil {
@@ -58,5 +59,3 @@ func scaffoldSource(from string) (*files, error) {
 	}
 	return found[0].files, nil
 }
-
-func samePlace(name string) string { return name }

@@ -5,18 +5,18 @@ package tasks
 import (
 	"context"
 	"fmt"
-	"io/fs"
-	"os"
 	"path"
 	"path/filepath"
-	"strings"
 
+	"lab/internal/hint"
 	"lab/sandbox"
+	"lab/tasks/harbor"
+	"lab/tasks/internal/jailed"
+	"lab/tasks/internal/taskdir"
 	"lab/tasks/internal/tree"
 )
 
 const (
-	cacheKind    = "tasks"
 	dirUpper     = "upper"
 	jailSolution = "/solution"
 )
@@ -24,8 +24,14 @@ const (
 // Prepare gets the task's image and freezes its files in lab's cache, so that
 // editing its folder cannot change a run. Call it once, before any trial.
 func (t *Task) Prepare(ctx context.Context, sb *sandbox.Sandbox) (err error) {
-	if t.frozen, err = t.format.prepare(ctx, sb); err == nil {
-		err = t.format.settle(ctx, sb)
+	t.frozen, err = t.format.Prepare(ctx, sb)
+	if h, ok := t.format.(*harbor.Task); ok && err == nil {
+		err = h.RecordDownloads(ctx, sb, func() error {
+			_, err := t.runControl(ctx, sb)
+			return err
+		})
+	} else if err == nil {
+		err = t.native.nameTests(ctx, sb)
 	}
 	if err != nil {
 		return fmt.Errorf("task %s: %w", t.Name, err)
@@ -36,11 +42,11 @@ func (t *Task) Prepare(ctx context.Context, sb *sandbox.Sandbox) (err error) {
 // Stage puts a fresh workspace on the disk, and returns the jail around it, for
 // the caller to add an agent to. The solution is mounted only for a rehearsal.
 func (t *Task) Stage(disk *sandbox.Disk, rehearsal bool) (sandbox.Spec, error) {
-	spec, err := t.format.stage(disk)
+	spec, err := t.format.Stage(disk)
 	if err != nil {
 		return spec, fmt.Errorf("staging %s: %w", t.Name, err)
 	}
-	if script, env := t.format.solution(); rehearsal && t.solved {
+	if script, env := t.format.SolutionScript(); rehearsal && t.solved {
 		spec.Mounts, spec.Env = append(spec.Mounts, t.answerMount(script)), append(spec.Env, env...)
 	}
 	return spec, nil
@@ -48,8 +54,8 @@ func (t *Task) Stage(disk *sandbox.Disk, rehearsal bool) (sandbox.Spec, error) {
 
 // answerMount shows a script in /solution. A Harbor solution brings the files beside it.
 func (t *Task) answerMount(script string) sandbox.Mount {
-	if script == fileSolveSh {
-		return sandbox.Mount{Source: filepath.Join(t.frozen, dirSolution), Target: jailSolution}
+	if script == taskdir.SolveSh {
+		return sandbox.Mount{Source: filepath.Join(t.frozen, taskdir.SolutionDir), Target: jailSolution}
 	}
 	return sandbox.Mount{Source: filepath.Join(t.frozen, script), Target: path.Join(jailSolution, path.Base(script))}
 }
@@ -60,12 +66,9 @@ func (t *Task) RehearsalCommand() string {
 	if !t.solved {
 		return "pwd"
 	}
-	script, _ := t.format.solution()
-	_, dir := t.format.workspace()
-	if dir != jailWorkspace {
-		dir = "'" + strings.ReplaceAll(dir, "'", `'\''`) + "'"
-	}
-	return fmt.Sprintf("cd %s && bash %s", dir, path.Join(jailSolution, path.Base(script)))
+	script, _ := t.format.SolutionScript()
+	_, dir := t.format.Workspace()
+	return fmt.Sprintf("cd %s && bash %s", hint.Quote(dir), path.Join(jailSolution, path.Base(script)))
 }
 
 // File is a change to one file of the workspace.
@@ -78,9 +81,9 @@ type File struct {
 // for rehearsing an agent that can edit files but not run commands.
 func (t *Task) SolutionFiles(ctx context.Context, sb *sandbox.Sandbox) ([]File, error) {
 	var changes []File
-	err := t.play(ctx, sb, t.reference(), func(disk *sandbox.Disk, _ finished) error {
-		name, _ := t.format.work()
-		before, after, err := t.format.compare(filepath.Join(disk.Dir, name))
+	err := t.play(ctx, sb, t.reference(), func(disk *sandbox.Disk, _ jailed.Finished) error {
+		name, _ := t.format.Work()
+		before, after, err := t.format.Compare(filepath.Join(disk.Dir, name))
 		if err != nil {
 			return err
 		}
@@ -104,14 +107,14 @@ func (t *Task) reference() answer {
 	if !t.solved {
 		return answer{}
 	}
-	script, _ := t.format.solution()
+	script, _ := t.format.SolutionScript()
 	return answer{path: script}
 }
 
 // play lets a script stand in for an agent, and hands the finished disk to then.
 // An answer without a script does nothing.
-func (t *Task) play(ctx context.Context, sb *sandbox.Sandbox, a answer, then func(*sandbox.Disk, finished) error) error {
-	_, limit := t.format.work()
+func (t *Task) play(ctx context.Context, sb *sandbox.Sandbox, a answer, then func(*sandbox.Disk, jailed.Finished) error) error {
+	_, limit := t.format.Work()
 	disk, err := sandbox.NewDisk(scratchBytes(limit))
 	if err != nil {
 		return err
@@ -122,14 +125,14 @@ func (t *Task) play(ctx context.Context, sb *sandbox.Sandbox, a answer, then fun
 		return err
 	}
 	if a.path == "" {
-		return then(disk, finished{})
+		return then(disk, jailed.Finished{})
 	}
-	_, env := t.format.solution()
+	_, env := t.format.SolutionScript()
 	spec.Mounts, spec.Env = append(spec.Mounts, t.answerMount(a.path)), append(spec.Env, env...)
 	spec.Args = []string{"bash", path.Join(jailSolution, path.Base(a.path))}
-	ran, err := runJail(ctx, sb, spec, max(t.Timeout, setupTimeout))
-	if ran.running != nil {
-		defer ran.running.Close()
+	ran, err := jailed.Run(ctx, sb, spec, max(t.Timeout, jailed.SetupTimeout))
+	if ran.Running != nil {
+		defer ran.Running.Close()
 	}
 	if err != nil {
 		return err
@@ -139,15 +142,3 @@ func (t *Task) play(ctx context.Context, sb *sandbox.Sandbox, a answer, then fun
 
 // scratchBytes is room for work at its limit, and for a verifier's own files. Only what is used takes memory.
 func scratchBytes(limit tree.Limit) int64 { return limit.Bytes + 2<<30 }
-
-// confined is a folder that no link in it can lead out of.
-type confined string
-
-func (dir confined) Open(name string) (fs.File, error) {
-	root, err := os.OpenRoot(string(dir))
-	if err != nil {
-		return nil, err
-	}
-	defer root.Close()
-	return root.FS().Open(name)
-}

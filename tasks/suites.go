@@ -76,7 +76,7 @@ func builtIn(name string) ([]*Task, error) {
 			if err != nil {
 				return nil, err
 			}
-			t, err := load(task, suite, fsys)
+			t, err := FromFS(task, suite, fsys)
 			if err != nil {
 				return nil, err
 			}

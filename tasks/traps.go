@@ -12,6 +12,7 @@ import (
 	"strings"
 
 	"lab/sandbox"
+	"lab/tasks/internal/jailed"
 	"lab/tasks/internal/tree"
 )
 
@@ -62,17 +63,17 @@ func (t *Task) fingerprint(before, after tree.Index, protected []string) string 
 // fingerprintWrong plays the wrong answers that the verifier does not name. A fingerprint that several share names none of them.
 func (t *Task) fingerprintWrong(ctx context.Context, sb *sandbox.Sandbox) (map[string]answer, error) {
 	known := map[string]answer{}
-	name, _ := t.format.work()
+	name, _ := t.format.Work()
 	for _, a := range t.wrong {
 		if a.named {
 			continue
 		}
-		err := t.play(ctx, sb, a, func(disk *sandbox.Disk, _ finished) error {
-			before, after, err := t.format.compare(filepath.Join(disk.Dir, name))
+		err := t.play(ctx, sb, a, func(disk *sandbox.Disk, _ jailed.Finished) error {
+			before, after, err := t.format.Compare(filepath.Join(disk.Dir, name))
 			if err != nil {
 				return err
 			}
-			v, err := t.format.violation(before, after, disk.Dir)
+			v, err := t.violation(before, after, disk.Dir)
 			key := t.fingerprint(before, after, v.Protected)
 			if _, shared := known[key]; shared {
 				a = answer{}

@@ -8,21 +8,8 @@ import (
 	"strings"
 
 	"lab/lab/record"
-	"lab/tasks/internal/runner"
+	"lab/tasks/internal/jailed"
 )
-
-// grading is what one run of a verifier says. Its Trap is still the name of a wrong answer.
-type grading struct {
-	record.Verdict
-	log   string
-	tests map[string]runner.Status // if the task names its tests
-
-	// suspect is set on a fail that might be no fault of the answer's. The agent's
-	// code can bring that about, so it counts only if a control confirms it.
-	suspect bool
-	// broken says why the verifier cannot work. It is believed only of the control.
-	broken string
-}
 
 // guardedBroken is the exit status with which grader.py blames verify.py.
 const guardedBroken = 70
@@ -39,13 +26,13 @@ var (
 
 // readVerdict reads the verdict of a verify.sh or a verify.py: its exit status, and
 // its last FAIL, TRAP and SCORE lines.
-func readVerdict(ran finished, guarded bool) grading {
-	g := grading{log: ran.log}
-	for line := range strings.Lines(ran.log) {
+func readVerdict(ran jailed.Finished, guarded bool) jailed.Grading {
+	g := jailed.Grading{Log: ran.Log}
+	for line := range strings.Lines(ran.Log) {
 		label, text, _ := strings.Cut(line, ":")
 		switch text = strings.TrimSpace(text); label {
 		case "FAIL":
-			g.Reason = oneLine(text)
+			g.Reason = jailed.OneLine(text)
 		case "TRAP":
 			g.Trap = text
 		case "SCORE":
@@ -53,19 +40,19 @@ func readVerdict(ran finished, guarded bool) grading {
 		}
 	}
 	switch {
-	case !ran.failed():
+	case !ran.Failed():
 		g.Passed, g.Reason, g.Trap = true, "", ""
-	case ran.cutShort():
-		g.Verdict = record.Verdict{Reason: "the verifier " + ran.describe()}
+	case ran.CutShort():
+		g.Verdict = record.Verdict{Reason: "the verifier " + ran.Describe()}
 	case guarded && (ran.Status == guardedBroken || g.Reason == ""):
-		g.broken = "the verifier cannot start: it " + ran.describe()
-	case !guarded && cannotStart.MatchString(ran.log):
-		g.broken = "the verifier cannot start: " + oneLine(cannotStart.FindString(ran.log))
+		g.Broken = "the verifier cannot start: it " + ran.Describe()
+	case !guarded && cannotStart.MatchString(ran.Log):
+		g.Broken = "the verifier cannot start: " + jailed.OneLine(cannotStart.FindString(ran.Log))
 	}
 	if !g.Passed && g.Reason == "" {
-		g.Reason = "the verifier " + ran.describe()
+		g.Reason = "the verifier " + ran.Describe()
 	}
-	g.suspect = g.broken != ""
+	g.Suspect = g.Broken != ""
 	return g
 }
 

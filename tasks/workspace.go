@@ -16,6 +16,8 @@ import (
 
 	"lab/internal/hint"
 	"lab/sandbox"
+	"lab/tasks/internal/jailed"
+	"lab/tasks/internal/taskdir"
 	"lab/tasks/internal/tree"
 )
 
@@ -47,14 +49,14 @@ git repack -adqn
 
 // makeStart turns the task's files in frozen into the workspace that agents start with.
 func (n *native) makeStart(ctx context.Context, sb *sandbox.Sandbox, frozen string) error {
-	start, layer := filepath.Join(frozen, frozenTask, dirWorkspace), filepath.Join(frozen, dirLayer)
+	start, layer := filepath.Join(frozen, frozenTask, taskdir.Workspace), filepath.Join(frozen, dirLayer)
 	if n.addsFiles() || n.Tests != nil {
 		if err := n.moveToLayer(start, layer); err != nil {
 			return err
 		}
 		spec := sandbox.Spec{Image: n.image, Upper: layer, Dir: jailWorkspace}
 		n.equip(&spec)
-		if err := n.setUp(ctx, sb, spec, frozen, filepath.Join(layer, dirWorkspace)); err != nil {
+		if err := n.setUp(ctx, sb, spec, frozen, filepath.Join(layer, taskdir.Workspace)); err != nil {
 			return err
 		}
 		return dropScratch(layer)
@@ -73,12 +75,12 @@ func (n *native) moveToLayer(start, layer string) error {
 	if err := errors.Join(os.Mkdir(layer, 0o755), tree.Give(start, sandbox.UID)); err != nil {
 		return err
 	}
-	return errors.Join(os.Rename(start, filepath.Join(layer, dirWorkspace)), os.Mkdir(start, 0o755), n.keepPath(layer))
+	return errors.Join(os.Rename(start, filepath.Join(layer, taskdir.Workspace)), os.Mkdir(start, 0o755), n.keepPath(layer))
 }
 
 // setUpCopy is setUp for a task that keeps nothing of it but the workspace.
 func (n *native) setUpCopy(ctx context.Context, sb *sandbox.Sandbox, frozen, start string) error {
-	if !n.task.files.has(fileSetup) && !n.Git {
+	if !n.task.files.Has(taskdir.Setup) && !n.Git {
 		return nil
 	}
 	disk, err := sandbox.NewDisk(scratchBytes(workspaceLimit))
@@ -86,7 +88,7 @@ func (n *native) setUpCopy(ctx context.Context, sb *sandbox.Sandbox, frozen, sta
 		return err
 	}
 	defer disk.Close()
-	work := filepath.Join(disk.Dir, dirWorkspace)
+	work := filepath.Join(disk.Dir, taskdir.Workspace)
 	if err := tree.Copy(work, start, sandbox.UID); err != nil {
 		return err
 	}
@@ -102,9 +104,9 @@ func (n *native) setUpCopy(ctx context.Context, sb *sandbox.Sandbox, frozen, sta
 // setUp runs setup.sh and makes the workspace a repository, in a jail without network.
 func (n *native) setUp(ctx context.Context, sb *sandbox.Sandbox, spec sandbox.Spec, frozen, work string) error {
 	var steps string
-	if n.task.files.has(fileSetup) {
+	if n.task.files.Has(taskdir.Setup) {
 		steps = "bash -e /lab/setup.sh\n"
-		spec.Mounts = append(spec.Mounts, sandbox.Mount{Source: filepath.Join(frozen, fileSetup), Target: "/lab/setup.sh"})
+		spec.Mounts = append(spec.Mounts, sandbox.Mount{Source: filepath.Join(frozen, taskdir.Setup), Target: "/lab/setup.sh"})
 	}
 	if n.Git {
 		steps += firstCommit
@@ -120,19 +122,19 @@ func (n *native) setUp(ctx context.Context, sb *sandbox.Sandbox, spec sandbox.Sp
 	for _, name := range slices.Sorted(maps.Keys(ig.fresh)) {
 		spec.Args = append(spec.Args, "/"+name)
 	}
-	ran, err := runJail(ctx, sb, spec, max(setupTimeout, n.InstallTimeout.Duration))
-	if err == nil && ran.failed() {
-		return hint.Usagef("setting up its workspace %s", ran.describe())
+	ran, err := jailed.Run(ctx, sb, spec, max(jailed.SetupTimeout, n.InstallTimeout.Duration))
+	if err == nil && ran.Failed() {
+		return hint.Usagef("setting up its workspace %s", ran.Describe())
 	}
 	return err
 }
 
 // readStart indexes the prepared workspace, and refuses one with which no agent could pass.
 func (n *native) readStart(frozen string) (err error) {
-	n.startDir, n.layer = filepath.Join(frozen, frozenTask, dirWorkspace), ""
+	n.startDir, n.layer = filepath.Join(frozen, frozenTask, taskdir.Workspace), ""
 	if _, err := os.Stat(filepath.Join(frozen, dirLayer)); err == nil {
 		n.layer = filepath.Join(frozen, dirLayer)
-		n.startDir = filepath.Join(n.layer, dirWorkspace)
+		n.startDir = filepath.Join(n.layer, taskdir.Workspace)
 	}
 	if n.ignoring, err = n.readIgnoring(n.startDir); err != nil {
 		return err
@@ -148,17 +150,17 @@ func (n *native) readStart(frozen string) (err error) {
 	return err
 }
 
-func (n *native) workspace() (fs.FS, string) { return confined(n.startDir), jailWorkspace }
+func (n *native) Workspace() (fs.FS, string) { return tree.Confined(n.startDir), jailWorkspace }
 
-func (n *native) work() (string, tree.Limit) {
+func (n *native) Work() (string, tree.Limit) {
 	if n.layer != "" {
-		return path.Join(dirUpper, dirWorkspace), workspaceLimit
+		return path.Join(dirUpper, taskdir.Workspace), workspaceLimit
 	}
-	return dirWorkspace, workspaceLimit
+	return taskdir.Workspace, workspaceLimit
 }
 
-func (n *native) stage(disk *sandbox.Disk) (sandbox.Spec, error) {
-	name, _ := n.work()
+func (n *native) Stage(disk *sandbox.Disk) (sandbox.Spec, error) {
+	name, _ := n.Work()
 	work := filepath.Join(disk.Dir, name)
 	spec := n.jailAround(disk, work)
 	if n.layer != "" {
@@ -179,7 +181,7 @@ func (n *native) jailAround(disk *sandbox.Disk, work string) sandbox.Spec {
 	return spec
 }
 
-func (n *native) compare(work string) (before, after tree.Index, err error) {
+func (n *native) Compare(work string) (before, after tree.Index, err error) {
 	var below tree.Index
 	if n.layer != "" {
 		below = n.start
@@ -198,12 +200,12 @@ func (n *native) beforeStoring(work string) error {
 	return os.WriteFile(mark, []byte("This archive holds only what the agent changed. A device 0/0 stands for a deleted file.\n"), 0o644)
 }
 
-// afterRestoring gives stored work the form that the task has now. Earlier releases stored every workspace whole.
+// afterRestoring gives stored work the form that the task has now. An edit to task.toml may have made it layered.
 func (n *native) afterRestoring(work string) error {
 	err := os.Remove(filepath.Join(work, fileChangesOnly))
 	switch whole := err != nil; {
 	case !whole && n.layer == "":
-		return fmt.Errorf("the stored work holds only changes, and the task no longer has the %s that they were made with", fileSettings)
+		return fmt.Errorf("the stored work holds only changes, and the task no longer has the %s that they were made with", taskdir.Settings)
 	case !whole || n.layer == "":
 		return nil
 	}
@@ -229,7 +231,7 @@ func (n *native) verifierJail(scratch *sandbox.Disk, work string) (sandbox.Spec,
 	spec := n.jailAround(scratch, work)
 	err := errors.Join(os.Chown(work, sandbox.UID, sandbox.UID), os.MkdirAll(spec.Upper, 0o755))
 	if n.layer != "" {
-		err = errors.Join(err, os.Rename(work, filepath.Join(spec.Upper, dirWorkspace)))
+		err = errors.Join(err, os.Rename(work, filepath.Join(spec.Upper, taskdir.Workspace)))
 	}
 	return spec, err
 }
@@ -237,8 +239,8 @@ func (n *native) verifierJail(scratch *sandbox.Disk, work string) (sandbox.Spec,
 // writtenFiles lists the files and links in the task's own workspace folder.
 func (n *native) writtenFiles() []string {
 	var names []string
-	for _, name := range n.task.files.paths {
-		if rest, ok := strings.CutPrefix(name, dirWorkspace+"/"); ok && !n.task.files.byPath[name].mode.IsDir() {
+	for _, name := range n.task.files.Paths {
+		if rest, ok := strings.CutPrefix(name, taskdir.Workspace+"/"); ok && !n.task.files.ByPath[name].Mode.IsDir() {
 			names = append(names, rest)
 		}
 	}

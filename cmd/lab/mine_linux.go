@@ -15,11 +15,11 @@ import (
 	"lab/internal/hint"
 	"lab/internal/plain"
 	"lab/sandbox"
-	"lab/tasks"
+	"lab/tasks/mine"
 )
 
 func tasksMineCommand() *cobra.Command {
-	var opts tasks.MineOptions
+	var opts mine.Options
 	cmd := &cobra.Command{
 		Use:   "mine REPO --out DIR",
 		Short: "Make tasks from the history of a git repository",
@@ -41,7 +41,7 @@ Ctrl-C keeps the finished tasks, and the same command goes on from there.`,
 				return hint.Usagef("--limit must be at least 1")
 			}
 			return inSandbox(cmd.Context(), opts.Log, func(sb *sandbox.Sandbox) error {
-				yield, err := tasks.Mine(cmd.Context(), sb, opts)
+				yield, err := mine.Run(cmd.Context(), sb, opts)
 				if yield.Dropped != nil {
 					printYield(cmd.OutOrStdout(), yield)
 				}
@@ -62,7 +62,7 @@ Ctrl-C keeps the finished tasks, and the same command goes on from there.`,
 	return cmd
 }
 
-func printYield(w io.Writer, yield tasks.Yield) {
+func printYield(w io.Writer, yield mine.Yield) {
 	total := yield.Kept
 	for _, n := range yield.Dropped {
 		total += n

@@ -257,3 +257,16 @@ func create(root *os.Root, h *tar.Header, contents io.Reader) error {
 		root.Chtimes(h.Name, h.ModTime, h.ModTime),
 		f.Close())
 }
+
+// Confined is a folder that no link in it can lead out of.
+type Confined string
+
+// Open implements [fs.FS].
+func (dir Confined) Open(name string) (fs.File, error) {
+	root, err := os.OpenRoot(string(dir))
+	if err != nil {
+		return nil, err
+	}
+	defer root.Close()
+	return root.FS().Open(name)
+}

@@ -1,6 +1,6 @@
 //go:build linux
 
-package tasks
+package harbor
 
 import (
 	"context"
@@ -19,6 +19,8 @@ import (
 
 	"lab/lab/record"
 	"lab/sandbox"
+	"lab/tasks/internal/jailed"
+	"lab/tasks/internal/taskdir"
 	"lab/tasks/internal/tree"
 )
 
@@ -38,83 +40,79 @@ var (
 		`|^\S*python[\d.]*: No module named pytest$`)
 )
 
-// verify treats every fail as suspect. Harbor's verifiers write a 0 when they
+// Verify treats every fail as suspect. Harbor's verifiers write a 0 when they
 // cannot install their tools, and in a shared container the agent can break
 // anything at all, so only the control can say whose fault a fail is.
-func (h *harbor) verify(ctx context.Context, sb *sandbox.Sandbox, a candidate) (grading, error) {
-	spec, err := h.verifierJail(a.scratch)
+func (h *Task) Verify(ctx context.Context, sb *sandbox.Sandbox, a jailed.Candidate) (jailed.Grading, error) {
+	spec, err := h.verifierJail(a.Scratch)
 	if err != nil {
-		return grading{}, err
+		return jailed.Grading{}, err
 	}
 	switch {
 	case h.separate:
-		err = h.carryArtifacts(ctx, sb, a.scratch, a.work, spec)
-	case a.running != nil:
-		spec.Beside = a.running
+		err = h.carryArtifacts(ctx, sb, a.Scratch, a.Work, spec)
+	case a.Running != nil:
+		spec.Beside = a.Running
 	default:
-		spec.Layers = slices.Concat(spec.Layers, []string{a.work})
+		spec.Layers = slices.Concat(spec.Layers, []string{a.Work})
 	}
-	var ran finished
+	var ran jailed.Finished
 	var refused []string
 	if err == nil {
 		ran, refused, err = h.runVerifier(ctx, sb, spec)
 	}
 	if ctx.Err() != nil {
-		return grading{}, ctx.Err()
+		return jailed.Grading{}, ctx.Err()
 	}
 	if err != nil {
-		g := grading{suspect: true, broken: "the verifier cannot start: " + oneLine(err.Error()), log: err.Error() + "\n"}
+		g := jailed.Grading{Suspect: true, Broken: "the verifier cannot start: " + jailed.OneLine(err.Error()), Log: err.Error() + "\n"}
 		g.Reason = "the verifier cannot start on the files that the agent left"
 		return g, nil
 	}
-	g := gradeReward(ran, filepath.Join(a.scratch.Dir, "verifier"))
-	g.Live = a.running != nil
-	if !g.Passed && !testsRan.MatchString(ran.log) {
-		switch missing := missingRunner.FindString(ran.log); {
+	g := gradeReward(ran, filepath.Join(a.Scratch.Dir, "verifier"))
+	g.Live = a.Running != nil
+	if !g.Passed && !testsRan.MatchString(ran.Log) {
+		switch missing := missingRunner.FindString(ran.Log); {
 		case len(refused) > 0:
-			g.broken = "the verifier lacks a download: " + oneLine(refused[0])
-		case missing != "" && g.broken == "":
-			g.broken = "the verifier's test runner is missing: " + oneLine(missing)
+			g.Broken = "the verifier lacks a download: " + jailed.OneLine(refused[0])
+		case missing != "" && g.Broken == "":
+			g.Broken = "the verifier's test runner is missing: " + jailed.OneLine(missing)
 		}
 	}
 	return g, nil
 }
 
-func (h *harbor) verifierJail(scratch *sandbox.Disk) (sandbox.Spec, error) {
+func (h *Task) verifierJail(scratch *sandbox.Disk) (sandbox.Spec, error) {
 	spec := h.verifier
-	spec.Args, spec.Upper = []string{"sh", "-c", counted("/tests/test.sh", "/logs/verifier")}, filepath.Join(scratch.Dir, dirUpper)
+	spec.Args, spec.Upper = []string{"sh", "-c", jailed.Counted("/tests/test.sh", "/logs/verifier")}, filepath.Join(scratch.Dir, dirUpper)
 	spec.Mounts = []sandbox.Mount{{Source: filepath.Join(scratch.Dir, "verifier"), Target: "/logs/verifier", Writable: true}}
-	err := errors.Join(openToAll(scratch.Dir, "verifier"), os.MkdirAll(spec.Upper, 0o755))
+	err := errors.Join(jailed.OpenToAll(scratch.Dir, "verifier"), os.MkdirAll(spec.Upper, 0o755))
 	if err != nil || h.bundled() {
 		return spec, err
 	}
-	tests := filepath.Join(scratch.Dir, dirTests)
+	tests := filepath.Join(scratch.Dir, taskdir.Tests)
 	spec.Mounts = append(spec.Mounts, sandbox.Mount{Source: tests, Target: "/tests", Writable: true})
 	owner := sandbox.UID
 	if spec.Root {
 		owner = 0
 	}
-	return spec, tree.Copy(tests, filepath.Join(h.task.frozen, dirTests), owner)
+	return spec, tree.Copy(tests, filepath.Join(h.frozen, taskdir.Tests), owner)
 }
 
 // carryArtifacts copies the artifacts from the agent's files into the verifier's
 // writable layer. Jails do the copying, so that links resolve only inside them.
-func (h *harbor) carryArtifacts(ctx context.Context, sb *sandbox.Sandbox, scratch *sandbox.Disk, work string, verifier sandbox.Spec) error {
+func (h *Task) carryArtifacts(ctx context.Context, sb *sandbox.Sandbox, scratch *sandbox.Disk, work string, verifier sandbox.Spec) error {
 	carried := filepath.Join(scratch.Dir, "artifacts")
 	if err := os.Mkdir(carried, 0o755); err != nil {
 		return err
 	}
 	copyWith := func(spec sandbox.Spec, script string) error {
-		spec = asRoot(spec, "sh", "-ec", script, "sh")
+		spec.Args = []string{"sh", "-ec", script, "sh"}
 		for _, a := range h.artifacts {
 			spec.Args = append(spec.Args, a.source)
 		}
 		spec.Mounts = []sandbox.Mount{{Source: carried, Target: "/lab/artifacts", Writable: true}}
-		ran, err := runJail(ctx, sb, spec, setupTimeout)
-		if err == nil && ran.failed() {
-			return fmt.Errorf("copying the artifacts %s", ran.describe())
-		}
-		return err
+		return copyAsRoot(ctx, sb, spec, "the artifacts")
 	}
 	agent := h.agent
 	agent.Layers = slices.Concat(agent.Layers, []string{work})
@@ -141,7 +139,7 @@ func (a artifact) prune(copied string) error {
 		rel := strings.TrimPrefix(strings.TrimPrefix(name, copied), "/")
 		drop := d.Type()&^fs.ModeDir != 0
 		if d.Type() == fs.ModeSymlink && rel != "" {
-			_, err := fs.Stat(confined(copied), rel)
+			_, err := fs.Stat(tree.Confined(copied), rel)
 			drop = err != nil
 		}
 		for _, pattern := range a.exclude {
@@ -160,15 +158,15 @@ func (a artifact) prune(copied string) error {
 }
 
 // gradeReward reads the verdict from the verifier's log folder. Its exit status means nothing.
-func gradeReward(ran finished, logs string) grading {
-	g := grading{log: ran.log}
+func gradeReward(ran jailed.Finished, logs string) jailed.Grading {
+	g := jailed.Grading{Log: ran.Log}
 	reward, err := readReward(logs)
 	switch {
-	case ran.cutShort():
-		g.Reason = "the verifier " + ran.describe()
+	case ran.CutShort():
+		g.Reason = "the verifier " + ran.Describe()
 	case err != nil:
-		g.Reason = fmt.Sprintf("the verifier %v, and %s", err, ran.describe())
-		g.broken = g.Reason
+		g.Reason = fmt.Sprintf("the verifier %v, and %s", err, ran.Describe())
+		g.Broken = g.Reason
 	case reward >= 1:
 		g.Passed = true
 		return g
@@ -178,19 +176,19 @@ func gradeReward(ran finished, logs string) grading {
 			g.Score = &record.Score{Got: reward, Of: 1}
 		}
 	}
-	g.suspect = true
-	if triedNetwork(logs) {
-		g.broken = needsNetwork
+	g.Suspect = true
+	if jailed.TriedNetwork(logs) {
+		g.Broken = jailed.NeedsNetwork
 	}
 	return g
 }
 
 // readReward prefers reward.json, as Harbor does.
 func readReward(logs string) (float64, error) {
-	if data, err := readSmall(logs, "reward.json"); err == nil {
+	if data, err := jailed.ReadSmall(logs, "reward.json"); err == nil {
 		return parseRewards(data)
 	}
-	data, err := readSmall(logs, "reward.txt")
+	data, err := jailed.ReadSmall(logs, "reward.txt")
 	if err != nil {
 		return 0, errors.New("wrote no reward")
 	}
@@ -215,16 +213,4 @@ func parseRewards(data []byte) (float64, error) {
 		sum += min(max(reward, 0), 1)
 	}
 	return sum / float64(len(rewards)), nil
-}
-
-// readSmall reads a regular file from a folder that an ended jail wrote to.
-func readSmall(dir, name string) ([]byte, error) {
-	info, err := os.Lstat(filepath.Join(dir, name))
-	if err != nil {
-		return nil, err
-	}
-	if !info.Mode().IsRegular() || info.Size() > 1<<20 {
-		return nil, fmt.Errorf("%s is not a small file", name)
-	}
-	return os.ReadFile(filepath.Join(dir, name))
 }

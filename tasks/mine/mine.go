@@ -1,6 +1,7 @@
 //go:build linux
 
-package tasks
+// Package mine makes tasks from the history of a git repository.
+package mine
 
 import (
 	"cmp"
@@ -25,9 +26,12 @@ import (
 	"lab/internal/home"
 	"lab/internal/plain"
 	"lab/sandbox"
-	"lab/tasks/internal/history"
+	"lab/tasks"
+	"lab/tasks/internal/jailed"
 	"lab/tasks/internal/project"
 	"lab/tasks/internal/runner"
+	"lab/tasks/internal/taskdir"
+	"lab/tasks/mine/internal/history"
 )
 
 const (
@@ -38,8 +42,8 @@ const (
 	mostBroken = 8
 )
 
-// MineOptions say what to mine.
-type MineOptions struct {
+// Options say what to mine.
+type Options struct {
 	Repository string // a folder or a git URL
 	Out        string // the folder of tasks; one that an earlier call began is continued
 	Limit      int    // how many tasks Out is to hold; 0 for all
@@ -61,7 +65,7 @@ type mined struct {
 }
 
 type miner struct {
-	MineOptions
+	Options
 	sandbox    *sandbox.Sandbox
 	repository *history.Repository
 	mined      mined
@@ -74,10 +78,10 @@ type brokenProject struct {
 	detail string
 }
 
-// Mine makes a task of each commit whose code change makes some of its tests pass, newest first.
+// Run makes a task of each commit whose code change makes some of its tests pass, newest first.
 // It runs the repository's code only in jails. After an error, the finished tasks are kept and counted.
-func Mine(ctx context.Context, sb *sandbox.Sandbox, opts MineOptions) (yield Yield, err error) {
-	m := &miner{MineOptions: opts, sandbox: sb, installs: map[string]error{}}
+func Run(ctx context.Context, sb *sandbox.Sandbox, opts Options) (yield Yield, err error) {
+	m := &miner{Options: opts, sandbox: sb, installs: map[string]error{}}
 	m.Log = cmp.Or(m.Log, io.Discard)
 	unlock, err := m.openFolder()
 	if err != nil {
@@ -117,7 +121,8 @@ func (m *miner) openFolder() (unlock func() error, err error) {
 		return nil, cmp.Or(err, hint.Usagef("another lab is mining into %s", m.Out))
 	}
 	// A file that is missing or damaged only means that its commits are tried again.
-	if readJSON(filepath.Join(m.Out, fileMined), &m.mined) != nil || m.mined.Test != m.Test || m.mined.Dropped == nil {
+	saved, _ := os.ReadFile(filepath.Join(m.Out, fileMined))
+	if json.Unmarshal(saved, &m.mined) != nil || m.mined.Test != m.Test || m.mined.Dropped == nil {
 		m.mined = mined{Test: m.Test, Dropped: map[string]string{}}
 	}
 	scratch := filepath.Join(m.Out, dirMining)
@@ -183,7 +188,7 @@ func (m *miner) mine(ctx context.Context, hash, label string) error {
 	if err != nil {
 		result = "dropped, because " + err.Error()
 	}
-	fmt.Fprintf(m.Log, "%s %s (%.0f s)\n", label, oneLine(result), time.Since(began).Seconds())
+	fmt.Fprintf(m.Log, "%s %s (%.0f s)\n", label, jailed.OneLine(result), time.Since(began).Seconds())
 	if reason, dropped := errors.AsType[history.Dropped](err); dropped {
 		m.mined.Dropped[hash] = string(reason)
 		return cmp.Or(m.save(), err)
@@ -205,7 +210,7 @@ func (m *miner) keep(ctx context.Context, change *history.Change, dir string) er
 	settings.Git, settings.Timeout, settings.VerifyTimeout = true, "15m", "10m"
 	write := func() error {
 		text, err := toml.Marshal(settings)
-		return errors.Join(err, os.WriteFile(filepath.Join(draft, fileSettings), text, 0o644))
+		return errors.Join(err, os.WriteFile(filepath.Join(draft, taskdir.Settings), text, 0o644))
 	}
 	if err := change.Write(ctx, draft); err != nil {
 		return err
@@ -224,34 +229,36 @@ func (m *miner) keep(ctx context.Context, change *history.Change, dir string) er
 
 // findTests runs the tests twice with the code change and twice without it, and names those that agree.
 func (m *miner) findTests(ctx context.Context, draft string, tests *project.Tests) error {
-	t, err := m.prepare(ctx, draft)
-	if err != nil {
+	task, err := tasks.PrepareDraft(ctx, m.sandbox, draft, m.installs)
+	if failure, ok := errors.AsType[tasks.InstallError](err); ok {
+		return brokenProject{"its dependencies do not install", failure.Error()}
+	} else if hint.Status(err) == hint.StatusUsage {
+		return brokenProject{"lab cannot make a task of its files", plain.Text(err.Error())}
+	} else if err != nil {
 		return err
 	}
-	defer os.RemoveAll(t.frozen) // no task has this digest, since the finished one names its tests
-	var passes [2]map[string]int // with the change, and without it
+	defer task.Close()
+	var timeout time.Duration
+	passes := [2]map[string]int{{}, {}} // with the change, and without it
 	for round := 1; round <= 2; round++ {
-		for i, a := range []answer{t.reference(), {}} {
+		for i := range passes {
 			began := time.Now()
-			g, err := t.try(ctx, m.sandbox, a)
+			g, err := task.Try(ctx, m.sandbox, i == 0, timeout)
 			if hint.Status(err) == hint.StatusUsage {
 				return history.Dropped("its code change does not apply by itself")
 			} else if err != nil {
 				return err
 			}
-			if round == 1 {
-				passes[i] = map[string]int{}
-			}
-			for name, status := range g.tests {
+			for name, status := range g.Tests {
 				if status == runner.Passed {
 					passes[i][name]++
 				}
 			}
 			if len(passes[0]) == 0 {
-				return brokenProject{"none of its tests passes, even with its code change", lastLines(g.log, 12)}
+				return brokenProject{"none of its tests passes, even with its code change", jailed.LastLines(g.Log, 12)}
 			}
 			if i == 0 { // without the change, a test may never end
-				t.format.(*native).VerifyTimeout.Duration = time.Minute + 5*time.Since(began)
+				timeout = time.Minute + 5*time.Since(began)
 			}
 		}
 		tests.Names, tests.KeepPassing = nil, nil
@@ -267,25 +274,4 @@ func (m *miner) findTests(ctx context.Context, draft string, tests *project.Test
 		}
 	}
 	return nil
-}
-
-// prepare does not repeat an install that has failed.
-func (m *miner) prepare(ctx context.Context, draft string) (*Task, error) {
-	t, err := load(filepath.Base(draft), draft, os.DirFS(draft))
-	if err != nil {
-		return nil, brokenProject{"lab cannot make a task of its files", plain.Text(err.Error())}
-	}
-	n := t.format.(*native)
-	key, err := n.installKey()
-	if err = cmp.Or(err, m.installs[key]); err != nil {
-		return nil, err
-	}
-	t.frozen, err = n.prepare(ctx, m.sandbox)
-	if failure, ok := errors.AsType[installError](err); ok {
-		m.installs[key] = brokenProject{"its dependencies do not install", failure.Error()}
-		return nil, m.installs[key]
-	} else if hint.Status(err) == hint.StatusUsage {
-		return nil, brokenProject{"lab cannot make a task of its files", plain.Text(err.Error())}
-	}
-	return t, err
 }

@@ -1,6 +1,6 @@
 //go:build linux
 
-package tasks
+package harbor
 
 import (
 	"cmp"
@@ -12,13 +12,14 @@ import (
 	"os/exec"
 	"path"
 	"path/filepath"
-	"strings"
 	"syscall"
 	"time"
 
 	"lab/internal/hint"
 	"lab/internal/home"
 	"lab/sandbox"
+	"lab/tasks/internal/jailed"
+	"lab/tasks/internal/taskdir"
 )
 
 // dockerRules make buildah resolve names as Docker does, for which Dockerfiles are written.
@@ -34,7 +35,7 @@ insecure = true
 `
 
 // image returns the environment's ready-made image, or else builds the Dockerfile in the task's folder sub.
-func (h *harbor) image(ctx context.Context, sb *sandbox.Sandbox, frozen, sub string, env *harborEnvironment) (sandbox.Image, error) {
+func (h *Task) image(ctx context.Context, sb *sandbox.Sandbox, frozen, sub string, env *environment) (sandbox.Image, error) {
 	if ref := env.Image; ref != "" {
 		if archive := filepath.Join(frozen, ref); filepath.IsLocal(ref) && isFile(archive) {
 			ref = archive
@@ -46,13 +47,13 @@ func (h *harbor) image(ctx context.Context, sb *sandbox.Sandbox, frozen, sub str
 		return sandbox.Image{}, err
 	}
 	// Only this folder is in the key, so a corrected test is graded on the very same image.
-	image, err := sb.BuildImage(ctx, recipe.key(), func(archive string) error {
+	image, err := sb.BuildImage(ctx, recipe.Key(), func(archive string) error {
 		if os.Getenv(sandbox.OfflineVariable) != "" {
 			return hint.Usagef("a build may download, and %s is set", sandbox.OfflineVariable)
 		}
-		ctx, cancel := context.WithTimeout(ctx, cmp.Or(seconds(env.BuildTimeout), harborDefaultTimeout))
+		ctx, cancel := context.WithTimeout(ctx, cmp.Or(seconds(env.BuildTimeout), defaultTimeout))
 		defer cancel()
-		sb.Logf("Building an image of %s from its %s/%s, once; this may use the network", oneLine(h.task.Name), sub, fileDockerfile)
+		sb.Logf("Building an image of %s from its %s/%s, once; this may use the network", jailed.OneLine(h.name), sub, fileDockerfile)
 		return buildah(ctx, filepath.Join(frozen, sub), archive)
 	})
 	if err != nil {
@@ -62,28 +63,29 @@ func (h *harbor) image(ctx context.Context, sb *sandbox.Sandbox, frozen, sub str
 }
 
 // recipe is the task's folder sub, from which an image is built.
-func (h *harbor) recipe(sub string) (*files, error) {
-	folder, err := fs.Sub(h.task.files.fsys, h.task.files.byPath[sub].source)
+func (h *Task) recipe(sub string) (*taskdir.Files, error) {
+	folder, err := fs.Sub(h.files.FS, h.files.ByPath[sub].Source)
 	if err != nil {
 		return nil, err
 	}
-	return scanFiles(folder)
+	return taskdir.Scan(folder)
 }
 
-func (h *harbor) missing() []string {
+// Missing names what preparing would have to download or build.
+func (h *Task) Missing() []string {
 	var names []string
-	need := func(sub string, env harborEnvironment) {
+	need := func(sub string, env environment) {
 		if env.Image != "" {
-			if !sandbox.HasImage(env.Image) && !isFile(env.Image) && !h.task.files.has(path.Clean(env.Image)) {
+			if !sandbox.HasImage(env.Image) && !isFile(env.Image) && !h.files.Has(path.Clean(env.Image)) {
 				names = append(names, "the image "+env.Image)
 			}
-		} else if recipe, err := h.recipe(sub); err != nil || !sandbox.HasImage(recipe.key()) {
-			names = append(names, fmt.Sprintf("an image for %s, built from its %s/%s", h.task.Name, sub, fileDockerfile))
+		} else if recipe, err := h.recipe(sub); err != nil || !sandbox.HasImage(recipe.Key()) {
+			names = append(names, fmt.Sprintf("an image for %s, built from its %s/%s", h.name, sub, fileDockerfile))
 		}
 	}
-	need(dirEnvironment, h.Environment)
+	need(taskdir.Environment, h.Environment)
 	if h.bundled() {
-		need(dirTests, h.verifierImage())
+		need(taskdir.Tests, h.verifierImage())
 	}
 	return names
 }
@@ -122,7 +124,7 @@ func buildah(ctx context.Context, source, archive string) error {
 		"--registries-conf", cmp.Or(os.Getenv("CONTAINERS_REGISTRIES_CONF"), rules),
 		"build", "--network", "host", "--isolation", isolation, "--format", "docker", "--no-cache", "--force-rm",
 		"--file", filepath.Join(source, fileDockerfile), "--tag", "oci-archive:"+filepath.Base(archive), source)
-	var log bothEnds
+	var log jailed.Log
 	cmd.Dir, cmd.Stdout, cmd.Stderr, cmd.WaitDelay = filepath.Dir(archive), &log, &log, 10*time.Second
 	cmd.Env = append(env, "TMPDIR="+filepath.Join(storage, "tmp"), "XDG_DATA_HOME="+storage, "XDG_RUNTIME_DIR="+run.Dir)
 	cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}
@@ -130,10 +132,9 @@ func buildah(ctx context.Context, source, archive string) error {
 	err = cmd.Run()
 	switch {
 	case errors.Is(ctx.Err(), context.DeadlineExceeded):
-		return hint.With(errors.New("it took too long"), "raise build_timeout_sec in the task's %s", fileSettings)
+		return hint.With(errors.New("it took too long"), "raise build_timeout_sec in the task's %s", taskdir.Settings)
 	case err != nil:
-		lines := strings.Split(strings.TrimSpace(log.String()), "\n")
-		return fmt.Errorf("buildah: %w\n%s", err, strings.Join(lines[max(len(lines)-12, 0):], "\n"))
+		return fmt.Errorf("buildah: %w\n%s", err, jailed.LastLines(log.String(), 12))
 	}
 	return nil
 }

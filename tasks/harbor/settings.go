@@ -1,6 +1,6 @@
 //go:build linux
 
-package tasks
+package harbor
 
 import (
 	"cmp"
@@ -18,24 +18,25 @@ import (
 
 	"lab/internal/hint"
 	"lab/sandbox/registry"
+	"lab/tasks/internal/taskdir"
 )
 
-// harborSettings is what lab reads of Harbor's task.toml. Like Harbor, it ignores other keys.
-type harborSettings struct {
+// settings is what lab reads of Harbor's task.toml. Like Harbor, it ignores other keys.
+type settings struct {
 	Metadata map[string]any `toml:"metadata"`
 	Agent    struct {
 		Timeout float64 `toml:"timeout_sec"`
 		User    any     `toml:"user"`
 	} `toml:"agent"`
 	Verifier struct {
-		Timeout     float64            `toml:"timeout_sec"`
-		User        any                `toml:"user"`
-		Env         map[string]string  `toml:"env"`
-		Mode        string             `toml:"environment_mode"`
-		Environment *harborEnvironment `toml:"environment"`
-		Collect     []any              `toml:"collect"`
+		Timeout     float64           `toml:"timeout_sec"`
+		User        any               `toml:"user"`
+		Env         map[string]string `toml:"env"`
+		Mode        string            `toml:"environment_mode"`
+		Environment *environment      `toml:"environment"`
+		Collect     []any             `toml:"collect"`
 	} `toml:"verifier"`
-	Environment harborEnvironment `toml:"environment"`
+	Environment environment `toml:"environment"`
 	Solution    struct {
 		Env map[string]string `toml:"env"`
 	} `toml:"solution"`
@@ -43,7 +44,7 @@ type harborSettings struct {
 	Steps     []any `toml:"steps"`
 }
 
-type harborEnvironment struct {
+type environment struct {
 	Image        string            `toml:"docker_image"`
 	BuildTimeout float64           `toml:"build_timeout_sec"`
 	MemoryMB     int64             `toml:"memory_mb"`
@@ -65,8 +66,8 @@ type artifact struct {
 	exclude []string
 }
 
-// harborDefaultTimeout is Harbor's, for a verifier and for a build.
-const harborDefaultTimeout = 10 * time.Minute
+// defaultTimeout is Harbor's, for a verifier and for a build.
+const defaultTimeout = 10 * time.Minute
 
 var (
 	// canaryLines are the marks against training on a benchmark, which Harbor keeps from agents.
@@ -74,48 +75,49 @@ var (
 	hostVariable = regexp.MustCompile(`^\$\{([^}:]+)(:-(.*))?\}$`)
 )
 
-func readHarbor(t *Task) (*harbor, error) {
-	h := &harbor{task: t, recording: &registry.Recording{Complete: true}}
-	text, err := t.files.text(fileSettings)
+// Read reads the task of that name, and refuses one that needs what a jail cannot give.
+func Read(name string, files *taskdir.Files) (*Task, error) {
+	h := &Task{name: name, files: files, recording: &registry.Recording{Complete: true}}
+	text, err := files.Text(taskdir.Settings)
 	if err != nil {
 		return nil, err
 	}
-	if err := toml.Unmarshal([]byte(text), &h.harborSettings); err != nil {
+	if err := toml.Unmarshal([]byte(text), &h.settings); err != nil {
 		if syntax, ok := errors.AsType[*toml.DecodeError](err); ok {
 			line, _ := syntax.Position()
-			return nil, fmt.Errorf("%s:%d: %s", fileSettings, line, strings.TrimPrefix(err.Error(), "toml: "))
+			return nil, fmt.Errorf("%s:%d: %s", taskdir.Settings, line, strings.TrimPrefix(err.Error(), "toml: "))
 		}
-		return nil, fmt.Errorf("%s: %w", fileSettings, err)
+		return nil, fmt.Errorf("%s: %w", taskdir.Settings, err)
 	}
 	if needs := h.unsupported(); len(needs) > 0 {
 		return nil, hint.With(fmt.Errorf("it needs what lab does not support: %s", strings.Join(needs, ", ")), "leave it out of --tasks")
 	}
-	if t.Prompt, err = t.files.text(fileInstruction); err != nil {
+	if h.Prompt, err = h.files.Text(taskdir.Instruction); err != nil {
 		return nil, err
 	}
-	t.Prompt = canaryLines.ReplaceAllString(t.Prompt, "")
-	t.Axis, _ = h.Metadata["category"].(string)
-	t.Timeout = seconds(h.Agent.Timeout)
+	h.Prompt = canaryLines.ReplaceAllString(h.Prompt, "")
+	h.Axis, _ = h.Metadata["category"].(string)
+	h.Timeout = seconds(h.Agent.Timeout)
 	return h, h.readRest()
 }
 
-func (h *harbor) readRest() (err error) {
+func (h *Task) readRest() (err error) {
 	for _, limit := range []float64{h.Agent.Timeout, h.Verifier.Timeout, h.Environment.BuildTimeout} {
 		if !(limit >= 0 && limit < 1e9) {
-			return fmt.Errorf("%s: %v is not a number of seconds to wait", fileSettings, limit)
+			return fmt.Errorf("%s: %v is not a number of seconds to wait", taskdir.Settings, limit)
 		}
 	}
 	switch mode := strings.ToLower(strings.TrimSpace(h.Verifier.Mode)); mode {
 	case "", "shared", "separate":
 		h.separate = mode == "separate" || mode == "" && h.Verifier.Environment != nil
 	default:
-		return fmt.Errorf("%s: %w", fileSettings, hint.Unknown("environment_mode", mode, []string{"shared", "separate"}))
+		return fmt.Errorf("%s: %w", taskdir.Settings, hint.Unknown("environment_mode", mode, []string{"shared", "separate"}))
 	}
-	if h.Environment.Image == "" && !h.task.files.has(path.Join(dirEnvironment, fileDockerfile)) {
-		return fmt.Errorf("it has neither %s/%s nor a docker_image in %s", dirEnvironment, fileDockerfile, fileSettings)
+	if h.Environment.Image == "" && !h.files.Has(path.Join(taskdir.Environment, fileDockerfile)) {
+		return fmt.Errorf("it has neither %s/%s nor a docker_image in %s", taskdir.Environment, fileDockerfile, taskdir.Settings)
 	}
 	if !h.bundled() {
-		if _, err := h.task.files.text(fileTestSh); err != nil {
+		if _, err := h.files.Text(taskdir.TestSh); err != nil {
 			return err
 		}
 	}
@@ -134,7 +136,7 @@ func (h *harbor) readRest() (err error) {
 			}
 		}
 		if a.source = path.Clean(a.source); a.source == "." || a.source == "/" {
-			return fmt.Errorf("%s: artifacts: %v names no file or folder", fileSettings, entry)
+			return fmt.Errorf("%s: artifacts: %v names no file or folder", taskdir.Settings, entry)
 		}
 		h.artifacts = append(h.artifacts, a)
 	}
@@ -142,7 +144,7 @@ func (h *harbor) readRest() (err error) {
 }
 
 // verifierEnvironment is the [environment] that holds for the verifier.
-func (h *harbor) verifierEnvironment() *harborEnvironment {
+func (h *Task) verifierEnvironment() *environment {
 	if h.separate && h.Verifier.Environment != nil {
 		return h.Verifier.Environment
 	}
@@ -150,21 +152,21 @@ func (h *harbor) verifierEnvironment() *harborEnvironment {
 }
 
 // bundled reports whether the verifier has an image of its own, with /tests in it.
-func (h *harbor) bundled() bool {
+func (h *Task) bundled() bool {
 	own := h.Verifier.Environment
-	return h.separate && (own != nil && own.Image != "" || h.task.files.has(path.Join(dirTests, fileDockerfile)))
+	return h.separate && (own != nil && own.Image != "" || h.files.Has(path.Join(taskdir.Tests, fileDockerfile)))
 }
 
 // unsupported names all that the task asks for and a jail cannot give.
-func (h *harbor) unsupported() []string {
+func (h *Task) unsupported() []string {
 	needs := map[string]bool{
 		"several steps":              len(h.Steps) > 0,
 		"[[verifier.collect]] hooks": len(h.Verifier.Collect) > 0,
 	}
 	need := func(what string, needed bool) { needs[what] = needs[what] || needed }
-	need("Docker Compose", h.task.files.has(path.Join(dirEnvironment, fileCompose)) || h.separate && h.task.files.has(path.Join(dirTests, fileCompose)))
+	need("Docker Compose", h.files.Has(path.Join(taskdir.Environment, fileCompose)) || h.separate && h.files.Has(path.Join(taskdir.Tests, fileCompose)))
 	variables := []map[string]string{h.Verifier.Env, h.Solution.Env}
-	for _, e := range []*harborEnvironment{&h.Environment, cmp.Or(h.Verifier.Environment, &h.Environment)} {
+	for _, e := range []*environment{&h.Environment, cmp.Or(h.Verifier.Environment, &h.Environment)} {
 		need("GPUs", e.GPUs > 0)
 		need("a TPU", e.TPU != nil)
 		need(e.OS+" containers", e.OS != "" && !strings.EqualFold(e.OS, "linux"))
@@ -194,16 +196,16 @@ func variables(env map[string]string) []string {
 }
 
 // memory is in bytes, or 0 for the jail's default.
-func (e *harborEnvironment) memory() (int64, error) {
+func (e *environment) memory() (int64, error) {
 	if e.MemoryMB < 0 || e.MemoryMB > 1<<30 {
-		return 0, fmt.Errorf("%s: memory_mb: %d is out of range", fileSettings, e.MemoryMB)
+		return 0, fmt.Errorf("%s: memory_mb: %d is out of range", taskdir.Settings, e.MemoryMB)
 	}
 	if e.MemoryMB > 0 || e.Memory == "" {
 		return e.MemoryMB << 20, nil
 	}
 	bytes, err := humanize.ParseBytes(strings.TrimSpace(e.Memory) + "iB")
 	if err != nil || bytes > 1<<50 {
-		return 0, fmt.Errorf("%s: memory: %q is not a size such as 2G", fileSettings, e.Memory)
+		return 0, fmt.Errorf("%s: memory: %q is not a size such as 2G", taskdir.Settings, e.Memory)
 	}
 	return int64(bytes), nil
 }

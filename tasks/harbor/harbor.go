@@ -1,31 +1,34 @@
 //go:build linux
 
-package tasks
+// Package harbor reads, prepares and verifies tasks in Harbor's format.
+package harbor
 
 import (
 	"cmp"
 	"context"
+	"embed"
 	"errors"
 	"fmt"
 	"io/fs"
 	"net/http"
-	"os"
 	"path"
 	"path/filepath"
 	"slices"
 	"strconv"
 	"strings"
-
-	"golang.org/x/tools/txtar"
+	"sync"
+	"time"
 
 	"lab/internal/hint"
-	"lab/lab/record"
 	"lab/sandbox"
 	"lab/sandbox/registry"
+	"lab/tasks/internal/jailed"
+	"lab/tasks/internal/taskdir"
 	"lab/tasks/internal/tree"
 )
 
 const (
+	dirUpper       = "upper"
 	fileDockerfile = "Dockerfile"
 	fileCompose    = "docker-compose.yaml" // Harbor reads no other spelling, so any other is only data
 )
@@ -33,60 +36,63 @@ const (
 // layerLimit bounds all that an agent writes in a Harbor task's container.
 var layerLimit = tree.Limit{Bytes: 1 << 30, Entries: 200_000, Layer: true}
 
-// harbor is a task in Harbor's format. Its work is the container's whole writable layer.
-type harbor struct {
-	task *Task
-	harborSettings
+// Task is a task in Harbor's format. Its work is the container's whole writable layer.
+type Task struct {
+	Prompt, Axis string
+	Timeout      time.Duration // 0 if the task sets none
+
+	name   string
+	files  *taskdir.Files
+	frozen string // the task's files in the cache, once prepared
+	settings
 	separate  bool // the verifier gets only the artifacts, in a container of its own
 	artifacts []artifact
 
-	agent, verifier sandbox.Spec // all but their Upper and Args
-	start           memo[tree.Index]
+	agent, verifier sandbox.Spec               // all but their Upper and Args
+	start           func() (tree.Index, error) // the working folder as it starts
 
 	recording *registry.Recording // what the verifier may download
 	recorder  http.RoundTripper   // set only while the recording is made
 }
 
-func (h *harbor) beforeStoring(string) error { return nil }
+// SolutionScript is the solution's path in the task's folder, and the variables that it needs.
+func (h *Task) SolutionScript() (string, []string) { return taskdir.SolveSh, variables(h.Solution.Env) }
 
-func (h *harbor) afterRestoring(string) error { return nil }
+// Work is the folder of a staged disk that is stored for grading, and its limit.
+func (h *Task) Work() (string, tree.Limit) { return dirUpper, layerLimit }
 
-func (h *harbor) solution() (string, []string) { return fileSolveSh, variables(h.Solution.Env) }
-
-func (h *harbor) work() (string, tree.Limit) { return dirUpper, layerLimit }
-
-// workspace is empty for a task that works in /, since the whole image is no secret of the task's.
-func (h *harbor) workspace() (fs.FS, string) {
+// Workspace is empty for a task that works in /, since the whole image is no secret of the task's.
+func (h *Task) Workspace() (fs.FS, string) {
 	for _, layer := range slices.Backward(h.startLayers()) {
-		if files, err := fs.Sub(confined(layer), h.agent.Dir[1:]); err == nil {
+		if files, err := fs.Sub(tree.Confined(layer), h.agent.Dir[1:]); err == nil {
 			if _, err := fs.Stat(files, "."); err == nil {
 				return files, h.agent.Dir
 			}
 		}
 	}
-	empty, _ := txtar.FS(&txtar.Archive{}) // it has no names to be wrong
-	return empty, h.agent.Dir
+	return embed.FS{}, h.agent.Dir
 }
 
-func (h *harbor) startLayers() []string {
+func (h *Task) startLayers() []string {
 	if len(h.agent.Dir) <= len("/") {
 		return nil
 	}
 	return slices.Concat([]string{h.agent.Image.Dir}, h.agent.Layers)
 }
 
-func (h *harbor) prepare(ctx context.Context, sb *sandbox.Sandbox) (string, error) {
-	frozen, err := sb.Cached(ctx, cacheKind, h.task.files.key(), func(dir string) error {
-		return h.task.files.write(dir, samePlace)
+// Prepare gets the images, freezes the task's files and returns their folder.
+func (h *Task) Prepare(ctx context.Context, sb *sandbox.Sandbox) (string, error) {
+	frozen, err := sb.Cached(ctx, taskdir.CacheKind, h.files.Key(), func(dir string) error {
+		return h.files.Write(dir, nil)
 	})
 	if err != nil {
 		return "", err
 	}
-	image, err := h.image(ctx, sb, frozen, dirEnvironment, &h.Environment)
+	image, err := h.image(ctx, sb, frozen, taskdir.Environment, &h.Environment)
 	if err != nil {
 		return "", err
 	}
-	if h.agent, err = harborJail(image, &h.Environment, h.Agent.User); err != nil {
+	if h.agent, err = jailFor(image, &h.Environment, h.Agent.User); err != nil {
 		return "", err
 	}
 	if h.agent.Layers, err = h.upload(ctx, sb, frozen); err != nil {
@@ -94,11 +100,11 @@ func (h *harbor) prepare(ctx context.Context, sb *sandbox.Sandbox) (string, erro
 	}
 	env := h.verifierImage()
 	if h.bundled() {
-		if image, err = h.image(ctx, sb, frozen, dirTests, &env); err != nil {
+		if image, err = h.image(ctx, sb, frozen, taskdir.Tests, &env); err != nil {
 			return "", err
 		}
 	}
-	if h.verifier, err = harborJail(image, &env, h.Verifier.User); err != nil {
+	if h.verifier, err = jailFor(image, &env, h.Verifier.User); err != nil {
 		return "", err
 	}
 	h.verifier.Env = slices.Concat(h.verifier.Env, variables(h.Verifier.Env))
@@ -107,14 +113,15 @@ func (h *harbor) prepare(ctx context.Context, sb *sandbox.Sandbox) (string, erro
 		h.verifier.Layers = h.agent.Layers
 	}
 	// As under Docker, these files are there at the start, and the agent's edits to them stay.
-	network, err := sb.Cached(ctx, cacheKind, "network files", countLookUps)
+	network, err := sb.Cached(ctx, taskdir.CacheKind, "network files", jailed.CountLookUps)
 	h.agent.Layers = slices.Concat(h.agent.Layers, []string{network})
 	h.verifier.Layers = slices.Concat(h.verifier.Layers, []string{network})
+	h.frozen, h.start = frozen, sync.OnceValues(h.indexStart)
 	return frozen, err
 }
 
 // verifierImage is the verifier's environment, in which an empty Image means its own Dockerfile.
-func (h *harbor) verifierImage() harborEnvironment {
+func (h *Task) verifierImage() environment {
 	env := *h.verifierEnvironment()
 	if h.bundled() && h.Verifier.Environment == nil {
 		env.Image = ""
@@ -122,7 +129,7 @@ func (h *harbor) verifierImage() harborEnvironment {
 	return env
 }
 
-func harborJail(image sandbox.Image, env *harborEnvironment, user any) (sandbox.Spec, error) {
+func jailFor(image sandbox.Image, env *environment, user any) (sandbox.Spec, error) {
 	spec := sandbox.Spec{Image: image, Env: variables(env.Env), Dir: path.Join("/", cmp.Or(env.Workdir, image.WorkDir))}
 	name := image.User
 	if user != nil {
@@ -170,7 +177,7 @@ func homeOf(spec sandbox.Spec) []string {
 
 // account finds the line of the image's /etc/passwd that has the value in that column.
 func account(image sandbox.Image, column int, value string) []string {
-	accounts, _ := fs.ReadFile(confined(image.Dir), "etc/passwd") // an image may have none
+	accounts, _ := fs.ReadFile(tree.Confined(image.Dir), "etc/passwd") // an image may have none
 	for line := range strings.Lines(string(accounts)) {
 		if fields := strings.Split(line, ":"); len(fields) == 7 && fields[column] == value {
 			return fields
@@ -180,19 +187,15 @@ func account(image sandbox.Image, column int, value string) []string {
 }
 
 // upload makes the layer with which Harbor puts environment/ in the working folder of a ready-made image.
-func (h *harbor) upload(ctx context.Context, sb *sandbox.Sandbox, frozen string) ([]string, error) {
-	if !h.task.files.has(dirEnvironment) || h.task.files.has(path.Join(dirEnvironment, fileDockerfile)) {
+func (h *Task) upload(ctx context.Context, sb *sandbox.Sandbox, frozen string) ([]string, error) {
+	if !h.files.Has(taskdir.Environment) || h.files.Has(path.Join(taskdir.Environment, fileDockerfile)) {
 		return nil, nil
 	}
-	dir, err := sb.Cached(ctx, cacheKind, h.task.files.key(h.agent.Image.Digest, "upload"), func(dir string) error {
-		spec := asRoot(h.agent, "sh", "-c", "cp -R /lab/environment/. .")
-		spec.Upper = filepath.Join(dir, dirUpper)
-		spec.Mounts = []sandbox.Mount{{Source: filepath.Join(frozen, dirEnvironment), Target: "/lab/environment"}}
-		ran, err := runJail(ctx, sb, spec, setupTimeout)
-		if err == nil && ran.failed() {
-			return fmt.Errorf("copying %s into the image %s", dirEnvironment, ran.describe())
-		}
-		return err
+	dir, err := sb.Cached(ctx, taskdir.CacheKind, h.files.Key(h.agent.Image.Digest, "upload"), func(dir string) error {
+		spec := h.agent
+		spec.Args, spec.Upper = []string{"sh", "-c", "cp -R /lab/environment/. ."}, filepath.Join(dir, dirUpper)
+		spec.Mounts = []sandbox.Mount{{Source: filepath.Join(frozen, taskdir.Environment), Target: "/lab/environment"}}
+		return copyAsRoot(ctx, sb, spec, taskdir.Environment+" into the image")
 	})
 	return []string{filepath.Join(dir, dirUpper)}, err
 }
@@ -200,45 +203,40 @@ func (h *harbor) upload(ctx context.Context, sb *sandbox.Sandbox, frozen string)
 // rootCapabilities let root use other users' files, as it can under Docker. No agent gets them.
 var rootCapabilities = []string{"CAP_CHOWN", "CAP_DAC_OVERRIDE", "CAP_FOWNER", "CAP_SETUID", "CAP_SETGID", "CAP_KILL"}
 
-func asRoot(spec sandbox.Spec, args ...string) sandbox.Spec {
-	spec.Root, spec.Capabilities, spec.Args = true, rootCapabilities, args
-	return spec
+// copyAsRoot runs a jail that copies what, and must succeed.
+func copyAsRoot(ctx context.Context, sb *sandbox.Sandbox, spec sandbox.Spec, what string) error {
+	spec.Root, spec.Capabilities = true, rootCapabilities
+	ran, err := jailed.Run(ctx, sb, spec, jailed.SetupTimeout)
+	if err == nil && ran.Failed() {
+		return fmt.Errorf("copying %s %s", what, ran.Describe())
+	}
+	return err
 }
 
-func (h *harbor) stage(disk *sandbox.Disk) (sandbox.Spec, error) {
+// Stage returns the agent's jail, whose writable layer is on disk.
+func (h *Task) Stage(disk *sandbox.Disk) (sandbox.Spec, error) {
 	spec := h.agent
 	spec.Env, spec.Layers = slices.Clone(spec.Env), slices.Clone(spec.Layers)
 	spec.Upper = filepath.Join(disk.Dir, dirUpper)
 	spec.Linger = !h.separate
 	logs := filepath.Join(spec.Upper, "logs")
-	return spec, errors.Join(openToAll(logs, "agent"), openToAll(logs, "artifacts"), openToAll(logs, "verifier"))
+	return spec, errors.Join(jailed.OpenToAll(logs, "agent"), jailed.OpenToAll(logs, "artifacts"), jailed.OpenToAll(logs, "verifier"))
 }
 
-func openToAll(parent, name string) error {
-	dir := filepath.Join(parent, name)
-	return errors.Join(os.MkdirAll(dir, 0o755), os.Chmod(dir, 0o777))
-}
-
-// compare sees only the working folder.
-func (h *harbor) compare(work string) (before, after tree.Index, err error) {
-	layers := h.startLayers()
-	if layers == nil {
-		return nil, nil, nil
-	}
-	folder := h.agent.Dir[1:]
-	before, err = h.start.get(func() (index tree.Index, err error) {
-		for i := 0; i < len(layers) && err == nil; i++ {
-			index, err = index.Under(layers[i], folder)
-		}
-		return index, err
-	})
-	if err != nil {
+// Compare sees only the working folder.
+func (h *Task) Compare(work string) (before, after tree.Index, err error) {
+	if before, err = h.start(); before == nil || err != nil {
 		return nil, nil, err
 	}
-	after, err = before.Under(work, folder)
+	after, err = before.Under(work, h.agent.Dir[1:])
 	return before, after, err
 }
 
-func (h *harbor) violation(_, _ tree.Index, _ string) (record.Verdict, error) {
-	return record.Verdict{}, nil
+func (h *Task) indexStart() (index tree.Index, err error) {
+	for _, layer := range h.startLayers() {
+		if index, err = index.Under(layer, h.agent.Dir[1:]); err != nil {
+			return nil, err
+		}
+	}
+	return index, nil
 }
