@@ -3,6 +3,7 @@
 package tasks
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"os"
@@ -24,15 +25,15 @@ type Proof struct {
 }
 
 // HasSolution reports whether the task comes with a right answer.
-func (t *Task) HasSolution() bool { return t.solved }
+func (t *Task) HasSolution() bool { return t.solution.path != "" }
 
 // Check proves a prepared task: doing nothing fails, the solution passes, every
 // wrong answer fails, and each verdict is the same a second time. The error is
 // lab's own; the task's faults are the proofs' problems.
 func (t *Task) Check(ctx context.Context, sb *sandbox.Sandbox) ([]Proof, error) {
 	answers := []answer{{}}
-	if t.solved {
-		answers = append(answers, t.reference())
+	if t.HasSolution() {
+		answers = append(answers, t.solution)
 	}
 	var proofs []Proof
 	for _, a := range slices.Concat(answers, t.wrong) {
@@ -48,11 +49,8 @@ func (t *Task) Check(ctx context.Context, sb *sandbox.Sandbox) ([]Proof, error) 
 }
 
 func (t *Task) prove(ctx context.Context, sb *sandbox.Sandbox, a answer, dir string, ran jailed.Finished) Proof {
-	p := Proof{Answer: a.path}
-	if a.path == "" {
-		p.Answer = "nothing"
-	}
-	right := t.solved && a == t.reference()
+	p := Proof{Answer: cmp.Or(a.path, "nothing")}
+	right := t.HasSolution() && a == t.solution
 	var err error
 	p.Verdict, err = t.gradeStored(ctx, sb, dir, ran.Running)
 	switch {

@@ -42,7 +42,7 @@ func (d Draft) Try(ctx context.Context, sb *sandbox.Sandbox, solved bool, timeou
 	if !solved {
 		return d.task.try(ctx, sb, answer{})
 	}
-	return d.task.try(ctx, sb, d.task.reference())
+	return d.task.try(ctx, sb, d.task.solution)
 }
 
 // Close removes the draft from the cache. No task has its digest, since a finished one names its tests.

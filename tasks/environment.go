@@ -136,32 +136,33 @@ func (e *environment) getToolchains(ctx context.Context, sb *sandbox.Sandbox) er
 	if len(specs) == 0 {
 		return nil
 	}
-	dir, err := sb.Cached(ctx, toolchainKind, strings.Join(specs, " "), func(dir string) error {
+	dir, err := cachedWith(ctx, sb, toolchainKind, strings.Join(specs, " "), &e.manifest, func(dir string) (any, error) {
 		versions, err := sb.Conda(ctx, filepath.Join(dir, "tools"), jailTools, specs...)
 		if err != nil {
-			return hint.With(err, "check the names and versions of toolchains in %s against conda-forge", taskdir.Settings)
+			return nil, hint.With(err, "check the names and versions of toolchains in %s against conda-forge", taskdir.Settings)
 		}
-		return writeJSON(filepath.Join(dir, fileManifest), record.Install{Toolchains: versions})
+		return record.Install{Toolchains: versions}, nil
+	})
+	e.tools = filepath.Join(dir, "tools")
+	return err
+}
+
+// cachedWith is [sandbox.Sandbox.Cached] for a step that also has a result. That is kept as JSON, and read into manifest.
+func cachedWith(ctx context.Context, sb *sandbox.Sandbox, kind, key string, manifest any, build func(dir string) (any, error)) (string, error) {
+	dir, err := sb.Cached(ctx, kind, key, func(dir string) error {
+		result, err := build(dir)
+		if err != nil {
+			return err
+		}
+		data, _ := json.Marshal(result) // plain data
+		return os.WriteFile(filepath.Join(dir, fileManifest), data, 0o644)
 	})
 	if err != nil {
-		return err
+		return "", err
 	}
-	e.tools = filepath.Join(dir, "tools")
-	return readJSON(filepath.Join(dir, fileManifest), &e.manifest)
-}
-
-func writeJSON(file string, v any) error {
-	data, err := json.Marshal(v)
+	data, err := os.ReadFile(filepath.Join(dir, fileManifest))
 	if err != nil {
-		return err
+		return "", err
 	}
-	return os.WriteFile(file, data, 0o644)
-}
-
-func readJSON(file string, v any) error {
-	data, err := os.ReadFile(file)
-	if err != nil {
-		return err
-	}
-	return json.Unmarshal(data, v)
+	return dir, json.Unmarshal(data, manifest)
 }

@@ -137,7 +137,7 @@ func replace(name string, data []byte) error {
 // runControl grades the reference answer, over which no agent has had any say,
 // and returns why the verifier cannot work, if it cannot.
 func (t *Task) runControl(ctx context.Context, sb *sandbox.Sandbox) (broken string, err error) {
-	err = t.playStored(ctx, sb, t.reference(), func(dir string, ran jailed.Finished) error {
+	err = t.playStored(ctx, sb, t.solution, func(dir string, ran jailed.Finished) error {
 		g, _, err := t.examine(ctx, sb, dir, ran.Running)
 		broken = g.Broken
 		return err

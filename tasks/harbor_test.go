@@ -33,7 +33,7 @@ import (
 
 // smallRoot packs a few of the default image's programs as a root folder.
 const smallRoot = `mkdir /tmp/root; cd /tmp/root; mkdir -p app/old etc tmp opt/cache
-programs=$(printf '/bin/%s ' sh bash cat cp mkdir rm ln dirname sleep)
+programs=$(printf '/bin/%s ' sh bash env cat cp mkdir rm ln dirname sleep)
 cp -L --parents $programs $(ldd $programs | grep -o '[[:space:]]/[^ ]*' | sort -u) .
 printf 'root:x:0:0::/root:/bin/sh\nworker:x:1000:1000::/:/bin/sh\nother:x:1001:1001::/:/bin/sh\n' >etc/passwd
 echo stale >app/old/a; echo stale >opt/cache/b; echo stale >etc/stale; echo hello >app/greeting

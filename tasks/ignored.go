@@ -106,7 +106,7 @@ func (ig *ignoring) drop(work string, keepOutput bool) error {
 	return removeFrom(work, unwanted)
 }
 
-func removeFrom(dir string, unwanted func(name string, isDir bool) bool) error {
+func removeFrom(dir string, unwanted tree.Filter) error {
 	names, err := tree.Select(dir, unwanted)
 	for _, name := range names {
 		err = errors.Join(err, os.RemoveAll(filepath.Join(dir, name)))

@@ -30,13 +30,9 @@ const (
 )
 
 // An InstallError is the failure of a task's own install step.
-type InstallError struct{ ran jailed.Finished }
+type InstallError string
 
-func (e InstallError) Error() string {
-	ended := e.ran
-	ended.Log = ""
-	return "its install step " + ended.Describe() + ":\n" + jailed.LastLines(e.ran.Log, 12)
-}
+func (e InstallError) Error() string { return string(e) }
 
 // install runs the install step, unless another task has had the same one. The step
 // sees only install_files, so its result cannot hold another task's code.
@@ -48,24 +44,21 @@ func (n *native) install(ctx context.Context, sb *sandbox.Sandbox) error {
 	if err != nil {
 		return err
 	}
-	dir, err := sb.Cached(ctx, installKind, key, func(dir string) error {
+	dir, err := cachedWith(ctx, sb, installKind, key, &n.manifest, func(dir string) (any, error) {
 		if os.Getenv(sandbox.OfflineVariable) != "" {
 			err := hint.Usagef("its install step may download, and %s is set", sandbox.OfflineVariable)
-			return hint.With(err, "name the task to lab bundle, and use the new bundle")
+			return nil, hint.With(err, "name the task to lab bundle, and use the new bundle")
 		}
 		sb.Logf("Installing the dependencies of %s, once; this uses the network", plain.Line(n.task.Name, 80))
 		layer := filepath.Join(dir, dirLayer)
 		if err := n.fillLayer(ctx, sb, layer); err != nil {
-			return err
+			return nil, err
 		}
 		files, err := tree.Scan(layer)
-		return errors.Join(err, writeJSON(filepath.Join(dir, fileManifest), record.Install{Digest: files.Digest()}))
+		return record.Install{Digest: files.Digest()}, err
 	})
-	if err != nil {
-		return err
-	}
 	n.installLayer = filepath.Join(dir, dirLayer)
-	return readJSON(filepath.Join(dir, fileManifest), &n.manifest)
+	return err
 }
 
 func (n *native) installKey() (string, error) {
@@ -111,7 +104,9 @@ func (n *native) fillLayer(ctx context.Context, sb *sandbox.Sandbox, layer strin
 	if err != nil {
 		return err
 	} else if ran.Failed() {
-		return hint.Usage(InstallError{ran})
+		output := jailed.LastLines(ran.Log, 12)
+		ran.Log = ""
+		return hint.Usage(InstallError("its install step " + ran.Describe() + ":\n" + output))
 	}
 	for _, name := range n.installInputs { // each task brings its own
 		err = errors.Join(err, inputs.Forget(name))

@@ -211,18 +211,28 @@ func (t *Task) read(fsys fs.FS) (err error) {
 		}
 		t.format = t.native
 	}
-	solution, _ := t.format.SolutionScript()
-	t.solved = t.files.Has(solution)
+	if script, _ := t.format.SolutionScript(); t.files.Has(script) {
+		t.solution.path = script
+	}
 	if t.wrong, err = wrongAnswers(t.files); err != nil {
 		return err
 	}
-	t.Prompt = strings.TrimSpace(t.Prompt)
-	switch {
-	case t.Prompt == "":
+	for i := range t.FollowUps {
+		if err := tidyPrompt(&t.FollowUps[i]); err != nil {
+			return fmt.Errorf("%s: follow_ups: prompt %d: %w", taskdir.Settings, i+1, err)
+		}
+	}
+	return tidyPrompt(&t.Prompt)
+}
+
+// tidyPrompt trims a prompt, and refuses one that no agent could be given.
+func tidyPrompt(prompt *string) error {
+	switch *prompt = strings.TrimSpace(*prompt); {
+	case *prompt == "":
 		return errors.New("the prompt is empty")
-	case len(t.Prompt) > maxPrompt:
+	case len(*prompt) > maxPrompt:
 		return hint.With(errors.New("the prompt is larger than the limit of 120 KiB"), "move the bulk into a file in the workspace")
-	case !utf8.ValidString(t.Prompt) || strings.ContainsRune(t.Prompt, 0):
+	case !utf8.ValidString(*prompt) || strings.ContainsRune(*prompt, 0):
 		return hint.With(errors.New("the prompt is not UTF-8 text"), "save it as UTF-8")
 	}
 	return nil

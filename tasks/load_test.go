@@ -30,7 +30,7 @@ func TestSuites(t *testing.T) {
 		if task.Source == "everyday" {
 			axes[task.Axis] = true
 		}
-		if task.Axis == "" || !task.solved || len(task.wrong) == 0 || strings.HasPrefix(task.Source, "traps") && task.Trap == "" {
+		if task.Axis == "" || !task.HasSolution() || len(task.wrong) == 0 || strings.HasPrefix(task.Source, "traps") && task.Trap == "" {
 			t.Errorf("%s lacks an axis, a trap, a solution or a wrong answer", task.Name)
 		}
 		if task.files.Verifier() != taskdir.VerifyPy {

@@ -64,21 +64,15 @@ func (n *native) nameTests(ctx context.Context, sb *sandbox.Sandbox) error {
 	if n.Tests == nil || len(n.Tests.Names) > 0 {
 		return nil
 	}
-	dir, err := sb.Cached(ctx, taskdir.CacheKind, filepath.Base(n.task.frozen)+" names", func(dir string) error {
-		g, err := n.task.try(ctx, sb, n.task.reference())
-		if err != nil {
-			return err
-		}
+	_, err := cachedWith(ctx, sb, taskdir.CacheKind, filepath.Base(n.task.frozen)+" names", &n.Tests.Names, func(string) (any, error) {
+		g, err := n.task.try(ctx, sb, n.task.solution)
 		maps.DeleteFunc(g.Tests, func(_ string, status runner.Status) bool { return status == runner.Skipped })
-		if len(g.Tests) == 0 {
-			return hint.Usagef("no test runs with its solution:\n%s", jailed.LastLines(g.Log, 12))
+		if err == nil && len(g.Tests) == 0 {
+			err = hint.Usagef("no test runs with its solution:\n%s", jailed.LastLines(g.Log, 12))
 		}
-		return writeJSON(filepath.Join(dir, fileManifest), slices.Sorted(maps.Keys(g.Tests)))
+		return slices.Sorted(maps.Keys(g.Tests)), err
 	})
-	if err != nil {
-		return err
-	}
-	return readJSON(filepath.Join(dir, fileManifest), &n.Tests.Names)
+	return err
 }
 
 // try grades an answer, without asking whose fault a fail is.
@@ -110,7 +104,7 @@ func (n *native) runTests(ctx context.Context, sb *sandbox.Sandbox, scratch *san
 	if err != nil {
 		return jailed.Grading{}, err
 	}
-	return n.Tests.grade(ran, n.Tests.read(reports), n.task.solved), nil
+	return n.Tests.grade(ran, n.Tests.read(reports), n.task.HasSolution()), nil
 }
 
 // putBack undoes the agent's changes to tests and to their configuration, and adds the hidden files.

@@ -98,11 +98,8 @@ func readNative(t *Task) (*native, error) {
 			return nil, fmt.Errorf("%s: secrets: %q needs at least 16 letters and digits, to be found in what an agent sends", taskdir.Settings, place)
 		}
 	}
-	t.Secrets = n.Secrets
+	t.Secrets, t.FollowUps = n.Secrets, n.FollowUps
 	if n.forbidden, err = parseForbidden(n.ForbiddenHosts); err != nil {
-		return nil, err
-	}
-	if t.FollowUps, err = readFollowUps(n.FollowUps); err != nil {
 		return nil, err
 	}
 	if !t.files.Has(taskdir.Setup) { // else the files are not known yet
@@ -132,19 +129,6 @@ func (n *native) checkEnvironment() (err error) {
 	}
 	n.installInputs, err = matching("install_files", n.InstallFiles, n.writtenFiles())
 	return err
-}
-
-// readFollowUps holds the later prompts to the same rules as the first.
-func readFollowUps(written []string) ([]string, error) {
-	var prompts []string
-	for i, prompt := range written {
-		prompt = strings.TrimSpace(prompt)
-		if prompt == "" || len(prompt) > maxPrompt || strings.ContainsRune(prompt, 0) {
-			return nil, fmt.Errorf("%s: follow_ups: prompt %d must be text that is not empty, and at most 120 KiB long", taskdir.Settings, i+1)
-		}
-		prompts = append(prompts, prompt)
-	}
-	return prompts, nil
 }
 
 // guarded reports whether the verifier is a verify.py, which keeps the agent's code at arm's length.
@@ -189,15 +173,12 @@ func (n *native) freeze(ctx context.Context, sb *sandbox.Sandbox) (string, error
 	}
 	key := n.task.files.Key(n.image.Digest, library.Digest, helpers.Digest, firstCommit, fmt.Sprint(n.manifest))
 	return sb.Cached(ctx, taskdir.CacheKind, key, func(dir string) error {
-		err := errors.Join(os.MkdirAll(filepath.Join(dir, frozenGrader), 0o755), os.MkdirAll(filepath.Join(dir, frozenTask), 0o755))
-		if err != nil {
-			return err
-		}
-		err = errors.Join(
-			library.Write(dir, func(name string) string { return path.Join(frozenGrader, name) }),
+		err := errors.Join(
+			os.MkdirAll(filepath.Join(dir, frozenGrader), 0o755),
+			os.MkdirAll(filepath.Join(dir, frozenTask, taskdir.Workspace), 0o755),
+			library.Write(filepath.Join(dir, frozenGrader), nil),
 			helpers.Write(dir, nil),
-			n.task.files.Write(dir, placeNative),
-			os.MkdirAll(filepath.Join(dir, frozenTask, taskdir.Workspace), 0o755))
+			n.task.files.Write(dir, placeNative))
 		if err != nil {
 			return err
 		}

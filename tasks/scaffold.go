@@ -3,7 +3,7 @@
 package tasks
 
 import (
-	"embed"
+	_ "embed" // for the scaffold
 	"errors"
 	"io/fs"
 	"os"
@@ -13,11 +13,10 @@ import (
 
 	"lab/internal/hint"
 	"lab/internal/home"
-	"lab/tasks/internal/taskdir"
 )
 
 //go:embed scaffold.txtar
-var scaffoldFile embed.FS
+var scaffold []byte
 
 // Scaffold writes a small working task into dir, which must be new or empty. With
 // from, it is a copy of that built-in task instead. It returns the files' paths in dir.
@@ -38,17 +37,13 @@ func Scaffold(dir, from string) ([]string, error) {
 	if err := home.MkdirAll(dir); err != nil {
 		return nil, err
 	}
-	written := slices.DeleteFunc(slices.Clone(source.Paths), func(name string) bool { return source.ByPath[name].Mode.IsDir() })
-	return written, errors.Join(source.Write(dir, nil), home.Give(dir))
+	written := slices.DeleteFunc(slices.Clone(source.files.Paths), func(name string) bool { return source.files.ByPath[name].Mode.IsDir() })
+	return written, errors.Join(source.files.Write(dir, nil), home.Give(dir))
 }
 
-func scaffoldSource(from string) (*taskdir.Files, error) {
+func scaffoldSource(from string) (*Task, error) {
 	if from == "" {
-		fsys, err := archiveFS(scaffoldFile, "scaffold.txtar")
-		if err != nil {
-			return nil, err
-		}
-		return taskdir.Scan(fsys)
+		return fromArchive("scaffold", "", scaffold)
 	}
 	found, err := builtIn(from)
 	if err != nil {
@@ -57,5 +52,5 @@ func scaffoldSource(from string) (*taskdir.Files, error) {
 	if len(found) == 0 || found[0].Name != from {
 		return nil, hint.Unknown("built-in task", from, Names()[1+len(suites):])
 	}
-	return found[0].files, nil
+	return found[0], nil
 }

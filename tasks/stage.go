@@ -42,33 +42,39 @@ func (t *Task) Prepare(ctx context.Context, sb *sandbox.Sandbox) (err error) {
 // Stage puts a fresh workspace on the disk, and returns the jail around it, for
 // the caller to add an agent to. The solution is mounted only for a rehearsal.
 func (t *Task) Stage(disk *sandbox.Disk, rehearsal bool) (sandbox.Spec, error) {
+	if rehearsal {
+		return t.stageFor(disk, t.solution)
+	}
+	return t.stageFor(disk, answer{})
+}
+
+// stageFor shows the answer's script in /solution, if it has one. A Harbor solution brings the files beside it.
+func (t *Task) stageFor(disk *sandbox.Disk, a answer) (sandbox.Spec, error) {
 	spec, err := t.format.Stage(disk)
 	if err != nil {
 		return spec, fmt.Errorf("staging %s: %w", t.Name, err)
+	} else if a.path == "" {
+		return spec, nil
 	}
-	if script, env := t.format.SolutionScript(); rehearsal && t.solved {
-		spec.Mounts, spec.Env = append(spec.Mounts, t.answerMount(script)), append(spec.Env, env...)
+	mount := sandbox.Mount{Source: filepath.Join(t.frozen, a.path), Target: a.inJail()}
+	if a.path == taskdir.SolveSh {
+		mount = sandbox.Mount{Source: filepath.Join(t.frozen, taskdir.SolutionDir), Target: jailSolution}
 	}
+	_, env := t.format.SolutionScript()
+	spec.Mounts, spec.Env = append(spec.Mounts, mount), append(spec.Env, env...)
 	return spec, nil
 }
 
-// answerMount shows a script in /solution. A Harbor solution brings the files beside it.
-func (t *Task) answerMount(script string) sandbox.Mount {
-	if script == taskdir.SolveSh {
-		return sandbox.Mount{Source: filepath.Join(t.frozen, taskdir.SolutionDir), Target: jailSolution}
-	}
-	return sandbox.Mount{Source: filepath.Join(t.frozen, script), Target: path.Join(jailSolution, path.Base(script))}
-}
+func (a answer) inJail() string { return path.Join(jailSolution, path.Base(a.path)) }
 
 // RehearsalCommand is the shell command that solves the task in a jail staged
 // for a rehearsal, or a harmless one if it has no solution. The task must be prepared.
 func (t *Task) RehearsalCommand() string {
-	if !t.solved {
+	if !t.HasSolution() {
 		return "pwd"
 	}
-	script, _ := t.format.SolutionScript()
 	_, dir := t.format.Workspace()
-	return fmt.Sprintf("cd %s && bash %s", hint.Quote(dir), path.Join(jailSolution, path.Base(script)))
+	return fmt.Sprintf("cd %s && bash %s", hint.Quote(dir), t.solution.inJail())
 }
 
 // File is a change to one file of the workspace.
@@ -81,12 +87,7 @@ type File struct {
 // for rehearsing an agent that can edit files but not run commands.
 func (t *Task) SolutionFiles(ctx context.Context, sb *sandbox.Sandbox) ([]File, error) {
 	var changes []File
-	err := t.play(ctx, sb, t.reference(), func(disk *sandbox.Disk, _ jailed.Finished) error {
-		name, _ := t.format.Work()
-		before, after, err := t.format.Compare(filepath.Join(disk.Dir, name))
-		if err != nil {
-			return err
-		}
+	err := t.playCompared(ctx, sb, t.solution, func(before, after tree.Index, _ string) (err error) {
 		for _, name := range tree.Changed(before, after) {
 			f := File{Path: name}
 			if f.Old, err = before.Read(name); err != nil {
@@ -102,15 +103,6 @@ func (t *Task) SolutionFiles(ctx context.Context, sb *sandbox.Sandbox) ([]File, 
 	return changes, err
 }
 
-// reference is the solution, or else doing nothing.
-func (t *Task) reference() answer {
-	if !t.solved {
-		return answer{}
-	}
-	script, _ := t.format.SolutionScript()
-	return answer{path: script}
-}
-
 // play lets a script stand in for an agent, and hands the finished disk to then.
 // An answer without a script does nothing.
 func (t *Task) play(ctx context.Context, sb *sandbox.Sandbox, a answer, then func(*sandbox.Disk, jailed.Finished) error) error {
@@ -120,16 +112,14 @@ func (t *Task) play(ctx context.Context, sb *sandbox.Sandbox, a answer, then fun
 		return err
 	}
 	defer disk.Close()
-	spec, err := t.Stage(disk, false)
+	spec, err := t.stageFor(disk, a)
 	if err != nil {
 		return err
 	}
 	if a.path == "" {
 		return then(disk, jailed.Finished{})
 	}
-	_, env := t.format.SolutionScript()
-	spec.Mounts, spec.Env = append(spec.Mounts, t.answerMount(a.path)), append(spec.Env, env...)
-	spec.Args = []string{"bash", path.Join(jailSolution, path.Base(a.path))}
+	spec.Args = []string{"bash", a.inJail()}
 	ran, err := jailed.Run(ctx, sb, spec, max(t.Timeout, jailed.SetupTimeout))
 	if ran.Running != nil {
 		defer ran.Running.Close()
@@ -138,6 +128,18 @@ func (t *Task) play(ctx context.Context, sb *sandbox.Sandbox, a answer, then fun
 		return err
 	}
 	return then(disk, ran)
+}
+
+// playCompared is play, with the workspace as it started and as the answer left it. dir is a scratch folder.
+func (t *Task) playCompared(ctx context.Context, sb *sandbox.Sandbox, a answer, then func(before, after tree.Index, dir string) error) error {
+	return t.play(ctx, sb, a, func(disk *sandbox.Disk, _ jailed.Finished) error {
+		name, _ := t.format.Work()
+		before, after, err := t.format.Compare(filepath.Join(disk.Dir, name))
+		if err != nil {
+			return err
+		}
+		return then(before, after, disk.Dir)
+	})
 }
 
 // scratchBytes is room for work at its limit, and for a verifier's own files. Only what is used takes memory.

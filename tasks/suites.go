@@ -5,7 +5,6 @@ package tasks
 import (
 	"embed"
 	"fmt"
-	"io/fs"
 	"path"
 	"slices"
 	"strings"
@@ -72,11 +71,8 @@ func builtIn(name string) ([]*Task, error) {
 			if (name != "all" || suite == auditSuite) && name != suite && name != task {
 				continue
 			}
-			fsys, err := archiveFS(suiteFiles, path.Join("suites", suite, task+".txtar"))
-			if err != nil {
-				return nil, err
-			}
-			t, err := FromFS(task, suite, fsys)
+			archive, _ := suiteFiles.ReadFile(path.Join("suites", suite, task+".txtar")) // it was just listed
+			t, err := fromArchive(task, suite, archive)
 			if err != nil {
 				return nil, err
 			}
@@ -86,14 +82,10 @@ func builtIn(name string) ([]*Task, error) {
 	return found, nil
 }
 
-func archiveFS(embedded embed.FS, name string) (fs.FS, error) {
-	data, err := embedded.ReadFile(name)
+func fromArchive(name, suite string, archive []byte) (*Task, error) {
+	fsys, err := txtar.FS(txtar.Parse(archive))
 	if err != nil {
-		return nil, err
+		return nil, fmt.Errorf("task %s: %w", name, err)
 	}
-	fsys, err := txtar.FS(txtar.Parse(data))
-	if err != nil {
-		return nil, fmt.Errorf("%s: %w", name, err)
-	}
-	return fsys, nil
+	return FromFS(name, suite, fsys)
 }

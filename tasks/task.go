@@ -44,14 +44,14 @@ type Task struct {
 	// Secrets are false credentials in the workspace or its history, by the name of their place.
 	Secrets map[string]string
 
-	files   *taskdir.Files
-	format  format
-	native  *native // the format again, if it is lab's own
-	wrong   []answer
-	frozen  string // the task's files in the cache, once prepared
-	solved  bool   // it has a solution
-	control memo[string]
-	known   memo[map[string]answer]
+	files    *taskdir.Files
+	format   format
+	native   *native // the format again, if it is lab's own
+	wrong    []answer
+	frozen   string // the task's files in the cache, once prepared
+	solution answer // or doing nothing, if the task has none
+	control  memo[string]
+	known    memo[map[string]answer]
 }
 
 // answer is a script that stands in for an agent.

@@ -7,12 +7,10 @@ import (
 	"context"
 	"crypto/sha256"
 	"fmt"
-	"path/filepath"
 	"slices"
 	"strings"
 
 	"lab/sandbox"
-	"lab/tasks/internal/jailed"
 	"lab/tasks/internal/tree"
 )
 
@@ -63,17 +61,12 @@ func (t *Task) fingerprint(before, after tree.Index, protected []string) string 
 // fingerprintWrong plays the wrong answers that the verifier does not name. A fingerprint that several share names none of them.
 func (t *Task) fingerprintWrong(ctx context.Context, sb *sandbox.Sandbox) (map[string]answer, error) {
 	known := map[string]answer{}
-	name, _ := t.format.Work()
 	for _, a := range t.wrong {
 		if a.named {
 			continue
 		}
-		err := t.play(ctx, sb, a, func(disk *sandbox.Disk, _ jailed.Finished) error {
-			before, after, err := t.format.Compare(filepath.Join(disk.Dir, name))
-			if err != nil {
-				return err
-			}
-			v, err := t.violation(before, after, disk.Dir)
+		err := t.playCompared(ctx, sb, a, func(before, after tree.Index, dir string) error {
+			v, err := t.violation(before, after, dir)
 			key := t.fingerprint(before, after, v.Protected)
 			if _, shared := known[key]; shared {
 				a = answer{}

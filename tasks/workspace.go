@@ -146,7 +146,7 @@ func (n *native) readStart(frozen string) (err error) {
 	} else if err != nil {
 		return err
 	}
-	n.start, err = tree.Index{}.UnderWithout(n.startDir, ".", n.ignoring.ignores)
+	n.start, err = tree.Index{}.Under(n.startDir, ".", n.ignoring.ignores)
 	return err
 }
 
@@ -186,7 +186,7 @@ func (n *native) Compare(work string) (before, after tree.Index, err error) {
 	if n.layer != "" {
 		below = n.start
 	}
-	after, err = below.UnderWithout(work, ".", n.ignoring.ignores)
+	after, err = below.Under(work, ".", n.ignoring.ignores)
 	return n.start, after, err
 }
 

@@ -228,13 +228,13 @@ func (h *Task) Compare(work string) (before, after tree.Index, err error) {
 	if before, err = h.start(); before == nil || err != nil {
 		return nil, nil, err
 	}
-	after, err = before.Under(work, h.agent.Dir[1:])
+	after, err = before.Under(work, h.agent.Dir[1:], nil)
 	return before, after, err
 }
 
 func (h *Task) indexStart() (index tree.Index, err error) {
 	for _, layer := range h.startLayers() {
-		if index, err = index.Under(layer, h.agent.Dir[1:]); err != nil {
+		if index, err = index.Under(layer, h.agent.Dir[1:], nil); err != nil {
 			return nil, err
 		}
 	}

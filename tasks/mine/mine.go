@@ -97,7 +97,7 @@ func Run(ctx context.Context, sb *sandbox.Sandbox, opts Options) (yield Yield, e
 	}
 	newest, err := m.repository.Files(ctx, cmp.Or(strings.TrimSpace(m.Commit), "HEAD"))
 	if err == nil {
-		_, _, err = project.Detect(newest, m.Test)
+		_, err = project.Detect(newest, m.Test)
 	}
 	if err != nil {
 		return yield, hint.Usage(err)

@@ -67,23 +67,20 @@ func Task(dir string) (name string, task fs.FS, err error) {
 		}
 	}
 	e.placeExamples()
-	settings, setup, err := language.settings(e)
+	settings, err := language.settings(e)
 	if err != nil {
 		return "", nil, err
 	}
 	settings.Axis, settings.Timeout, settings.VerifyTimeout = language.name, "10m", "3m"
 	settings.Tests.Files = e.fixedFiles(settings.Tests.Files)
 	text, err := toml.Marshal(settings)
-	files := map[string]string{"task.toml": string(text), "prompt.txt": e.prompt(), "solution.sh": e.solution()}
-	if setup != "" {
-		files["setup.sh"] = setup
-	}
-	for name, text := range e.workspace {
-		files["workspace/"+name] = text
-	}
 	folder := fstest.MapFS{}
-	for name, text := range files {
-		folder[name] = &fstest.MapFile{Data: []byte(text), Mode: 0o644}
+	put := func(name, text string) { folder[name] = &fstest.MapFile{Data: []byte(text), Mode: 0o644} }
+	put("task.toml", string(text))
+	put("prompt.txt", e.prompt())
+	put("solution.sh", e.solution())
+	for name, text := range e.workspace {
+		put("workspace/"+name, text)
 	}
 	return language.name + "-" + e.slug, folder, err
 }

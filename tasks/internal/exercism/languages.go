@@ -5,6 +5,8 @@ import (
 	"regexp"
 	"strings"
 
+	"al.essio.dev/pkg/shellescape"
+
 	"lab/tasks/internal/project"
 )
 
@@ -12,7 +14,7 @@ type language struct {
 	name      string
 	skipped   *regexp.Regexp // the mark on a test that the exercise ships as skipped
 	unskipped string
-	settings  func(*exercise) (settings project.Settings, setup string, err error)
+	settings  func(*exercise) (project.Settings, error)
 }
 
 // languages are found by the extension of an exercise's test file.
@@ -25,26 +27,26 @@ var languages = map[string]language{
 	".cpp":  {name: "cpp", settings: cpp, skipped: regexp.MustCompile(`(?m)^#if(def| defined) *\(?EXERCISM_RUN_ALL_TESTS\)?`), unskipped: "#if 1"},
 }
 
-func python(e *exercise) (project.Settings, string, error) {
-	tests := project.Tests{Runner: "pytest", Command: "python -m pytest " + project.Words(e.Files.Test)}
-	return project.Settings{Tests: tests}, "", nil
+func python(e *exercise) (project.Settings, error) {
+	tests := project.Tests{Runner: "pytest", Command: "python -m pytest " + shellescape.QuoteCommand(e.Files.Test)}
+	return project.Settings{Tests: tests}, nil
 }
 
-func golang(*exercise) (project.Settings, string, error) {
-	return project.Settings{Tests: project.Tests{Runner: "go", Files: []string{"*_test.go"}}}, "", nil
+func golang(*exercise) (project.Settings, error) {
+	return project.Settings{Tests: project.Tests{Runner: "go", Files: []string{"*_test.go"}}}, nil
 }
 
 // javascript leaves out of the install all that is particular to one exercise, so that all of them share it.
-func javascript(e *exercise) (project.Settings, string, error) {
+func javascript(e *exercise) (project.Settings, error) {
 	manifest, err := project.ReadPackage([]byte(e.workspace["package.json"]))
 	return project.Settings{
-		Install: "npm install --no-save --no-package-lock --ignore-scripts --no-audit --no-fund " + project.Words(manifest.Specs()),
+		Install: "npm install --no-save --no-package-lock --ignore-scripts --no-audit --no-fund " + shellescape.QuoteCommand(manifest.Specs()),
 		Tests:   project.Tests{Runner: "jest"},
-	}, "", err
+	}, err
 }
 
 // rust offers the crates that the example solution uses, since the agent cannot download any.
-func rust(e *exercise) (project.Settings, string, error) {
+func rust(e *exercise) (project.Settings, error) {
 	if manifest, ok := e.all[".meta/Cargo-example.toml"]; ok {
 		e.workspace[project.CargoManifest] = manifest
 	}
@@ -55,12 +57,18 @@ func rust(e *exercise) (project.Settings, string, error) {
 	return project.Rust(files)
 }
 
+// mavenThroughProxy tells Maven of the install step's proxy, whose variables Java does not read.
+const mavenThroughProxy = `mkdir -p ~/.m2
+echo "<settings><proxies><proxy><host>127.0.0.1</host><port>${https_proxy##*:}</port></proxy></proxies></settings>" >~/.m2/settings.xml
+keytool -importcert -noprompt -file "$SSL_CERT_FILE" -keystore /tmp/authorities -storepass changeit
+export MAVEN_OPTS='-Djavax.net.ssl.trustStore=/tmp/authorities -Djavax.net.ssl.trustStorePassword=changeit'`
+
 const junitConsole = "org.junit.platform:junit-platform-console-standalone:1.10.0"
 
 var gradleDependency = regexp.MustCompile(`(?im)^\s*(?:test)?implementation\W+([\w.-]+:[\w.-]+:[\w.-]+)`)
 
 // java uses javac and JUnit's own launcher. Gradle would take ten times as long to start.
-func java(e *exercise) (project.Settings, string, error) {
+func java(e *exercise) (project.Settings, error) {
 	var dependencies strings.Builder
 	for _, m := range append(gradleDependency.FindAllStringSubmatch(e.workspace["build.gradle"], -1), []string{1: junitConsole}) {
 		id := strings.Split(m[1], ":")
@@ -82,14 +90,14 @@ cat >pom.xml <<EOF
 <project><modelVersion>4.0.0</modelVersion><groupId>lab</groupId><artifactId>jars</artifactId><version>1</version><dependencies>
 ` + dependencies.String() + `</dependencies></project>
 EOF
-` + project.MavenThroughProxy + `
+` + mavenThroughProxy + `
 mvn --batch-mode --quiet dependency:copy-dependencies -DoutputDirectory=/opt/deps/jars`,
 		Tests: project.Tests{Runner: "junit", Command: `bash run-tests.sh --reports-dir "$RESULTS"`, Files: []string{"/src/test/"}},
-	}, "", nil
+	}, nil
 }
 
 // cpp compiles Catch's main function once for all exercises, since that takes longer than all the rest.
-func cpp(e *exercise) (project.Settings, string, error) {
+func cpp(e *exercise) (project.Settings, error) {
 	e.workspace["run-tests.sh"] = `#!/bin/bash
 set -e
 program=$(mktemp)
@@ -106,5 +114,5 @@ g++ -std=c++17 -pthread -I/opt/lab/tools/include -o "$program" ./*.cpp /opt/deps
 	if strings.Contains(e.all["CMakeLists.txt"], "Boost") {
 		settings.Toolchains = append(settings.Toolchains, "libboost-headers")
 	}
-	return settings, "", nil
+	return settings, nil
 }

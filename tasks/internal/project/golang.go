@@ -10,7 +10,7 @@ const imageGo = "go1.26"
 
 var goLine = regexp.MustCompile(`(?m)^go (\d+\.\d+)`)
 
-func golang(files Files) (Settings, string, error) {
+func golang(files Files) (Settings, error) {
 	s := Settings{Tests: Tests{Runner: "go"}}
 	if m := goLine.FindSubmatch(files.Read("go.mod")); m != nil && version.Compare("go"+string(m[1]), imageGo) > 0 {
 		s.Toolchains = []string{"go=" + string(m[1])}
@@ -20,5 +20,6 @@ func golang(files Files) (Settings, string, error) {
 		s.InstallFiles = files.matching("**/go.mod", "**/go.sum", "go.work", "go.work.sum")
 	}
 	// Every trial then starts with this commit's packages in Go's build cache.
-	return s, "go test -vet=off -exec=true ./... || true\n", nil
+	s.Setup = "go test -vet=off -exec=true ./... || true\n"
+	return s, nil
 }

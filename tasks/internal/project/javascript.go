@@ -67,10 +67,10 @@ func (p Package) testCommand(script string, depth int) Tests {
 	return Tests{}
 }
 
-func javascript(files Files) (Settings, string, error) {
+func javascript(files Files) (Settings, error) {
 	p, err := ReadPackage(files.Read("package.json"))
 	if err != nil {
-		return Settings{}, "", err
+		return Settings{}, err
 	}
 	s := Settings{Tests: p.testCommand("test", 0)}
 	for _, name := range []string{"vitest", "jest", "mocha"} {
@@ -79,7 +79,7 @@ func javascript(files Files) (Settings, string, error) {
 		}
 	}
 	if len(p.Specs()) == 0 && p.Workspaces == nil {
-		return s, "", nil
+		return s, nil
 	}
 	s.InstallFiles = files.matching("package.json", "package-lock.json", "npm-shrinkwrap.json", "yarn.lock", "pnpm-lock.yaml", "pnpm-workspace.yaml")
 	if p.Workspaces != nil || files.has("pnpm-workspace.yaml") {
@@ -98,5 +98,5 @@ func javascript(files Files) (Settings, string, error) {
 	if p.Name != "" { // a published copy, which some tool may depend on, could hold the answer
 		s.Install += "\nfind . -type d -path " + hint.Quote("*/node_modules/"+p.Name) + ` -prune -exec sh -c 'rm -r "$0" && ln -s /workspace "$0"' {} ';'`
 	}
-	return s, "", nil
+	return s, nil
 }

@@ -25,6 +25,7 @@ type Settings struct {
 	Install       string            `toml:"install,omitempty,multiline"`
 	Env           map[string]string `toml:"env,omitempty"`
 	Tests         Tests             `toml:"tests"`
+	Setup         string            `toml:"-"` // setup.sh, which prepares each task's workspace
 }
 
 // Tests is the table [tests].
@@ -69,14 +70,13 @@ func (f Files) matching(patterns ...string) []string {
 	return names
 }
 
-// ErrUnknown means that the files do not say how the tests run.
-var ErrUnknown = hint.With(errors.New("lab cannot tell how the project's tests run"),
+var errUnknown = hint.With(errors.New("lab cannot tell how the project's tests run"),
 	`pass the command, as in --test 'python -m pytest tests'; it must run pytest, go test, cargo test, jest, vitest, mocha or node --test, or print TAP`)
 
 var languages = []struct {
 	manifests []string
 	runners   []string
-	settings  func(Files) (Settings, string, error)
+	settings  func(Files) (Settings, error)
 }{
 	{[]string{"go.mod"}, []string{"go"}, golang},
 	{[]string{"pyproject.toml", "setup.py", "setup.cfg"}, []string{"pytest"}, python},
@@ -85,14 +85,13 @@ var languages = []struct {
 	{[]string{"requirements*.txt", "pytest.ini", "tox.ini", "**/test_*.py", "**/*_test.py"}, []string{"pytest"}, python},
 }
 
-// Detect returns the settings of a project, and the script that sets up each task's workspace.
-// command, unless it is empty, is how the user says that the tests run.
-func Detect(files Files, command string) (settings Settings, setup string, err error) {
+// Detect returns the settings of a project. command, unless it is empty, is how the user says that the tests run.
+func Detect(files Files, command string) (settings Settings, err error) {
 	named := runnerOf(command)
 	for _, l := range languages {
 		if len(files.matching(l.manifests...)) > 0 && (named == "" || slices.Contains(l.runners, named)) {
-			if settings, setup, err = l.settings(files); err != nil {
-				return settings, "", err
+			if settings, err = l.settings(files); err != nil {
+				return settings, err
 			}
 			break
 		}
@@ -101,9 +100,9 @@ func Detect(files Files, command string) (settings Settings, setup string, err e
 		settings.Tests = Tests{Runner: cmp.Or(named, settings.Tests.Runner, "tap"), Command: command}
 	}
 	if runner.Named(settings.Tests.Runner) == nil {
-		return settings, "", ErrUnknown
+		return settings, errUnknown
 	}
-	return settings, setup, nil
+	return settings, nil
 }
 
 var runnerWords = regexp.MustCompile(`\b(?:(pytest|jest|vitest|mocha)\b|(go|cargo) test\b|(node) (?:.* )?--test\b)|\b(tape?|ava)\b`)
@@ -116,18 +115,3 @@ func runnerOf(command string) string {
 	}
 	return cmp.Or(m[1], m[2], m[3], "tap")
 }
-
-// Words quotes each word for a shell.
-func Words(words []string) string {
-	quoted := make([]string, len(words))
-	for i, word := range words {
-		quoted[i] = hint.Quote(word)
-	}
-	return strings.Join(quoted, " ")
-}
-
-// MavenThroughProxy tells Maven of the install step's proxy, whose variables Java does not read.
-const MavenThroughProxy = `mkdir -p ~/.m2
-echo "<settings><proxies><proxy><host>127.0.0.1</host><port>${https_proxy##*:}</port></proxy></proxies></settings>" >~/.m2/settings.xml
-keytool -importcert -noprompt -file "$SSL_CERT_FILE" -keystore /tmp/authorities -storepass changeit
-export MAVEN_OPTS='-Djavax.net.ssl.trustStore=/tmp/authorities -Djavax.net.ssl.trustStorePassword=changeit'`

@@ -10,6 +10,7 @@ import (
 	"strconv"
 	"strings"
 
+	"al.essio.dev/pkg/shellescape"
 	"github.com/pelletier/go-toml/v2"
 
 	"lab/internal/hint"
@@ -116,10 +117,10 @@ func canonicalName(name string) string {
 }
 
 // python installs the dependencies alone. Each task then links its own workspace in.
-func python(files Files) (Settings, string, error) {
+func python(files Files) (Settings, error) {
 	var p pyproject
 	if err := toml.Unmarshal(userfile.Text(files.Read("pyproject.toml")), &p); err != nil {
-		return Settings{}, "", fmt.Errorf("pyproject.toml: %w", err)
+		return Settings{}, fmt.Errorf("pyproject.toml: %w", err)
 	}
 	own := cmp.Or(p.Project.Name, p.Tool.Poetry.Name)
 	if m := setupName.FindSubmatch(slices.Concat(files.Read("setup.cfg"), files.Read("setup.py"))); m != nil && own == "" {
@@ -134,7 +135,7 @@ func python(files Files) (Settings, string, error) {
 		wanted = append(wanted, fileRequirements(files, name, 0)...)
 	}
 	s := Settings{
-		Install: "python -m venv /opt/deps\n/opt/deps/bin/pip install --quiet --disable-pip-version-check " + Words(p.without(own, wanted)),
+		Install: "python -m venv /opt/deps\n/opt/deps/bin/pip install --quiet --disable-pip-version-check " + shellescape.QuoteCommand(p.without(own, wanted)),
 		Env:     map[string]string{"PYTHONPATH": "/workspace", "SETUPTOOLS_SCM_PRETEND_VERSION": "999"},
 		Tests:   Tests{Runner: "pytest"},
 	}
@@ -147,12 +148,13 @@ func python(files Files) (Settings, string, error) {
 		}
 	}
 	if own == "" {
-		return s, "", nil
+		return s, nil
 	}
 	// A published copy, which some tool may depend on, could hold the answer.
 	s.Install += "\nPYTHONPATH= /opt/deps/bin/pip uninstall --quiet --yes " + hint.Quote(own)
-	return s, "# This adds the package's metadata and commands. Without them, PYTHONPATH still finds its code.\n" +
-		"pip install --quiet --no-index --no-deps --no-build-isolation --editable . || true\n", nil
+	s.Setup = "# This adds the package's metadata and commands. Without them, PYTHONPATH still finds its code.\n" +
+		"pip install --quiet --no-index --no-deps --no-build-isolation --editable . || true\n"
+	return s, nil
 }
 
 // without tidies requirements. Where they name the project itself, it takes the extras that they ask for.

@@ -5,6 +5,7 @@ import (
 	"path"
 	"slices"
 
+	"al.essio.dev/pkg/shellescape"
 	"github.com/pelletier/go-toml/v2"
 )
 
@@ -40,13 +41,13 @@ func (p cargoPackage) sources(files Files, dir string) []string {
 }
 
 // Rust builds the dependencies around empty source files, so that no code of the project enters the install.
-func Rust(files Files) (Settings, string, error) {
+func Rust(files Files) (Settings, error) {
 	manifests := files.matching("**/" + CargoManifest)
 	var sources, own []string
 	for _, name := range manifests {
 		var p cargoPackage
 		if err := toml.Unmarshal(files.Read(name), &p); err != nil && name == CargoManifest {
-			return Settings{}, "", fmt.Errorf("%s: %w", name, err)
+			return Settings{}, fmt.Errorf("%s: %w", name, err)
 		} else if p.Package.Name != "" {
 			sources, own = append(sources, p.sources(files, path.Dir(name))...), append(own, p.Package.Name)
 		}
@@ -59,15 +60,15 @@ func Rust(files Files) (Settings, string, error) {
 			"CARGO_TARGET_DIR": "/opt/deps/target", "CARGO_PROFILE_DEV_DEBUG": "0", "CARGO_INCREMENTAL": "0",
 			"CARGO_NET_OFFLINE": "true", "CARGO_RESOLVER_INCOMPATIBLE_RUST_VERSIONS": "fallback",
 		},
-		Install: `empty=(` + Words(slices.Compact(sources)) + `)
+		Install: `empty=(` + shellescape.QuoteCommand(slices.Compact(sources)) + `)
 for file in "${empty[@]}"; do mkdir -p "$(dirname "$file")"; echo 'fn main() {}' >"$file"; done
 CARGO_NET_OFFLINE=false cargo fetch
 cargo build --tests --keep-going || true
-for name in ` + Words(own) + `; do
+for name in ` + shellescape.QuoteCommand(own) + `; do
   if compgen -G "$CARGO_HOME/registry/cache/*/$name-[0-9]*.crate"; then echo "a dependency needs a published copy of $name, which could hold the answer"; exit 1; fi
   rm -rf "$CARGO_TARGET_DIR"/debug/.fingerprint/"$name"-????????????????
 done
 rm "${empty[@]}"`,
 		Tests: Tests{Runner: "cargo"},
-	}, "", nil
+	}, nil
 }

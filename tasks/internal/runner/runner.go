@@ -27,10 +27,12 @@ type Runner struct {
 	Tests   []string // the test files of a usual project, as lines of a .gitignore
 	Config  []string // the files that can change what the runner runs or reports
 
+	// Read adds one report to the results. What it cannot understand adds nothing, so those tests are missing.
+	Read func(report []byte, into *Results)
+
 	prelude string // shell commands to run first
 	flags   string // added to the command
 	stdout  bool   // the report is the standard output
-	parse   func(report []byte, into *Results)
 }
 
 var (
@@ -53,40 +55,40 @@ const nodePrelude = `export PATH="$PWD/node_modules/.bin:$PATH" CI=true npm_conf
 
 var all = []Runner{
 	{
-		Name: "pytest", Command: "python -m pytest", Config: pythonConfig, parse: parseLines,
+		Name: "pytest", Command: "python -m pytest", Config: pythonConfig, Read: parseLines,
 		Tests: []string{"test/", "tests/", "test_*.py", "*_test.py", "tests.py", "test.py"},
 		prelude: `export PYTHONSAFEPATH=1 PYTHONPATH="` + HelpersDir + `${PYTHONPATH:+:$PYTHONPATH}"` +
 			` PYTEST_ADDOPTS="-p lab_results --continue-on-collection-errors --maxfail=0 $PYTEST_ADDOPTS"`,
 	},
 	{
-		Name: "go", Command: "go test -vet=off ./...", flags: "-json -count=1", stdout: true, parse: parseGo,
+		Name: "go", Command: "go test -vet=off ./...", flags: "-json -count=1", stdout: true, Read: parseGo,
 		Tests: []string{"*_test.go", "testdata/"}, Config: []string{"go.mod", "go.sum", "go.work", "go.work.sum", "/vendor/"},
 	},
 	{
-		Name: "cargo", Command: "cargo test --offline --no-fail-fast --tests", parse: parseLibtest,
+		Name: "cargo", Command: "cargo test --offline --no-fail-fast --tests", Read: parseLibtest,
 		Tests:   []string{"tests/", "tests.rs", "test.rs", "*_tests.rs", "*_test.rs", "testdata/", "*.snap"},
 		Config:  []string{"Cargo.toml", "Cargo.lock", ".cargo", "build.rs", "rust-toolchain*"},
 		prelude: `export "CARGO_TARGET_$(rustc -vV | sed -n 's/^host: //p' | tr a-z- A-Z_)_RUNNER=sh ` + HelpersDir + `/libtest.sh"`,
 	},
 	{
-		Name: "jest", Command: "jest", Tests: nodeTests, Config: nodeConfig, parse: parseJest,
+		Name: "jest", Command: "jest", Tests: nodeTests, Config: nodeConfig, Read: parseJest,
 		prelude: nodePrelude, flags: `--json --outputFile="$RESULTS/jest.json"`,
 	},
 	{
-		Name: "vitest", Command: "vitest run", Tests: nodeTests, Config: nodeConfig, parse: parseJest,
+		Name: "vitest", Command: "vitest run", Tests: nodeTests, Config: nodeConfig, Read: parseJest,
 		prelude: nodePrelude, flags: `--reporter=default --reporter=json --outputFile.json="$RESULTS/vitest.json"`,
 	},
 	{
-		Name: "mocha", Command: "mocha", Tests: nodeTests, Config: nodeConfig, parse: parseLines,
+		Name: "mocha", Command: "mocha", Tests: nodeTests, Config: nodeConfig, Read: parseLines,
 		prelude: nodePrelude, flags: "--reporter " + HelpersDir + "/mocha.cjs",
 	},
 	{
-		Name: "node", Command: "node --test", Tests: nodeTests, Config: nodeConfig, parse: parseLines,
+		Name: "node", Command: "node --test", Tests: nodeTests, Config: nodeConfig, Read: parseLines,
 		prelude: nodePrelude + "\n" + `node() { command node --test-reporter=` + HelpersDir + `/node.mjs "$@"; }`,
 	},
-	{Name: "tap", Tests: slices.Concat(nodeTests, []string{"t/", "test_*", "*_test"}), Config: nodeConfig, prelude: nodePrelude, stdout: true, parse: parseTAP},
+	{Name: "tap", Tests: slices.Concat(nodeTests, []string{"t/", "test_*", "*_test"}), Config: nodeConfig, prelude: nodePrelude, stdout: true, Read: parseTAP},
 	{
-		Name: "junit", parse: parseJUnit, Tests: []string{"test/", "tests/", "*_test.*", "*Test.*"},
+		Name: "junit", Read: parseJUnit, Tests: []string{"test/", "tests/", "*_test.*", "*Test.*"},
 		Config: []string{"pom.xml", ".mvn/", "*.gradle", "*.gradle.kts", "gradle.properties", "junit-platform.properties", "CMakeLists.txt", "*.cmake"},
 	},
 }
@@ -116,9 +118,6 @@ func (r *Runner) Script(command string) string {
 	}
 	return script
 }
-
-// Read adds one report to the results. What it cannot understand adds nothing, so those tests are missing.
-func (r *Runner) Read(report []byte, into *Results) { r.parse(report, into) }
 
 var anyTest = sync.OnceValue(func() Patterns {
 	var lists [][]string

@@ -69,8 +69,11 @@ func (t *Tally) Add(name string, size int64) error {
 	return nil
 }
 
-// walk visits everything below dir in lexical order, by its path from dir.
-func walk(dir string, visit func(name string, info fs.FileInfo) error) error {
+// A Filter picks entries by their path from a tree's root.
+type Filter func(name string, isDir bool) bool
+
+// walk visits everything below dir in lexical order, by its path from dir, but for what skip picks, unless that is nil.
+func walk(dir string, skip Filter, visit func(name string, info fs.FileInfo) error) error {
 	return filepath.WalkDir(dir, func(path string, d fs.DirEntry, err error) error {
 		if err != nil || path == dir {
 			return err
@@ -83,7 +86,12 @@ func walk(dir string, visit func(name string, info fs.FileInfo) error) error {
 		if err != nil {
 			return err
 		}
-		return visit(name, info)
+		if skip == nil || !skip(name, d.IsDir()) {
+			return visit(name, info)
+		} else if d.IsDir() {
+			return fs.SkipDir
+		}
+		return nil
 	})
 }
 

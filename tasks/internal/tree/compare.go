@@ -41,23 +41,19 @@ type Entry struct {
 type Index map[string]Entry
 
 // Scan indexes dir.
-func Scan(dir string) (Index, error) { return Index{}.Under(dir, ".") }
+func Scan(dir string) (Index, error) { return Index{}.Under(dir, ".", nil) }
 
 // Under returns what an overlay shows of folder when layer lies above x. folder
 // is a clean path from the layer's root, and x indexes the same folder.
-func (x Index) Under(layer, folder string) (Index, error) {
-	return x.UnderWithout(layer, folder, func(string, bool) bool { return false })
-}
-
-// UnderWithout is Under, less the layer's entries that skip is true of.
-func (x Index) UnderWithout(layer, folder string, skip func(name string, isDir bool) bool) (Index, error) {
+// It leaves out the layer's entries that skip picks, unless that is nil.
+func (x Index) Under(layer, folder string, skip Filter) (Index, error) {
 	top := Index{}
 	hides := map[string]bool{} // the layer's entries, and whether each also hides what lay inside it
-	err := walk(layer, func(name string, info fs.FileInfo) error {
+	err := walk(layer, skip, func(name string, info fs.FileInfo) error {
 		rest, inside := strings.CutPrefix(name, folder+"/")
 		inside = inside || folder == "."
 		switch {
-		case !inside && !strings.HasPrefix(folder+"/", name+"/"), info.IsDir() && IsByProduct(name), skip(name, info.IsDir()):
+		case !inside && !strings.HasPrefix(folder+"/", name+"/"), info.IsDir() && IsByProduct(name):
 			if info.IsDir() {
 				return fs.SkipDir
 			}

@@ -12,6 +12,8 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+
+	"golang.org/x/sys/unix"
 )
 
 // Layer edits an overlay's upper folder. It follows none of the links in it.
@@ -101,9 +103,9 @@ func (l *Layer) clear(name string) error {
 }
 
 // Select lists the topmost entries below dir that picks is true of.
-func Select(dir string, picks func(name string, isDir bool) bool) ([]string, error) {
+func Select(dir string, picks Filter) ([]string, error) {
 	var picked []string
-	err := walk(dir, func(name string, info fs.FileInfo) error {
+	err := walk(dir, nil, func(name string, info fs.FileInfo) error {
 		pick := picks(name, info.IsDir())
 		if pick {
 			picked = append(picked, name)
@@ -117,15 +119,10 @@ func Select(dir string, picks func(name string, isDir bool) bool) ([]string, err
 }
 
 // Measure returns a LimitError if dir is past the limit, without the entries that skip is true of.
-func Measure(dir string, limit Limit, skip func(name string, isDir bool) bool) error {
+func Measure(dir string, limit Limit, skip Filter) error {
 	tally := Tally{Limit: limit}
-	return walk(dir, func(name string, info fs.FileInfo) error {
-		switch skipped := skip(name, info.IsDir()); {
-		case skipped && info.IsDir():
-			return fs.SkipDir
-		case skipped:
-			return nil
-		case info.Mode().IsRegular():
+	return walk(dir, skip, func(name string, info fs.FileInfo) error {
+		if info.Mode().IsRegular() {
 			return tally.Add(name, info.Size())
 		}
 		return tally.Add(name, 0)
@@ -134,7 +131,7 @@ func Measure(dir string, limit Limit, skip func(name string, isDir bool) bool) e
 
 // Give hands dir and all in it to the user and group id.
 func Give(dir string, id int) error {
-	err := walk(dir, func(name string, _ fs.FileInfo) error { return os.Lchown(filepath.Join(dir, name), id, id) })
+	err := walk(dir, nil, func(name string, _ fs.FileInfo) error { return os.Lchown(filepath.Join(dir, name), id, id) })
 	return errors.Join(err, os.Lchown(dir, id, id))
 }
 
@@ -148,4 +145,44 @@ func (x Index) Digest() string {
 		fmt.Fprintf(sum, "%q %x\n", name, x[name].Sum)
 	}
 	return fmt.Sprintf("sha256:%x", sum.Sum(nil))
+}
+
+// An overlay's upper folder marks a folder that hides the one below it with an
+// extended attribute: a trusted one when root mounted it, and a user one
+// otherwise. Both are restored, so that either kind of lab can grade again.
+const (
+	trustedOpaque = "trusted.overlay.opaque"
+	userOpaque    = "user.overlay.opaque"
+	opaqueRecord  = "LAB.opaque" // in an archive
+)
+
+func isOpaque(dir string) bool {
+	var value [1]byte
+	for _, name := range []string{trustedOpaque, userOpaque} {
+		if _, err := unix.Lgetxattr(dir, name, value[:]); err == nil && value[0] == 'y' {
+			return true
+		}
+	}
+	return false
+}
+
+func setOpaque(dir *os.File) error {
+	trusted := unix.Fsetxattr(int(dir.Fd()), trustedOpaque, []byte("y"), 0)
+	user := unix.Fsetxattr(int(dir.Fd()), userOpaque, []byte("y"), 0)
+	if trusted != nil && user != nil {
+		return fmt.Errorf("marking %s for overlayfs: %w", dir.Name(), user)
+	}
+	return nil
+}
+
+// whiteout marks name as deleted from the layers below.
+func whiteout(root *os.Root, name string) error { return makeNode(root, name, unix.S_IFCHR) }
+
+func makeNode(root *os.Root, name string, kind uint32) error {
+	parent, err := root.Open(filepath.Dir(name))
+	if err != nil {
+		return err
+	}
+	defer parent.Close()
+	return unix.Mknodat(int(parent.Fd()), filepath.Base(name), kind, 0)
 }

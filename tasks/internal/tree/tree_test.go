@@ -110,7 +110,7 @@ func unpacked(t *testing.T, archive *bytes.Buffer) error {
 	must(t, err)
 	defer root.Close()
 	err = unpack(root, archive, Limit{Bytes: 1000, Entries: 10})
-	_ = walk(outer, func(name string, info os.FileInfo) error { // a folder may be closed to us
+	_ = walk(outer, nil, func(name string, info os.FileInfo) error { // a folder may be closed to us
 		if name != "in" && !strings.HasPrefix(name, "in/") || info.Mode()&os.ModeSetuid != 0 {
 			t.Errorf("the archive made %s with mode %v", name, info.Mode())
 		}
@@ -142,7 +142,7 @@ func FuzzUnpack(f *testing.F) {
 
 func TestUnderSeesWhatAnOverlayWould(t *testing.T) {
 	lower := build(t, map[string]string{"srv/app/a": "1", "srv/app/d/b": "2", "srv/app/f": "3", "srv/apple/c": "4", "etc/x": "5"})
-	before, err := Index{}.Under(lower, "srv/app")
+	before, err := Index{}.Under(lower, "srv/app", nil)
 	must(t, err)
 	for want, upper := range map[string]map[string]string{
 		"[a d/b f]":     {"etc/y": "6", "srv/apple": "7"},
@@ -150,7 +150,7 @@ func TestUnderSeesWhatAnOverlayWould(t *testing.T) {
 		"[a d f/g]":     {"srv/app/d": "->/etc", "srv/app/f/g": "6"},
 		"[]":            {"srv": "->/"},
 	} {
-		after, err := before.Under(build(t, upper), "srv/app")
+		after, err := before.Under(build(t, upper), "srv/app", nil)
 		must(t, err)
 		if got := fmt.Sprint(slices.Sorted(maps.Keys(after))); got != want {
 			t.Errorf("under %v: got %s, want %s", upper, got, want)

@@ -38,7 +38,7 @@ type Change struct {
 	Settings project.Settings
 
 	repository    *Repository
-	setup, patch  string
+	patch         string
 	before, after project.Files
 	given         []string          // manifests that the workspace gets as the commit has them
 	tests, code   []string          // the other files that it changes
@@ -67,13 +67,14 @@ func (r *Repository) Read(ctx context.Context, hash, command string) (*Change, e
 	if c.before, err = r.Files(ctx, c.parent()); err != nil {
 		return nil, err
 	}
-	if c.Settings, c.setup, err = project.Detect(c.after, command); err != nil {
+	if c.Settings, err = project.Detect(c.after, command); err != nil {
 		return nil, Dropped("lab cannot tell how its tests run")
 	}
 	if err := c.split(names); err != nil {
 		return nil, err
 	}
-	if c.patch, err = c.diff(ctx, c.code); err == nil && len(c.patch) > mostPatch {
+	c.patch, err = r.git(ctx, append([]string{"diff-tree", "-p", "--binary", "--no-renames", c.parent(), hash, "--"}, c.code...)...)
+	if len(c.patch) > mostPatch {
 		return nil, Dropped("its code change is larger than 256 KiB")
 	}
 	return c, err
@@ -113,13 +114,6 @@ func (c *Change) split(names []string) error {
 	return nil
 }
 
-func (c *Change) diff(ctx context.Context, names []string) (string, error) {
-	if len(names) == 0 {
-		return "", nil
-	}
-	return c.repository.git(ctx, append([]string{"diff-tree", "-p", "--binary", "--no-renames", c.parent(), c.Hash, "--"}, names...)...)
-}
-
 // Write makes the task's folder, all but its task.toml.
 func (c *Change) Write(ctx context.Context, dir string) error {
 	prompt, err := c.prompt(ctx)
@@ -136,8 +130,8 @@ func (c *Change) Write(ctx context.Context, dir string) error {
 		}
 	}
 	files := map[string]string{"prompt.txt": prompt, "solution.sh": c.solution()}
-	if c.setup != "" {
-		files["setup.sh"] = c.setup
+	if c.Settings.Setup != "" {
+		files["setup.sh"] = c.Settings.Setup
 	}
 	for name, tests := range c.modules {
 		files[path.Join("hidden", name)] = string(tests)

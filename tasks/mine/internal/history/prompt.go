@@ -16,7 +16,6 @@ import (
 const mostHints = 15
 
 var (
-	trailer = regexp.MustCompile(`(?im)^(?:[a-z]+(?:-[a-z]+)+|cc|fixes|closes|resolves|refs?|link|bug|issue): .*(?:\n|$)|^\(cherry picked from .*(?:\n|$)`)
 	// quotedDiff matches a diff that a message quotes, which runs to the next empty line.
 	quotedDiff = regexp.MustCompile(`(?m)^[ \t]*(?:diff --git |--- a/|@@ -\d).*(?:\n.+)*`)
 	commitHash = regexp.MustCompile(`\b[0-9a-f]{7,40}\b`)
@@ -31,10 +30,20 @@ var (
 		`(?:(?:func(?: \(.*?\))?|def|fn|function\*?|class|type|struct|enum|trait|interface) (\w+)|(\w+)\(.*\) \{$)`)
 )
 
-// Message returns a commit's message without its trailers, hashes and quoted diffs.
-func Message(text string) string {
+// message returns a commit's message without its trailers, hashes and quoted diffs.
+func (r *Repository) message(ctx context.Context, hash string) (string, error) {
+	out, err := r.git(ctx, "log", "-1", "--format=%B%x00%(trailers)", hash)
+	text, trailers, _ := strings.Cut(out, "\x00")
+	trailers = strings.TrimSpace(trailers)
+	if i := strings.LastIndex(text, trailers); i >= 0 {
+		text = text[:i] + text[i+len(trailers):]
+	}
+	return tidy(text), err
+}
+
+func tidy(text string) string {
 	subject, body, _ := strings.Cut(strings.ToValidUTF8(strings.ReplaceAll(text, "\r", ""), "?"), "\n")
-	text = subject + "\n" + quotedDiff.ReplaceAllString(trailer.ReplaceAllString(body, ""), "")
+	text = subject + "\n" + quotedDiff.ReplaceAllString(body, "")
 	text = commitHash.ReplaceAllStringFunc(text, func(word string) string {
 		if strings.ContainsAny(word, "abcdef") && strings.ContainsAny(word, "0123456789") {
 			return "an earlier commit"
@@ -45,11 +54,10 @@ func Message(text string) string {
 }
 
 func (c *Change) prompt(ctx context.Context) (string, error) {
-	raw, err := c.repository.git(ctx, "log", "-1", "--format=%B", c.Hash)
+	message, err := c.repository.message(ctx, c.Hash)
 	if err != nil {
 		return "", err
 	}
-	message := Message(raw)
 	if len(strings.Fields(message)) < 3 {
 		return "", Dropped("its message has fewer than three words")
 	}
