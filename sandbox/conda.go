@@ -44,8 +44,8 @@ func (s *Sandbox) conda(ctx context.Context, dir, prefix string, specs, env []st
 		return err
 	}
 	rattler, err := s.Cached(ctx, "tools", rattlerPackage, func(dir string) error {
-		return s.build(ctx, "pip", Spec{
-			Image: image, Online: true, Root: true, bootstrap: true,
+		return s.Download(ctx, "pip", Spec{
+			Image: image, Root: true, bootstrap: true,
 			Args:   []string{"python3", "-m", "pip", "install", "--no-cache-dir", "--only-binary=:all:", "--target=/mnt", rattlerPackage},
 			Mounts: []Mount{{Source: dir, Target: "/mnt", Writable: true}},
 		})
@@ -65,8 +65,8 @@ func (s *Sandbox) conda(ctx context.Context, dir, prefix string, specs, env []st
 	if strings.Contains(what, "sha256=") {
 		what = fmt.Sprint(len(specs), " locked packages")
 	}
-	err = s.build(ctx, "installing "+what+" from conda-forge", Spec{
-		Image: image, Online: true, Root: true, bootstrap: true,
+	err = s.Download(ctx, "installing "+what+" from conda-forge", Spec{
+		Image: image, Root: true, bootstrap: true,
 		Args:   append([]string{"python3", "-c", condaScript, prefix, "/opt/lab/scratch"}, specs...),
 		Env:    append(env, "PYTHONPATH=/opt/lab/rattler"),
 		Output: sizeNotice{s, what},

@@ -27,10 +27,9 @@ def machine(stated: list[str]) -> list[rattler.GenericVirtualPackage]:
 
 
 async def main(prefix: Path, scratch: Path, specs: list[str]) -> None:
-    mirror = os.environ.get("CONDA_CHANNEL_ALIAS")
     platform = os.environ.get("SOLVE_FOR")
     records = await rattler.solve(
-        [f"{mirror.rstrip('/')}/conda-forge" if mirror else "conda-forge"],
+        ["conda-forge"],
         [spec for spec in specs if not spec.startswith("__")],
         platforms=[rattler.Platform(cast(Any, platform)) if platform else rattler.Platform.current(), "noarch"],
         gateway=rattler.Gateway(cache_dir=scratch / "index"),

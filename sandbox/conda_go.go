@@ -52,7 +52,7 @@ func (s *Sandbox) withGo(ctx context.Context, image Image) (Image, error) {
 			return err
 		}
 		s.Logf("Compiling Go's standard library for the jail's image, once")
-		err := s.build(ctx, "compiling Go's standard library", Spec{
+		err := s.Build(ctx, "compiling Go's standard library", Spec{
 			Image: image, Upper: dir, Root: true, bootstrap: true, Args: []string{"bash", "-c", finishGo},
 		})
 		return errors.Join(err, os.RemoveAll(filepath.Join(dir, "tmp")))

@@ -3,13 +3,11 @@
 package sandbox
 
 import (
-	"bytes"
 	"cmp"
 	"context"
 	"crypto/sha256"
 	"errors"
 	"fmt"
-	"io"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -18,6 +16,8 @@ import (
 	"time"
 
 	"lab/internal/hint"
+	"lab/internal/plain"
+	"lab/sandbox/registry"
 )
 
 // Image is an unpacked root folder, and its defaults.
@@ -31,12 +31,7 @@ type Image struct {
 	below []string // the layers under Dir, if it holds only changes
 }
 
-const (
-	debianRelease = "bookworm"
-	// mirrorVariable names a mirror in place of Debian's own. Its URL may hold a
-	// password, so no image keeps it.
-	mirrorVariable = "LAB_DEBIAN_MIRROR"
-)
+const debianRelease = "bookworm"
 
 var debianPackages = []string{
 	"bash", "ca-certificates", "curl", "file", "git", "jq", "less", "make", "netbase", "patch", "procps",
@@ -104,7 +99,7 @@ func (s *Sandbox) bootstrapDebian(ctx context.Context, dir string) error {
 		args = append(args, "--dpkgopt=path-exclude=/usr/share/"+unused)
 	}
 	args = append(args, `--customize-hook=chroot "$1" sh -c "$FINISH"`, debianRelease, dir)
-	if mirror := os.Getenv(mirrorVariable); mirror != "" {
+	if mirror := os.Getenv(registry.DebianVariable); mirror != "" {
 		args = append(args, mirror, `--customize-hook=rm "$1/etc/apt/sources.list"`)
 	}
 	cmd := exec.CommandContext(ctx, "mmdebstrap", args...)
@@ -112,8 +107,10 @@ func (s *Sandbox) bootstrapDebian(ctx context.Context, dir string) error {
 	// In namespaces of its own, a cancelled build leaves no process and no mount in dir.
 	cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true, Cloneflags: syscall.CLONE_NEWPID, Unshareflags: syscall.CLONE_NEWNS}
 	cmd.WaitDelay = 10 * time.Second
-	if out, err := cmd.CombinedOutput(); err != nil {
-		return hint.With(fmt.Errorf("mmdebstrap: %w\n%s", err, lastLines(out)), "check the network, or name another mirror in %s", mirrorVariable)
+	var out plain.Tail
+	cmd.Stdout, cmd.Stderr = &out, &out
+	if err := cmd.Run(); err != nil {
+		return hint.With(fmt.Errorf("mmdebstrap: %w\n%s", err, out.Lines(12)), "check the network, or name another mirror in %s", registry.DebianVariable)
 	}
 	return nameLocalhost(dir)
 }
@@ -148,9 +145,8 @@ if [ -n "$MIRROR" ]; then
   rm -f /etc/apt/sources.list.d/*
   echo "deb $MIRROR $VERSION_CODENAME main" > /etc/apt/sources.list
 fi
-trust="-o Acquire::https::CAInfo=$SSL_CERT_FILE"
-apt-get $trust update
-apt-get $trust install --yes --no-install-recommends -o Dpkg::Options::=--force-unsafe-io -- "$@"
+apt-get -o Acquire::Retries=3 -o Acquire::Check-Valid-Until=true update
+apt-get -o Acquire::Retries=3 install --yes --no-install-recommends -o Dpkg::Options::=--force-unsafe-io -- "$@"
 apt-get clean
 [ -z "$MIRROR" ] || rm /etc/apt/sources.list
 rm -rf /var/lib/apt/lists/*
@@ -159,34 +155,21 @@ rm -rf /var/lib/apt/lists/*
 func (s *Sandbox) addPackages(ctx context.Context, base Image, packages []string, finish string) (Image, error) {
 	dir, err := s.Cached(ctx, "images", fmt.Sprintf("%s %s %s", strings.Join(packages, "_"), base.Digest, finish), func(dir string) error {
 		s.Logf("Adding Debian's %s to an image, once", strings.Join(packages, ", "))
-		err := s.build(ctx, "apt-get", Spec{
-			Image: base, Upper: dir, Online: true, Root: true, bootstrap: true,
+		env := []string{"DEBIAN_FRONTEND=noninteractive"}
+		if os.Getenv(registry.DebianVariable) != "" {
+			env = append(env, "MIRROR="+registry.Debian)
+		}
+		err := s.Download(ctx, "apt-get", Spec{
+			Image: base, Upper: dir, Env: env, Root: true, bootstrap: true,
 			Args: append([]string{"sh", "-c", installPackages + finish, "sh"}, packages...),
-			Env:  []string{"DEBIAN_FRONTEND=noninteractive", "MIRROR=" + os.Getenv(mirrorVariable)},
 		})
 		if err != nil {
 			return err
 		}
-		return nameLocalhost(dir)
+		return errors.Join(nameLocalhost(dir), os.RemoveAll(filepath.Join(dir, jailProxy)))
 	})
 	if err != nil {
 		return Image{}, err
 	}
 	return debianImage(Image{Dir: dir, below: base.Layers()})
-}
-
-// build runs a jail that must succeed.
-func (s *Sandbox) build(ctx context.Context, what string, spec Spec) error {
-	var out bytes.Buffer
-	spec.Output = io.MultiWriter(&out, cmp.Or(spec.Output, io.Discard))
-	exit, err := s.Run(ctx, spec)
-	if err = cmp.Or(err, ctx.Err()); err == nil && exit.Status != 0 {
-		err = fmt.Errorf("%s exited with status %d:\n%s", what, exit.Status, lastLines(out.Bytes()))
-	}
-	return err
-}
-
-func lastLines(out []byte) []byte {
-	lines := bytes.Split(bytes.TrimSpace(out), []byte("\n"))
-	return bytes.Join(lines[max(len(lines)-12, 0):], []byte("\n"))
 }

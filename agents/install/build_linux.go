@@ -5,7 +5,6 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
-	"fmt"
 	"maps"
 	"os"
 	"path/filepath"
@@ -26,8 +25,7 @@ const (
 )
 
 // builder makes one install. It keeps two kinds of jail apart: those that
-// download have the user's registry settings and run only package clients;
-// those that run anything from a package have neither network nor settings.
+// download run only package clients, and those that run anything from a package have no network.
 type builder struct {
 	plan
 	sb       *sandbox.Sandbox
@@ -36,6 +34,7 @@ type builder struct {
 	image    sandbox.Image
 	tools    []sandbox.Mount
 	manifest agents.Manifest
+	later    []func(context.Context) error // the steps without network that the downloads have left
 }
 
 // host is the host's path for a place in the jails.
@@ -60,19 +59,12 @@ func (b *builder) build(ctx context.Context) error {
 		return err
 	}
 	// Every download comes before the first jail that could tamper with a client.
-	var offline []func(context.Context) error
-	for _, download := range []func(context.Context) (func(context.Context) error, error){
-		b.fetchLocal, b.fetchRuntime, b.fetchRelease, b.fetchNPM, b.fetchPyPI, b.fetchCrate,
-	} {
-		next, err := download(ctx)
-		if err != nil {
+	for _, fetch := range []func(context.Context) error{b.fetchLocal, b.fetchRuntime, b.fetchRelease, b.fetchNPM, b.fetchPyPI, b.fetchCrate} {
+		if err := fetch(ctx); err != nil {
 			return err
 		}
-		if next != nil {
-			offline = append(offline, next)
-		}
 	}
-	for _, step := range append(offline, b.runScript, b.finish) {
+	for _, step := range append(b.later, b.runScript, b.finish) {
 		if err := step(ctx); err != nil {
 			return err
 		}
@@ -88,9 +80,9 @@ func (b *builder) localSource() string {
 	return sourceDir
 }
 
-func (b *builder) fetchLocal(context.Context) (func(context.Context) error, error) {
+func (b *builder) fetchLocal(context.Context) error {
 	if !b.Local() {
-		return nil, nil
+		return nil
 	}
 	b.say("copying " + plain.Text(b.Source()))
 	if out := b.files.withheld; len(out) > 0 {
@@ -98,26 +90,27 @@ func (b *builder) fetchLocal(context.Context) (func(context.Context) error, erro
 	}
 	b.manifest.Sums["local"] = b.sum
 	if err := b.files.copyTo(b.host(sourceDir)); err != nil || b.Path == "" {
-		return nil, err
+		return err
 	}
-	return func(ctx context.Context) error { return b.unpack(ctx, b.localSource()) }, nil
+	b.later = append(b.later, func(ctx context.Context) error { return b.unpack(ctx, b.localSource()) })
+	return nil
 }
 
-func (b *builder) fetchRuntime(ctx context.Context) (func(context.Context) error, error) {
+func (b *builder) fetchRuntime(ctx context.Context) error {
 	specs := b.runtimeSpecs()
 	if len(specs) == 0 {
-		return nil, nil
+		return nil
 	}
 	b.say("downloading " + strings.Join(specs, ", "))
 	if err := openDir(b.host(agents.RuntimeDir)); err != nil {
-		return nil, err
+		return err
 	}
 	if lock := b.Locked(lockConda); lock != nil {
 		specs = strings.Split(strings.TrimSpace(string(lock)), "\n")
 	}
 	resolved, err := b.sb.Conda(ctx, b.host(agents.RuntimeDir), agents.RuntimeDir, specs...)
 	b.resolved("conda", resolved)
-	return nil, err
+	return err
 }
 
 // resolved records the versions of one registry's packages.
@@ -161,16 +154,15 @@ func (b *builder) finish(ctx context.Context) error {
 // online runs a shell script that downloads, and runs none of the agent's code.
 func (b *builder) online(ctx context.Context, what, script string, args ...string) error {
 	spec := b.spec(onlineDir, script, args)
-	spec.Online = true
 	spec.Mounts = append(spec.Mounts, sandbox.Mount{Source: b.host(onlineDir), Target: onlineDir, Writable: true})
-	return hint.With(b.run(ctx, what, spec), "check the name and version, and that this machine reaches the registry")
+	return hint.With(b.sb.Download(ctx, what, spec, b.URL), "check the name and version, and that this machine reaches the registry")
 }
 
 // offline runs a shell script in the install's folder, with only loopback.
 func (b *builder) offline(ctx context.Context, what, script string, args ...string) error {
 	spec := b.spec(agents.InstallDir, script, args)
 	spec.Env = []string{"npm_config_offline=true"} // or npm retries for minutes
-	return b.run(ctx, what, spec)
+	return b.sb.Build(ctx, what, spec)
 }
 
 func (b *builder) spec(dir, script string, args []string) sandbox.Spec {
@@ -184,36 +176,4 @@ func (b *builder) spec(dir, script string, args []string) sandbox.Spec {
 			{Source: b.host(workDir), Target: workDir, Writable: true},
 		}, b.tools...),
 	}
-}
-
-func (b *builder) run(ctx context.Context, what string, spec sandbox.Spec) error {
-	var out tail
-	spec.Output = &out
-	exit, err := b.sb.Run(ctx, spec)
-	switch {
-	case ctx.Err() != nil:
-		return ctx.Err()
-	case err != nil:
-		return fmt.Errorf("%s: %w", what, err)
-	case exit.Limit != "":
-		return fmt.Errorf("%s reached the limit on %s", what, exit.Limit)
-	case exit.Status != 0:
-		return fmt.Errorf("%s ended with status %d: %s", what, exit.Status, out.String())
-	}
-	return nil
-}
-
-// tail keeps the end of a program's output, which is where its error is.
-type tail struct{ data []byte }
-
-func (t *tail) Write(p []byte) (int, error) {
-	const keep = 4 << 10
-	t.data = append(t.data, p...)
-	t.data = t.data[max(len(t.data)-keep, 0):]
-	return len(p), nil
-}
-
-func (t *tail) String() string {
-	lines := strings.Split(strings.TrimSpace(string(t.data)), "\n")
-	return plain.Line(strings.Join(lines[max(len(lines)-12, 0):], "\n"), 900)
 }

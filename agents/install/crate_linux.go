@@ -29,12 +29,12 @@ func (b *builder) getRust(ctx context.Context) error {
 }
 
 // fetchCrate downloads a crate and the dependencies of its lock file.
-func (b *builder) fetchCrate(ctx context.Context) (func(context.Context) error, error) {
+func (b *builder) fetchCrate(ctx context.Context) error {
 	if b.Crate == "" {
-		return nil, nil
+		return nil
 	}
 	if err := b.getRust(ctx); err != nil {
-		return nil, err
+		return err
 	}
 	const enter = `export PATH=` + toolchainDir + `/bin:$PATH` + "\n"
 
@@ -47,18 +47,19 @@ func (b *builder) fetchCrate(ctx context.Context) (func(context.Context) error, 
 	}
 	script += `cargo vendor --quiet --respect-source-config --manifest-path ` + sourceDir + `/Cargo.toml ` + workDir + `/vendor`
 	if err := b.online(ctx, "cargo", script, b.Crate, b.Version); err != nil {
-		return nil, err
+		return err
 	}
 	if err := b.recordCrates(); err != nil {
-		return nil, err
+		return err
 	}
-	return func(ctx context.Context) error {
+	b.later = append(b.later, func(ctx context.Context) error {
 		b.say("compiling, without network; this takes some minutes")
 		return b.offline(ctx, "cargo", enter+`
 			export "CARGO_TARGET_$(rustc --print host-tuple | tr a-z- A-Z_)_LINKER=gcc"
 			cargo install --quiet --offline --locked --no-track --root . --path `+sourceDir+` \
 				--config 'source.crates-io.replace-with="vendor"' --config 'source.vendor.directory="`+workDir+`/vendor"'`)
-	}, nil
+	})
+	return nil
 }
 
 func (b *builder) recordCrates() error {

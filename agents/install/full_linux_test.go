@@ -21,11 +21,11 @@ func resolve(t *testing.T, script string, args ...string) []byte {
 		t.Fatal(err)
 	}
 	var out bytes.Buffer
-	exit, err := sb.Run(t.Context(), sandbox.Spec{
-		Image: image, Online: true, Dir: sandbox.Home, Output: &out, Args: append([]string{"bash", "-euc", script, "resolve"}, args...),
+	err = sb.Download(t.Context(), "resolving", sandbox.Spec{
+		Image: image, Dir: sandbox.Home, Output: &out, Args: append([]string{"bash", "-euc", script, "resolve"}, args...),
 	})
-	if err != nil || exit.Status != 0 {
-		t.Fatalf("%v, status %d: %s", err, exit.Status, &out)
+	if err != nil {
+		t.Fatal(err)
 	}
 	return out.Bytes()
 }

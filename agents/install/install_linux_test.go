@@ -22,6 +22,7 @@ import (
 	"testing"
 
 	"lab/agents"
+	"lab/internal/home"
 	"lab/lab/record"
 	"lab/sandbox"
 )
@@ -199,6 +200,63 @@ func TestNPMScriptsNeverRunOnline(t *testing.T) {
 	_, err := installFile(t.Context(), t, folder(t, map[string]string{"agent.toml": "command = ['x']\ninstall = {npm = 'absent', version = '1.0.0'}"}), io.Discard)
 	if err == nil || !strings.Contains(err.Error(), "404") || strings.Contains(err.Error(), "\n") {
 		t.Errorf("a package that the registry lacks gave %q, want one line with the registry's answer", err)
+	}
+}
+
+func TestAnInstallNeedsALoginThatNoJailSees(t *testing.T) {
+	const token, password = "token-of-the-user", "password-of-the-user"
+	pack := tarball(map[string]string{
+		"package/package.json": `{"name": "@team/probe", "version": "1.2.3", "bin": {"probe": "cli.js"}}`,
+		"package/cli.js":       "#!/usr/bin/env node\nconsole.log('installed')",
+	})
+	program := "#!/bin/sh\necho installed"
+	registry := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		_, given, _ := r.BasicAuth()
+		switch {
+		case r.URL.Path == "/probe" && given == password:
+			fmt.Fprint(w, program)
+		case r.Header.Get("Authorization") != "Bearer "+token:
+			http.Error(w, "log in", http.StatusUnauthorized)
+		case r.URL.Path == "/npm/probe.tgz":
+			_, _ = w.Write(pack)
+		default:
+			fmt.Fprintf(w, `{"name": "@team/probe", "versions": {"1.2.3": {"name": "@team/probe", "version": "1.2.3", "bin": {"probe": "cli.js"},
+				"dist": {"tarball": "http://%s/npm/probe.tgz"}}}}`, r.Host)
+		}
+	}))
+	defer registry.Close()
+	host := registry.Listener.Addr().String()
+	release := "http://me:" + password + "@" + host + "/probe"
+	user := folder(t, map[string]string{
+		".npmrc":        fmt.Sprintf("registry=http://%s/absent/\n@team:registry=http://%[1]s/npm/\n//%[1]s/npm/:_authToken=%s\n", host, token),
+		".pip/pip.conf": "[global]\nindex-url = " + release,
+	})
+	t.Setenv("LAB_CACHE", home.Cache())
+	t.Setenv("HOME", user)
+	t.Setenv("SUDO_UID", "")
+	t.Setenv("NPM_TOKEN", token)
+	t.Setenv("npm_config_registry", "")
+
+	// The jail that downloads is searched while it could still use a login.
+	image, err := sb.DefaultImage(t.Context())
+	if err != nil {
+		t.Fatal(err)
+	}
+	var seen bytes.Buffer
+	const search = `npm view --no-update-notifier @team/probe@1.2.3 name; npm config list; pip config list; cat /proc/*/environ /proc/*/cmdline; grep -rs '' ~ /lab /run /etc/pip.conf; true`
+	if err := sb.Download(t.Context(), "the search", sandbox.Spec{Image: image, Args: []string{"bash", "-c", search}, Output: &seen}, release); err != nil {
+		t.Fatal(err)
+	}
+	if text := seen.String(); !strings.HasPrefix(text, "@team/probe\n") || strings.Contains(text, "of-the-user") {
+		t.Errorf("the jail must reach the registry and see no credential, but it saw:\n%.4000s", text)
+	}
+
+	for _, source := range []string{
+		"npm = '@team/probe', version = '1.2.3'",
+		fmt.Sprintf("url = '%s', sha256.%s = '%x'", release, runtime.GOARCH, sha256.Sum256([]byte(program))),
+	} {
+		profile := fmt.Sprintf("command = ['probe']\ninstall = {%s, script = '# %s'}", source, host)
+		equal(t, source, output(t, mustInstall(t, folder(t, map[string]string{"agent.toml": profile})), ""), "installed")
 	}
 }
 

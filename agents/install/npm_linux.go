@@ -17,34 +17,34 @@ import (
 
 // fetchNPM unpacks npm packages into the install. Their scripts do not run,
 // unless the profile's own script asks with "npm rebuild".
-func (b *builder) fetchNPM(ctx context.Context) (func(context.Context) error, error) {
+func (b *builder) fetchNPM(ctx context.Context) error {
 	if b.NPM == "" && len(b.NPMExtra) == 0 {
-		return nil, nil
+		return nil
 	}
 	source := b.localSource()
 	if b.NPM != "" && b.Local() && source == sourceDir {
 		// Given a folder, npm would run its "prepare" script whatever it is told.
 		source = workDir + "/source.tgz"
 		if err := b.offline(ctx, "packing", `tar -C "$1" --transform 's|^\.|package|S' -czf "$2" .`, sourceDir, source); err != nil {
-			return nil, err
+			return err
 		}
 	}
 	b.say("downloading from the npm registry")
 	project, args := []byte(emptyPackage), append([]string{"install"}, b.npmArgs(source)...)
 	if lock := b.Locked(lockNPM); lock != nil {
 		if err := os.WriteFile(b.host(agents.InstallDir+"/"+lockNPM), lock, 0o644); err != nil {
-			return nil, err
+			return err
 		}
 		project, args = []byte(gjson.GetBytes(lock, "packages.").Raw), append([]string{"ci"}, b.NPMFlags...)
 	}
 	if err := b.npm(ctx, project, args); err != nil {
-		return nil, err
+		return err
 	}
 	data, err := os.ReadFile(b.host(agents.InstallDir + "/node_modules/.package-lock.json"))
 	if err != nil {
-		return nil, err
+		return err
 	}
-	return nil, b.recordNPM(data)
+	return b.recordNPM(data)
 }
 
 const emptyPackage = `{"private": true}`

@@ -29,9 +29,9 @@ const (
 
 // fetchPyPI downloads wheels, and never a source package: pip would run its
 // build code to learn what it needs.
-func (b *builder) fetchPyPI(ctx context.Context) (func(context.Context) error, error) {
+func (b *builder) fetchPyPI(ctx context.Context) error {
 	if b.PyPI == "" && len(b.PyPIExtra) == 0 {
-		return nil, nil
+		return nil
 	}
 	wanted, download := b.pypiSpecs(), b.pypiSpecs()
 	switch {
@@ -44,7 +44,7 @@ func (b *builder) fetchPyPI(ctx context.Context) (func(context.Context) error, e
 	default:
 		needs, version, err := readProject(b.PyPI)
 		if err != nil {
-			return nil, hint.With(err, "build a wheel with `pip wheel --no-deps .`, and name that")
+			return hint.With(err, "build a wheel with `pip wheel --no-deps .`, and name that")
 		}
 		wanted, download = append(wanted, sourceDir), append(download, needs...)
 		b.manifest.Version = strings.TrimPrefix(cmp.Or(version, b.tagged)+"+local", "+")
@@ -53,35 +53,36 @@ func (b *builder) fetchPyPI(ctx context.Context) (func(context.Context) error, e
 	b.say("downloading from PyPI")
 	flags, err := b.emptyWheels()
 	if err != nil {
-		return nil, err
+		return err
 	}
 	download = slices.Concat(flags, []string{"--"}, download)
 	if lock := b.Locked(lockPyPI); lock != nil {
 		if err := os.WriteFile(b.host(onlineDir+"/"+lockPyPI), lock, 0o644); err != nil {
-			return nil, err
+			return err
 		}
 		download = []string{"--no-deps", "--require-hashes", "--requirement", lockPyPI}
 	}
 	const script = `mkdir ` + wheelDir + `; TMPDIR=$PWD ` + pip + ` download --no-cache-dir --only-binary=:all: --dest ` + wheelDir + ` "$@"`
 	if err := b.online(ctx, "pip", script, download...); err != nil {
-		return nil, err
+		return err
 	}
 	wheels, err := os.ReadDir(b.host(wheelDir))
 	if err != nil {
-		return nil, err
+		return err
 	}
 	for _, w := range wheels {
 		name, version := wheelName(w.Name())
 		b.manifest.Packages["pypi:"+name] = version
 		if b.manifest.Sums[w.Name()], err = fileSum(filepath.Join(b.host(wheelDir), w.Name())); err != nil {
-			return nil, err
+			return err
 		}
 	}
-	return func(ctx context.Context) error {
+	b.later = append(b.later, func(ctx context.Context) error {
 		b.say("installing wheels, without network")
 		// Bytecode is compiled now, or every trial would pay for it on the read-only install.
 		return b.offline(ctx, "pip", b.pretendVersion()+pip+` install --root-user-action=ignore --no-index --find-links `+wheelDir+` -- "$@"`, wanted...)
-	}, nil
+	})
+	return nil
 }
 
 // emptyWheels writes a wheel without code for each package that the runtime provides, since pip

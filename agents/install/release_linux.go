@@ -14,35 +14,37 @@ import (
 )
 
 // fetchRelease downloads install.url, and refuses it unless it has its checksum.
-func (b *builder) fetchRelease(ctx context.Context) (func(context.Context) error, error) {
+func (b *builder) fetchRelease(ctx context.Context) error {
 	if b.URL == "" {
-		return nil, nil
+		return nil
 	}
 	want := b.SHA256[runtime.GOARCH]
 	if want == "" {
-		return nil, fmt.Errorf("its profile has no checksum for %s", runtime.GOARCH)
+		return fmt.Errorf("its profile has no checksum for %s", runtime.GOARCH)
 	}
 	u, err := url.Parse(b.URL)
 	if err != nil {
-		return nil, err
+		return err
 	}
 	file := path.Join(sourceDir, path.Base(path.Clean("/"+u.Path)))
 	b.say("downloading " + path.Base(file))
 	const download = `curl --fail --silent --show-error --location --globoff --create-dirs --connect-timeout 30 \
 		--speed-limit 1 --speed-time 120 --max-filesize 4G --output "$2" "$1"`
-	if err := b.online(ctx, "the download", download, b.URL, file); err != nil {
-		return nil, hint.With(err, "check that this machine reaches %s, or download the file elsewhere and name it in install.path", u.Host)
+	u.User = nil // the proxy holds the login
+	if err := b.online(ctx, "the download", download, u.String(), file); err != nil {
+		return hint.With(err, "check that this machine reaches %s, or download the file elsewhere and name it in install.path", u.Host)
 	}
 	got, err := fileSum(b.host(file))
 	if err != nil {
-		return nil, err
+		return err
 	}
 	if got != want {
-		return nil, hint.With(fmt.Errorf("the SHA-256 of %s is %s, but its profile expects %s", path.Base(file), got, want),
+		return hint.With(fmt.Errorf("the SHA-256 of %s is %s, but its profile expects %s", path.Base(file), got, want),
 			"compare both with the checksum that its makers publish")
 	}
 	b.manifest.Sums["url"] = got
-	return func(ctx context.Context) error { return b.unpack(ctx, file) }, nil
+	b.later = append(b.later, func(ctx context.Context) error { return b.unpack(ctx, file) })
+	return nil
 }
 
 // unpack puts a folder's or an archive's contents, or a single program, into the

@@ -15,7 +15,9 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/git-lfs/go-netrc/netrc"
 	"github.com/pelletier/go-toml/v2"
+	"gopkg.in/ini.v1"
 
 	"lab/internal/hint"
 	"lab/internal/home"
@@ -40,24 +42,42 @@ func readText(file string) (string, error) {
 	return string(data), err
 }
 
+// invalid stands for a library's error, which could quote a password.
+func invalid(file string) error { return hint.Usagef("%s is not a valid file of settings", file) }
+
 func readTOML(file string, v any) error {
 	text, err := readText(file)
-	if err == nil && toml.Unmarshal([]byte(text), v) != nil { // the library's message could quote a password
-		return hint.Usagef("%s is not a valid file of settings", file)
+	if err == nil && toml.Unmarshal([]byte(text), v) != nil {
+		return invalid(file)
 	}
 	return err
 }
 
-// readPairs merges files of "key = value" lines, and then the variables that start with prefix.
-func readPairs(prefix string, spell func(key string) string, files ...string) (map[string]string, error) {
+// How the clients read their INI files. Go's has the form of npm's.
+var (
+	npmSyntax = ini.LoadOptions{KeyValueDelimiters: "=", SpaceBeforeInlineComment: true, IgnoreContinuation: true, SkipUnrecognizableLines: true}
+	pipSyntax = ini.LoadOptions{AllowPythonMultilineValues: true, IgnoreInlineComment: true, IgnoreContinuation: true, SkipUnrecognizableLines: true}
+
+	// indentedKey is a line that the library would take for more of the value above it.
+	indentedKey = regexp.MustCompile(`(?m)^[ \t]+([\w-]+[ \t]*=|[#;\[])`)
+)
+
+// readPairs merges the sections of INI files, and then the variables that start with prefix.
+func readPairs(syntax ini.LoadOptions, prefix string, spell func(key string) string, files ...string) (map[string]string, error) {
 	pairs := map[string]string{}
 	for _, file := range files {
 		text, err := readText(file)
 		if err != nil {
 			return nil, err
 		}
-		for key, value := range parsePairs(text) {
-			pairs[spell(key)] = value
+		parsed, err := ini.LoadSources(syntax, []byte(indentedKey.ReplaceAllString(text, "$1")))
+		if err != nil {
+			return nil, invalid(file)
+		}
+		for _, section := range parsed.Sections() {
+			for _, key := range section.Keys() {
+				pairs[spell(key.Name())] = strings.TrimSpace(key.Value())
+			}
 		}
 	}
 	for _, v := range os.Environ() {
@@ -69,33 +89,20 @@ func readPairs(prefix string, spell func(key string) string, files ...string) (m
 	return pairs, nil
 }
 
-// parsePairs passes over comments and the names of sections. An indented URL continues the value above it.
-func parsePairs(text string) map[string]string {
-	pairs := map[string]string{}
-	var key string
-	for line := range strings.Lines(text) {
-		line = strings.TrimSpace(line)
-		name, value, isPair := strings.Cut(line, "=")
-		switch {
-		case line == "" || strings.ContainsAny(line[:1], "#;["):
-		case isPair && !strings.Contains(name, "://"):
-			key = strings.TrimSpace(name)
-			pairs[key] = strings.Trim(strings.TrimSpace(value), `"'`)
-		case key != "":
-			pairs[key] += " " + line
-		}
-	}
-	return pairs
-}
+// dashed spells a variable's name as the key of the same setting.
+func dashed(key string) string { return strings.ToLower(strings.ReplaceAll(key, "_", "-")) }
 
 var npmVariable = regexp.MustCompile(`\$\{(\w+)\??\}`)
 
 func (s *Settings) readNPM() error {
-	pairs, err := readPairs("NPM_CONFIG_", func(key string) string {
+	pairs, err := readPairs(npmSyntax, "NPM_CONFIG_", func(key string) string {
 		if strings.HasPrefix(key, "//") {
 			return key
 		}
-		return strings.ToLower(key)
+		if strings.HasPrefix(key, "@") {
+			return strings.ToLower(key)
+		}
+		return dashed(key)
 	}, cmp.Or(os.Getenv("NPM_CONFIG_USERCONFIG"), inHome(".npmrc")))
 	if err != nil {
 		return err
@@ -105,10 +112,18 @@ func (s *Settings) readNPM() error {
 	}
 	s.authorities = append(s.authorities, pairs["cafile"])
 	s.setURLs(pairs["registry"], "npm_config_registry", "YARN_REGISTRY", "YARN_NPM_REGISTRY_SERVER")
+	registries := []string{cmp.Or(pairs["registry"], "https://registry.npmjs.org")}
 	for _, key := range slices.Sorted(maps.Keys(pairs)) {
 		if strings.HasPrefix(key, "@") && strings.HasSuffix(key, ":registry") {
 			s.setURLs(pairs[key], "npm_config_"+key)
+			registries = append(registries, pairs[key])
+		} else if strings.HasPrefix(key, "fetch-") { // time-outs and retries
+			s.env["npm_config_"+strings.ReplaceAll(key, "-", "_")] = pairs[key]
 		}
+	}
+	for _, host := range hostsOf(registries...) {
+		s.proxies[host] = cmp.Or(pairs["https-proxy"], pairs["proxy"])
+		s.unverified[host] = pairs["strict-ssl"] == "false"
 	}
 	for key, value := range pairs {
 		if place, kind, ok := strings.Cut(key, ":_"); ok && strings.HasPrefix(place, "//") && value != "" {
@@ -146,7 +161,7 @@ func (s *Settings) addNPMLogin(place, kind, value, user string) {
 }
 
 func (s *Settings) readPip() error {
-	pairs, err := readPairs("PIP_", func(key string) string { return strings.ToLower(strings.ReplaceAll(key, "_", "-")) },
+	pairs, err := readPairs(pipSyntax, "PIP_", dashed,
 		"/etc/pip.conf", inHome(".pip/pip.conf"), inConfig("pip/pip.conf"), os.Getenv("PIP_CONFIG_FILE"))
 	if err != nil {
 		return err
@@ -155,7 +170,16 @@ func (s *Settings) readPip() error {
 	s.setURLs(pairs["index-url"], "PIP_INDEX_URL", "UV_DEFAULT_INDEX")
 	s.setURLs(pairs["extra-index-url"], "PIP_EXTRA_INDEX_URL", "UV_INDEX")
 	if hosts := pairs["trusted-host"]; hosts != "" {
-		s.env["PIP_TRUSTED_HOST"] = hosts
+		s.env["PIP_TRUSTED_HOST"] = strings.Join(strings.Fields(hosts), " ")
+	}
+	for host := range strings.FieldsSeq(pairs["trusted-host"]) {
+		s.unverified[strings.ToLower(host)] = true
+	}
+	if seconds := cmp.Or(pairs["default-timeout"], pairs["timeout"]); seconds != "" {
+		s.env["PIP_DEFAULT_TIMEOUT"] = seconds
+	}
+	for _, host := range hostsOf(cmp.Or(pairs["index-url"], "https://pypi.org"), pairs["extra-index-url"], "https://files.pythonhosted.org") {
+		s.proxies[host] = cmp.Or(pairs["proxy"], s.proxies[host])
 	}
 	return nil
 }
@@ -190,7 +214,7 @@ func (s *Settings) readUV() error {
 var goProxyURL = regexp.MustCompile(`https?://[^,|]+`)
 
 func (s *Settings) readGo() error {
-	pairs, err := readPairs("GO", func(key string) string { return strings.TrimPrefix(key, "GO") }, inConfig("go/env"))
+	pairs, err := readPairs(npmSyntax, "GO", func(key string) string { return strings.TrimPrefix(key, "GO") }, inConfig("go/env"))
 	if err != nil {
 		return err
 	}
@@ -225,7 +249,7 @@ func (s *Settings) readCargo() error {
 			Registry    string
 		}
 		Registries map[string]cargoRegistry
-		HTTP       struct{ CAInfo string }
+		HTTP       struct{ CAInfo, Proxy string }
 	}
 	dir := cmp.Or(os.Getenv("CARGO_HOME"), inHome(".cargo"))
 	if err := errors.Join(readTOML(filepath.Join(dir, "config.toml"), &config), readTOML(filepath.Join(dir, "credentials.toml"), &logins)); err != nil {
@@ -261,33 +285,35 @@ func (s *Settings) readCargo() error {
 	}
 	// No variable can replace crates.io, so the transport does.
 	name := config.Source["crates-io"].ReplaceWith
-	if index, sparse := strings.CutPrefix(cmp.Or(config.Source[name].Registry, registries[spell(name)].Index), "sparse+"); sparse {
+	index, sparse := strings.CutPrefix(cmp.Or(config.Source[name].Registry, registries[spell(name)].Index), "sparse+")
+	if sparse {
 		s.addMirror("https://index.crates.io", index)
+	}
+	for _, host := range hostsOf(index, "https://index.crates.io", "https://static.crates.io") {
+		s.proxies[host] = cmp.Or(os.Getenv("CARGO_HTTP_PROXY"), config.HTTP.Proxy, s.proxies[host])
 	}
 	return nil
 }
 
+var machineName = regexp.MustCompile(`(?m)(^|\s)machine\s+\S+`)
+
 // readNetrc takes only the logins of registries, so that a jail cannot act as the user anywhere else.
 func (s *Settings) readNetrc() error {
-	text, err := readText(cmp.Or(os.Getenv("NETRC"), inHome(".netrc")))
-	logins := map[string]map[string]string{}
-	login := map[string]string{}
-	for words := strings.Fields(text); len(words) >= 2 && words[0] != "default"; words = words[1:] {
-		switch words[0] {
-		case "machine":
-			login = map[string]string{}
-			logins[strings.ToLower(words[1])] = login
-		case "login", "password":
-			login[words[0]] = words[1]
-			words = words[1:]
-		}
+	file := cmp.Or(os.Getenv("NETRC"), inHome(".netrc"))
+	text, err := readText(file)
+	if err != nil {
+		return err
+	}
+	logins, err := netrc.Parse(strings.NewReader(machineName.ReplaceAllStringFunc(text, strings.ToLower)))
+	if err != nil {
+		return invalid(file)
 	}
 	for named := range s.named {
 		host, port, _ := net.SplitHostPort(named)
-		if login := logins[host]; login != nil && (port != "80" || !slices.Contains(public, host)) {
-			c := credential{registry: &url.URL{Host: named}, header: s.basic(login["login"], login["password"])}
+		if m := logins.FindMachine(host, ""); m != nil && !m.IsDefault() && (port != "80" || !slices.Contains(public, host)) {
+			c := credential{registry: &url.URL{Host: named}, header: s.basic(m.Login, m.Password)}
 			s.credentials = append([]credential{c}, s.credentials...) // any other setting wins
 		}
 	}
-	return err
+	return nil
 }

@@ -1,14 +1,18 @@
 package registry
 
 import (
+	"encoding/pem"
 	"errors"
 	"fmt"
 	"io"
+	"log"
 	"net/http"
 	"net/http/httptest"
 	"net/netip"
+	"net/url"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 	"testing/iotest"
@@ -115,13 +119,58 @@ func TestAReplyStopsBeforeACredential(t *testing.T) {
 	}
 }
 
-func FuzzParsePairs(f *testing.F) {
-	f.Add("[global]\nindex-url = https://a.test/?x=1\n  https://b.test\n; note\n")
-	f.Fuzz(func(t *testing.T, text string) {
-		for key := range parsePairs(text) {
-			if strings.ContainsAny(key, "=\n") {
-				t.Errorf("the key %q is more than a name", key)
-			}
+func TestSettingsAsUsersWriteThem(t *testing.T) {
+	for _, pip := range []string{
+		"[global]\nindex-url = https://me:pa#ss;word@a.test/simple\nextra-index-url = https://b.test/?x=1 https://c.test\n",
+		"\ufeff[global]\r\n  Index_URL=https://a.test/simple \r\n  ; note\r\n  extra-index-url =\r\n    https://b.test/?x=1\r\n    https://c.test\r\n",
+		"[global]\nindex-url: https://a.test/simple\n[install]\nextra-index-url = https://b.test/?x=1\n\thttps://c.test",
+	} {
+		s := settings(t, map[string]string{
+			".pip/pip.conf": strings.Replace(pip, "#", "%23", 1),
+			".npmrc":        "; ours\n registry = \"https://n.test/\"\nalways-auth\n//n.test/:_auth=bWU6bnBt== # mine\n",
+			".netrc":        "# one\r\n# machine c.test login old password old\r\nmachine B.test\r\n  login me\r\n  password Word\r\ndefault login any password any\r\n",
+		})
+		got := []string{s.env["PIP_INDEX_URL"], s.env["PIP_EXTRA_INDEX_URL"], s.env["npm_config_registry"]}
+		for _, host := range []string{"n.test", "b.test", "c.test"} {
+			got = append(got, (&transport{Settings: s}).credentialFor(&url.URL{Scheme: "https", Host: host}))
 		}
-	})
+		want := []string{"https://a.test/simple", "https://b.test/?x=1 https://c.test", "https://n.test/", "Basic bWU6bnBt==", "Basic bWU6V29yZA==", ""}
+		if !slices.Equal(got, want) {
+			t.Errorf("with %q:\n got %q\nwant %q", pip, got, want)
+		}
+	}
+}
+
+func TestAClientsOwnTrustAndProxyHold(t *testing.T) {
+	answer := http.HandlerFunc(func(http.ResponseWriter, *http.Request) {})
+	private, proxy := httptest.NewUnstartedServer(answer), httptest.NewServer(answer)
+	private.Config.ErrorLog = log.New(io.Discard, "", 0)
+	private.StartTLS()
+	defer private.Close()
+	defer proxy.Close()
+	authority := filepath.Join(t.TempDir(), "company.pem")
+	if err := os.WriteFile(authority, pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: private.Certificate().Raw}), 0o600); err != nil {
+		t.Fatal(err)
+	}
+	for _, c := range []struct {
+		file, text, url string
+		reached         bool
+	}{
+		{".npmrc", "registry=%s", private.URL, false},
+		{".npmrc", "registry=%s\ncafile=" + authority, private.URL, true},
+		{".npmrc", "registry=%s\nstrict-ssl=false", private.URL, true},
+		{".pip/pip.conf", "[global]\nindex-url=%s\ntrusted-host=other.test", private.URL, false},
+		{".pip/pip.conf", "[global]\nindex-url=%s\ntrusted-host=127.0.0.1", private.URL, true},
+		{".npmrc", "registry=%s\nproxy=" + proxy.URL, "http://registry.test", true},
+		{".pip/pip.conf", "[global]\nindex-url=%s\nproxy=" + proxy.URL, "http://registry.test", true},
+	} {
+		text := fmt.Sprintf(c.text, c.url)
+		reply, err := settings(t, map[string]string{c.file: text}).Transport().RoundTrip(httptest.NewRequest(http.MethodGet, c.url, nil))
+		if err == nil {
+			reply.Body.Close()
+		}
+		if (err == nil) != c.reached {
+			t.Errorf("with %q: %v", text, err)
+		}
+	}
 }

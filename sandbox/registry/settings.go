@@ -17,6 +17,13 @@ import (
 	"strings"
 )
 
+const (
+	// Debian is the archive for a jail to ask. The transport takes its requests to the user's mirror, if there is one.
+	Debian = "http://deb.debian.org/debian"
+	// DebianVariable names that mirror. Its URL may hold a password, so no jail or image gets it.
+	DebianVariable = "LAB_DEBIAN_MIRROR"
+)
+
 // public are the registries that clients use when no setting names another.
 // A company's DNS may point them at a private address.
 var public = []string{
@@ -32,7 +39,9 @@ type Settings struct {
 	mirrors     []mirror
 	credentials []credential
 	secrets     []string
-	authorities []string // files of certificates
+	authorities []string          // files of certificates
+	proxies     map[string]string // by host: the proxy that its client is set to use
+	unverified  map[string]bool   // by host, with or without a port: its client is set to take any certificate
 }
 
 // A mirror takes the requests for all that lies under a URL.
@@ -48,15 +57,15 @@ type credential struct {
 // Load reads the settings from their usual files and variables. A later source wins, as it does for the clients.
 // The hosts of urls count as registries too.
 func Load(urls ...string) (*Settings, error) {
-	s := &Settings{env: map[string]string{}, named: map[string]bool{}}
+	s := &Settings{env: map[string]string{}, named: map[string]bool{}, proxies: map[string]string{}, unverified: map[string]bool{}}
 	for _, host := range public {
 		s.named[host+":443"] = true
 		s.named[host+":80"] = true
 	}
-	for _, name := range []string{"SSL_CERT_FILE", "NODE_EXTRA_CA_CERTS", "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE", "CARGO_HTTP_CAINFO"} {
+	for _, name := range []string{"SSL_CERT_FILE", "NODE_EXTRA_CA_CERTS", "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE", "CARGO_HTTP_CAINFO", "GIT_SSL_CAINFO"} {
 		s.authorities = append(s.authorities, os.Getenv(name))
 	}
-	s.addMirror("http://deb.debian.org/debian", os.Getenv("LAB_DEBIAN_MIRROR"))
+	s.addMirror(Debian, os.Getenv(DebianVariable))
 	s.addMirror("https://conda.anaconda.org", os.Getenv("CONDA_CHANNEL_ALIAS"))
 	for _, u := range urls {
 		s.add(u)
@@ -128,6 +137,16 @@ func (s *Settings) basic(name, password string) string {
 	encoded := base64.StdEncoding.EncodeToString([]byte(name + ":" + password))
 	s.secrets = append(s.secrets, cmp.Or(password, name), encoded)
 	return "Basic " + encoded
+}
+
+// hostsOf returns the hosts in lists of URLs that spaces separate.
+func hostsOf(lists ...string) (hosts []string) {
+	for text := range strings.FieldsSeq(strings.Join(lists, " ")) {
+		if u, err := url.Parse(text); err == nil {
+			hosts = append(hosts, strings.ToLower(u.Hostname()))
+		}
+	}
+	return hosts
 }
 
 // address is a URL's host and port.

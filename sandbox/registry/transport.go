@@ -2,6 +2,7 @@ package registry
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"crypto/tls"
 	"crypto/x509"
@@ -26,8 +27,8 @@ var sharedAddresses = netip.MustParsePrefix("100.64.0.0/10")
 
 type transport struct {
 	*Settings
-	proxy    func(*url.URL) (*url.URL, error)
 	anywhere *http.Transport // for the hosts that the settings name, and for the user's proxy
+	trusting *http.Transport // for those of them whose certificates the user has chosen not to check
 	public   *http.Transport
 }
 
@@ -42,7 +43,7 @@ func (s *Settings) Transport() http.RoundTripper {
 		data, _ := os.ReadFile(file) // a client that needs a missing file says so itself
 		roots.AppendCertsFromPEM(data)
 	}
-	t := &transport{Settings: s, proxy: httpproxy.FromEnvironment().ProxyFunc()}
+	t := &transport{Settings: s}
 	dialer := &net.Dialer{Timeout: 30 * time.Second}
 	t.anywhere = &http.Transport{
 		DialContext: dialer.DialContext, TLSClientConfig: &tls.Config{RootCAs: roots},
@@ -50,10 +51,24 @@ func (s *Settings) Transport() http.RoundTripper {
 	}
 	t.public = t.anywhere.Clone()
 	t.anywhere.Proxy = func(r *http.Request) (*url.URL, error) { return t.proxy(r.URL) }
+	t.trusting = t.anywhere.Clone()
+	t.trusting.TLSClientConfig.InsecureSkipVerify = true
 	careful := *dialer
 	careful.Control = func(_, to string, _ syscall.RawConn) error { return refusePrivate(netip.MustParseAddrPort(to).Addr()) }
 	t.public.DialContext = careful.DialContext
 	return t
+}
+
+// proxy returns the user's own proxy for u, if any. A client's setting wins over the variables.
+func (s *Settings) proxy(u *url.URL) (*url.URL, error) {
+	own, all := s.proxies[strings.ToLower(u.Hostname())], cmp.Or(os.Getenv("all_proxy"), os.Getenv("ALL_PROXY"))
+	if own == "false" || own == "null" { // npm's words for none
+		own = ""
+	}
+	config := httpproxy.FromEnvironment()
+	config.HTTPProxy = cmp.Or(own, config.HTTPProxy, all)
+	config.HTTPSProxy = cmp.Or(own, config.HTTPSProxy, all)
+	return config.ProxyFunc()(u)
 }
 
 func refusePrivate(addr netip.Addr) error {
@@ -88,7 +103,10 @@ func (t *transport) RoundTrip(r *http.Request) (*http.Response, error) {
 }
 
 func (t *transport) send(r *http.Request) (*http.Response, error) {
-	if t.named[address(r.URL)] {
+	if to := address(r.URL); t.named[to] {
+		if t.unverified[to] || t.unverified[strings.ToLower(r.URL.Hostname())] {
+			return t.trusting.RoundTrip(r)
+		}
 		return t.anywhere.RoundTrip(r)
 	}
 	if proxy, err := t.proxy(r.URL); err != nil || proxy == nil {

@@ -1,16 +1,14 @@
 package install
 
 import (
-	"bytes"
-	"cmp"
 	"context"
 	_ "embed" // the script
 	"fmt"
-	"os"
 	"strconv"
 	"strings"
 
 	"lab/sandbox"
+	"lab/sandbox/registry"
 )
 
 //go:embed unpack.sh
@@ -50,17 +48,9 @@ func unpackDebian(ctx context.Context, sb *sandbox.Sandbox, dir, prefix string, 
 		packages = append(packages, "libggml0-backend-cuda")
 	}
 	sb.Logf("Downloading llama-server from Debian %s, once (about %s)", suite, size)
-	mirror := cmp.Or(os.Getenv("LAB_DEBIAN_MIRROR"), "http://deb.debian.org/debian")
-	var out bytes.Buffer
-	exit, err := sb.Run(ctx, sandbox.Spec{
-		Image: image, Online: true, Root: true, Output: &out,
-		Args:   append([]string{"bash", "-c", script, "unpack.sh", "/mnt", prefix, mirror, suite, components}, packages...),
+	return sb.Download(ctx, "unpacking Debian's packages", sandbox.Spec{
+		Image: image, Root: true,
+		Args:   append([]string{"bash", "-c", script, "unpack.sh", "/mnt", prefix, registry.Debian, suite, components}, packages...),
 		Mounts: []sandbox.Mount{{Source: dir, Target: "/mnt", Writable: true}},
 	})
-	if err = cmp.Or(err, ctx.Err()); err != nil || exit.Status == 0 {
-		return err
-	}
-	lines := strings.Split(strings.TrimSpace(out.String()), "\n")
-	lines = lines[max(len(lines)-8, 0):]
-	return fmt.Errorf("unpacking Debian's packages ended with status %d:\n%s", exit.Status, strings.Join(lines, "\n"))
 }

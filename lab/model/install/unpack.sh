@@ -26,7 +26,7 @@ apt=(
   apt-get --quiet --yes
   -o "Dir::Etc::SourceList=$work/sources.list" -o Dir::Etc::SourceParts=/dev/null
   -o "Dir::State=$work" -o "Dir::State::status=$work/status" -o "Dir::Cache=$work"
-  -o APT::Sandbox::User=root -o Acquire::Languages=none -o "Acquire::https::CAInfo=${SSL_CERT_FILE:-}"
+  -o APT::Sandbox::User=root -o Acquire::Languages=none -o Acquire::Retries=3
   # The index of these suites expires in a week, and mirrors can lag. Its signature is still checked.
   -o Acquire::Check-Valid-Until=false
 )
