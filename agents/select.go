@@ -253,16 +253,4 @@ func (p *Profile) SetLatest(version string) error {
 }
 
 // hostPath makes absolute a path that a user wrote in a file in dir.
-func hostPath(dir, name string) string {
-	name = strings.TrimSpace(name)
-	if rest, ok := strings.CutPrefix(name, "~/"); ok {
-		return filepath.Join(home.Dir(), rest)
-	}
-	if !filepath.IsAbs(name) {
-		name = filepath.Join(dir, name)
-	}
-	if abs, err := filepath.Abs(name); err == nil {
-		return abs
-	}
-	return name
-}
+func hostPath(dir, name string) string { return home.Abs(dir, strings.TrimSpace(name)) }

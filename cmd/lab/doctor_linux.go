@@ -114,10 +114,7 @@ func tryJail(ctx context.Context) []finding {
 	}
 	image, err := sb.DefaultImage(ctx)
 	if err == nil {
-		var exit sandbox.Exit
-		if exit, err = sb.Run(ctx, sandbox.Spec{Image: image, Args: []string{"node", "--version"}}); err == nil && exit.Status != 0 {
-			err = fmt.Errorf("node exited with status %d", exit.Status)
-		}
+		err = sb.Build(ctx, "node", sandbox.Spec{Image: image, Args: []string{"node", "--version"}})
 	}
 	return append(findings, tried("running Node in a jail", err, "lab clean --all"))
 }

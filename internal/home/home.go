@@ -70,10 +70,20 @@ func folder(own, xdg, fallback string) string {
 		}
 		dir = filepath.Join(base, "lab")
 	}
-	if abs, err := filepath.Abs(dir); err == nil {
+	return Abs("", dir)
+}
+
+// Abs makes absolute a path that a user wrote, which starts at dir, or at their home with "~/".
+func Abs(dir, path string) string {
+	if rest, ok := strings.CutPrefix(path, "~/"); ok {
+		path = filepath.Join(Dir(), rest)
+	} else if !filepath.IsAbs(path) {
+		path = filepath.Join(dir, path)
+	}
+	if abs, err := filepath.Abs(path); err == nil {
 		return abs
 	}
-	return dir
+	return path
 }
 
 // MkdirAll makes dir and its missing parents, owned by the user.

@@ -1,9 +1,13 @@
 package model
 
 import (
+	"errors"
 	"fmt"
 	"regexp"
+	"slices"
 	"strings"
+
+	"gopkg.in/ini.v1"
 
 	"lab/internal/plain"
 	"lab/internal/userfile"
@@ -16,7 +20,11 @@ func (s *Server) noteConfigFiles() error {
 		if err != nil {
 			return fmt.Errorf("recording llama-server's settings: %w", err)
 		}
-		if settings := configSettings(string(text)); len(settings) > 0 {
+		settings, err := configSettings(text)
+		if err != nil {
+			return fmt.Errorf("recording llama-server's settings in %s: %w", file, err)
+		}
+		if len(settings) > 0 {
 			s.facts.Config = append(s.facts.Config, settings...)
 			s.warn("llama-server also takes these settings from %s, unless a flag replaces them: %s", file, strings.Join(settings, ", "))
 		}
@@ -24,31 +32,27 @@ func (s *Server) noteConfigFiles() error {
 	return nil
 }
 
+var configSyntax = ini.LoadOptions{KeyValueDelimiters: "=", IgnoreContinuation: true, PreserveSurroundedQuote: true, SkipUnrecognizableLines: true}
+
 var secretSetting = regexp.MustCompile(`(?i)api[-_]key$|hf[-_]token|^hft$`)
 
 // configSettings returns the settings that llama-server applies from a config.ini: those before any
 // section, and those in the sections [*] and [default]. The values of keys and tokens are hidden.
-func configSettings(text string) (settings []string) {
-	applies := true
-	for line := range strings.Lines(text) {
-		if comment := strings.IndexAny(line, ";#"); comment >= 0 {
-			line = line[:comment]
-		}
-		line = strings.TrimSpace(line)
-		if section, ok := strings.CutPrefix(line, "["); ok {
-			section = strings.TrimSpace(strings.TrimSuffix(section, "]"))
-			applies = section == "*" || section == "default"
-			continue
-		}
-		key, value, ok := strings.Cut(line, "=")
-		if !ok || !applies {
-			continue
-		}
-		key = strings.TrimSpace(key)
-		if secretSetting.MatchString(key) {
-			value = "[hidden]"
-		}
-		settings = append(settings, plain.Text(key+" = "+strings.TrimSpace(value)))
+func configSettings(text []byte) (settings []string, err error) {
+	file, err := ini.LoadSources(configSyntax, text)
+	if err != nil {
+		return nil, errors.New("it is not an INI file") // the library's error could quote a key
 	}
-	return settings
+	for _, section := range file.Sections() {
+		if !slices.Contains([]string{ini.DefaultSection, "*", "default"}, strings.TrimSpace(section.Name())) {
+			continue
+		}
+		for _, key := range section.Keys() {
+			if secretSetting.MatchString(key.Name()) {
+				key.SetValue("[hidden]")
+			}
+			settings = append(settings, plain.Text(key.Name()+" = "+key.Value()))
+		}
+	}
+	return settings, nil
 }

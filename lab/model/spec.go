@@ -161,9 +161,7 @@ func settleSource(typed string) (source, name string, err error) {
 	case strings.Contains(typed, "://"):
 		return "", "", hint.With(hint.Usagef("a URL is not a model"), "give a server's URL with --server, and a model on Hugging Face as hf:OWNER/REPO:QUANT")
 	}
-	if source, err = absolute(typed); err != nil {
-		return "", "", err
-	}
+	source = home.Abs("", typed)
 	err = checkGGUF(source)
 	if errors.Is(err, os.ErrNotExist) && hub.Stem(typed) == filepath.Base(typed) {
 		if !strings.Contains(typed, "/") {
@@ -173,13 +171,6 @@ func settleSource(typed string) (source, name string, err error) {
 		}
 	}
 	return source, hub.Stem(source), hint.Usage(err)
-}
-
-func absolute(path string) (string, error) {
-	if rest, ok := strings.CutPrefix(path, "~/"); ok {
-		path = filepath.Join(home.Dir(), rest)
-	}
-	return filepath.Abs(path)
 }
 
 func checkGGUF(path string) error {
@@ -225,8 +216,8 @@ func Download(ctx context.Context, spec Spec) (int64, error) {
 func findBinary(typed string) (binary string, err error) {
 	if !strings.Contains(typed, "/") {
 		binary, err = home.LookPath(typed)
-	} else if binary, err = absolute(typed); err == nil {
-		binary, err = exec.LookPath(binary)
+	} else {
+		binary, err = exec.LookPath(home.Abs("", typed))
 	}
 	if errors.Is(err, os.ErrPermission) {
 		err = hint.With(err, "chmod +x %s", hint.Quote(typed))

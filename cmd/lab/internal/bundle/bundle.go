@@ -9,7 +9,6 @@
 package bundle
 
 import (
-	"bytes"
 	"context"
 	"encoding/json"
 	"errors"
@@ -155,15 +154,11 @@ func (p *packer) install(ctx context.Context) error {
 
 // tryProgram finds out now, and not on a worker, that lab needs a library which the image lacks.
 func (p *packer) tryProgram(ctx context.Context) error {
-	var said bytes.Buffer
-	exit, err := p.sb.Run(ctx, sandbox.Spec{
-		Image: p.root, Root: true, Args: []string{Program, "--version"}, Output: &said,
+	err := p.sb.Build(ctx, "in the image, this build of lab", sandbox.Spec{
+		Image: p.root, Root: true, Args: []string{Program, "--version"},
 		Mounts: []sandbox.Mount{{Source: p.self, Target: Program}}, Capabilities: []string{"CAP_DAC_OVERRIDE"},
 	})
-	if err = errors.Join(err, ctx.Err()); err == nil && exit.Status != 0 {
-		err = hint.With(fmt.Errorf("this build of lab does not run in the image: %s", plain.Line(said.String(), 300)), "build it with CGO_ENABLED=0")
-	}
-	return err
+	return hint.With(err, "build it with CGO_ENABLED=0")
 }
 
 // writeLayers puts first what changes least, so that a registry stores it once.

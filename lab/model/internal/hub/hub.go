@@ -10,6 +10,7 @@ import (
 	"fmt"
 	"io"
 	"io/fs"
+	"maps"
 	"net/http"
 	"os"
 	"path"
@@ -123,11 +124,7 @@ func (r Ref) Find(ctx context.Context) (name string, bytes int64, err error) {
 	if err != nil {
 		return "", 0, err
 	}
-	var names []string
-	for name := range sizes {
-		names = append(names, name)
-	}
-	models := modelsAmong(names)
+	models := modelsAmong(slices.Collect(maps.Keys(sizes)))
 	name = choose(models, cmp.Or(r.Quant, defaultQuant))
 	switch {
 	case len(models) == 0:
