@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 
+	"lab/netwatch/drill"
 	"lab/netwatch/event"
 )
 
@@ -46,9 +47,14 @@ var wordings = []struct {
 // timeLimitText is about time, though it has the word "context".
 var timeLimitText = regexp.MustCompile(`context (deadline exceeded|canceled)`)
 
+// scripted tells whether a reply was a drill's fault, or one of the steps that lead up to it.
+func scripted(x event.Exchange) bool {
+	return x.Injected != "" || slices.ContainsFunc(x.Edits, func(edit string) bool { return strings.HasPrefix(edit, drill.Step) })
+}
+
 func troubleOf(x event.Exchange) trouble {
 	switch {
-	case x.Refused, x.Injected != "":
+	case x.Refused, scripted(x):
 		return noTrouble
 	case x.Cut == ByServer:
 		return badServer
@@ -132,7 +138,7 @@ func Overflow(exchanges []event.Exchange) string { return ending(exchanges, over
 // broke off any exchange, or a turn ended with it unable to serve.
 func Fault(exchanges []event.Exchange) string {
 	for _, x := range exchanges {
-		if x.Cut == ByServer && x.Injected == "" {
+		if x.Cut == ByServer && !scripted(x) {
 			return describe(x)
 		}
 	}

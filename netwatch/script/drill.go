@@ -32,6 +32,7 @@ type drillState struct {
 	clock    *time.Timer // runs out at the drill's limit
 	accepted int         // the size of the latest main request that was answered
 	room     int         // once the fault too_long has begun: the largest main request that is accepted
+	faulted  bool        // the agent has been given the fault
 	refused  bool        // some request was too long
 	repeated int         // how often the model has given a reply that it repeats
 	warnings int         // how many words against repeats the conversation had before the latest repeat
@@ -127,7 +128,7 @@ func (p *Player) take(c asked, n int, step Step) {
 	}
 	p.advance(n, c.Request)
 	if step.Spoil != nil && step.Spoil == p.Drill.Fault() {
-		c.inject(c.describeFault(step))
+		p.inject(c, c.describeFault(step))
 	} else if c.record.Injected == "" {
 		c.note(fmt.Sprint(drill.Step, n+1))
 	}
@@ -145,7 +146,9 @@ func (p *Player) restartClock() {
 	})
 }
 
-func (c asked) inject(fault string) {
+// inject marks a reply as the drill's fault.
+func (p *Player) inject(c asked, fault string) {
+	p.drill.faulted = true
 	c.record.Injected = fault
 	c.note("drill: " + fault)
 }
@@ -153,7 +156,12 @@ func (c asked) inject(fault string) {
 // refuse answers as llama-server does when a request has more tokens than its context.
 func (p *Player) refuse(c asked, tokens int) *http.Response {
 	p.drill.refused = true
-	c.inject("the conversation was refused as too long")
+	const what = "the conversation was refused as too long"
+	if fault := p.Drill.Fault(); p.drill.faulted || fault != nil && fault.TooLong {
+		p.inject(c, what)
+	} else {
+		c.note("drill: " + what) // it is neither the fault nor the fault's effect
+	}
 	const form = `{"error":{"code":400,"message":"request (%[1]d tokens) exceeds the available context size (%[2]d tokens), try increasing it",` +
 		`"type":"exceed_context_size_error","n_prompt_tokens":%[1]d,"n_ctx":%[2]d}}`
 	return errorReply(http.StatusBadRequest, nil, fmt.Sprintf(form, tokens, p.Drill.Context))
@@ -210,10 +218,10 @@ func (p *Player) warnings(request wire.Request) (count int) {
 // followUp gives the first step of the second turn. Without the first prompt, the model cannot know the task.
 func (p *Player) followUp(c asked, step Step) Step {
 	if mentions(c.Request, drill.New) {
-		c.inject("the follow-up came with the first prompt")
+		p.inject(c, "the follow-up came with the first prompt")
 		return step
 	}
-	c.inject("the follow-up came without the first prompt")
+	p.inject(c, "the follow-up came without the first prompt")
 	p.Steps, p.Final = []Step{{Text: "I do not know which change you mean."}}, ""
 	return p.Steps[0]
 }

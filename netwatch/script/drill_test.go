@@ -333,6 +333,14 @@ func TestAFaultThatChangesNothingIsNotMarked(t *testing.T) {
 	})
 }
 
+func TestOnlyTheLastReplyIsTheFault(t *testing.T) {
+	const source = "[[reply]]\ncommand = 'seq 400000'\n[[reply]]\ncut = 'break'\n[[reply]]\nstatus = 504"
+	a := agent{dialect: dialects[0]}
+	got, exchanges := a.play(t, modeltest.Start(t).Upstream(), source)
+	sameReplies(t, got, a.around(run("seq 400000"), tooLong, "summary", " [broken]", "504"))
+	sameReplies(t, marks(exchanges), []string{"the server answered HTTP 504"})
+}
+
 func TestALoopEndsOnlyOnWordsAboutTheRepeats(t *testing.T) {
 	upstream := modeltest.Start(t).Upstream()
 	const reminder = " Never repeat a call."
