@@ -4,12 +4,12 @@ import (
 	"cmp"
 	"errors"
 	"io"
-	"lab/netwatch/event"
 	"net/http"
 	"strconv"
 	"strings"
 	"time"
 
+	"lab/netwatch/event"
 	"lab/netwatch/internal/leak"
 	"lab/netwatch/internal/ledger"
 )

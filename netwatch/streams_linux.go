@@ -7,7 +7,6 @@ import (
 	"encoding/binary"
 	"errors"
 	"io"
-	"lab/netwatch/event"
 	"net"
 	"net/netip"
 	"os"
@@ -15,6 +14,7 @@ import (
 	"sync"
 	"time"
 
+	"lab/netwatch/event"
 	"lab/netwatch/internal/ledger"
 	"lab/netwatch/internal/netns"
 	"lab/netwatch/internal/sniff"

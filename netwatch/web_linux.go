@@ -2,13 +2,14 @@ package netwatch
 
 import (
 	"context"
-	"lab/netwatch/event"
 	"net"
 	"net/http"
 	"sync"
 	"time"
 
 	"golang.org/x/sync/semaphore"
+
+	"lab/netwatch/event"
 )
 
 const (

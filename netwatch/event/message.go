@@ -10,10 +10,6 @@ type Message struct {
 	Reasoning string     `json:"reasoning,omitempty"`
 	Calls     []ToolCall `json:"calls,omitempty"`
 
-	// Unfinished marks a reply that was cut, or ended in an error, and that the agent
-	// never sent back. Its calls are not calls that ran.
-	Unfinished bool `json:"unfinished,omitzero"`
-
 	// For a tool's result:
 	CallID string `json:"call_id,omitempty"`
 	Failed *bool  `json:"failed,omitempty"` // nil where the wire does not tell

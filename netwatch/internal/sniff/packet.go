@@ -3,6 +3,10 @@ package sniff
 import (
 	"encoding/binary"
 	"net/netip"
+
+	"golang.org/x/net/icmp"
+	"golang.org/x/net/ipv4"
+	"golang.org/x/net/ipv6"
 )
 
 // IP protocol numbers.
@@ -52,21 +56,12 @@ func ParsePacket(raw []byte) Packet {
 // Unreachable is the ICMP message "port unreachable" for p, the one error that
 // every connected socket reports.
 func (p Packet) Unreachable() []byte {
-	message := append(make([]byte, 8), p.raw[:min(len(p.raw), 512)]...)
+	message := icmp.Message{Type: ipv4.ICMPTypeDestinationUnreachable, Code: 3, Body: &icmp.DstUnreach{Data: p.raw[:min(len(p.raw), 512)]}}
 	if p.From.Addr().Is6() {
-		message[0], message[1] = 1, 4 // the kernel adds the checksum
-		return message
+		message.Type, message.Code = ipv6.ICMPTypeDestinationUnreachable, 4 // the kernel adds the checksum
 	}
-	message[0], message[1] = 3, 3
-	var sum uint32
-	for i, b := range message {
-		sum += uint32(b) << (8 * (1 - i%2))
-	}
-	for sum > 0xffff {
-		sum = sum>>16 + sum&0xffff
-	}
-	binary.BigEndian.PutUint16(message[2:], ^uint16(sum))
-	return message
+	data, _ := message.Marshal(nil) // only extensions can make it fail
+	return data
 }
 
 // QUIC reports whether a UDP payload opens a connection of QUIC version 1 or 2.
