@@ -12,6 +12,7 @@ import (
 
 	"al.essio.dev/pkg/shellescape"
 	"github.com/pelletier/go-toml/v2"
+	"gopkg.in/ini.v1"
 
 	"lab/internal/hint"
 	"lab/internal/userfile"
@@ -51,7 +52,6 @@ var (
 	requirementName = regexp.MustCompile(`^\s*([\w.-]+)\s*(?:\[(.*?)\])?`)
 	setupName       = regexp.MustCompile(`(?m)(?:^|[\s(])name *= *["']?([\w.-]+)`)
 	setupPyList     = regexp.MustCompile(`(?s)(?:(?i:install_requires|tests?_require(?:ments)?|requires) *=|["'](?:tests?|testing)["'] *:) *\[(.*?["',\s])\]`)
-	setupCfgList    = regexp.MustCompile(`(?m)^(?:install_requires|tests_require|tests?|testing) *=(.*(?:\n[ \t]+.*)*)`)
 	quoted          = regexp.MustCompile(`"([^"]+)"|'([^']+)'`)
 	nameSeparators  = regexp.MustCompile(`[-_.]+`)
 )
@@ -87,14 +87,15 @@ func (p pyproject) requirements() []string {
 }
 
 // setupRequirements reads the lists that are written out in setup.py and setup.cfg. It runs neither.
-func setupRequirements(files Files) (list []string) {
+func setupRequirements(files Files, cfg *ini.File) (list []string) {
 	for _, m := range setupPyList.FindAllSubmatch(files.Read("setup.py"), -1) {
 		for _, item := range quoted.FindAllSubmatch(m[1], -1) {
 			list = append(list, string(item[1])+string(item[2]))
 		}
 	}
-	for _, m := range setupCfgList.FindAllSubmatch(userfile.Text(files.Read("setup.cfg")), -1) {
-		list = slices.AppendSeq(list, strings.Lines(string(m[1])))
+	options, extras := cfg.Section("options").KeysHash(), cfg.Section("options.extras_require").KeysHash()
+	for _, lines := range []string{options["install_requires"], options["tests_require"], extras["tests"], extras["test"], extras["testing"]} {
+		list = slices.AppendSeq(list, strings.Lines(lines))
 	}
 	return list
 }
@@ -122,11 +123,16 @@ func python(files Files) (Settings, error) {
 	if err := toml.Unmarshal(userfile.Text(files.Read("pyproject.toml")), &p); err != nil {
 		return Settings{}, fmt.Errorf("pyproject.toml: %w", err)
 	}
-	own := cmp.Or(p.Project.Name, p.Tool.Poetry.Name)
-	if m := setupName.FindSubmatch(slices.Concat(files.Read("setup.cfg"), files.Read("setup.py"))); m != nil && own == "" {
+	syntax := ini.LoadOptions{AllowPythonMultilineValues: true, IgnoreInlineComment: true, IgnoreContinuation: true, SkipUnrecognizableLines: true}
+	cfg, err := ini.LoadSources(syntax, userfile.Text(files.Read("setup.cfg")))
+	if err != nil {
+		return Settings{}, fmt.Errorf("setup.cfg: %w", err)
+	}
+	own := cmp.Or(p.Project.Name, p.Tool.Poetry.Name, cfg.Section("metadata").Key("name").Value())
+	if m := setupName.FindSubmatch(files.Read("setup.py")); m != nil && own == "" {
 		own = string(m[1])
 	}
-	wanted := slices.Concat([]string{"pytest", "setuptools", "wheel", "editables"}, p.requirements(), setupRequirements(files))
+	wanted := slices.Concat([]string{"pytest", "setuptools", "wheel", "editables"}, p.requirements(), setupRequirements(files, cfg))
 	lists := files.matching("requirements/test*.txt", "requirements[-_]test*.txt", "test*[-_]requirements.txt", "test*/requirements.txt")
 	if len(lists) == 0 {
 		lists = files.matching("requirements/dev.txt", "requirements[-_]dev.txt", "dev[-_]requirements.txt")
