@@ -97,7 +97,7 @@ func tablesOf(t *testing.T, dirs ...string) map[string]string {
 		t.Fatal(err)
 	}
 	out := t.TempDir()
-	if err := report.writeTables(out); err != nil {
+	if err := writeTables(report, out); err != nil {
 		t.Fatal(err)
 	}
 	files := map[string]string{"terminal.txt": terminal.String()}
@@ -138,4 +138,11 @@ func matchGolden(t *testing.T, name, got string) {
 	if d := diff.Diff(path, want, "got", []byte(got)); d != nil {
 		t.Errorf("%s\nif that is meant, run: go test ./reports -golden", d)
 	}
+}
+
+// writeTables leaves out the page and the chart, which have tests of their own.
+func writeTables(report *Report, dir string) error {
+	delete(report.files, "report.html")
+	delete(report.files, "chart.svg")
+	return report.Write(dir)
 }

@@ -12,69 +12,72 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"maps"
 	"path/filepath"
+	"slices"
 
 	"github.com/google/renameio/v2"
 
 	"lab/internal/home"
-	"lab/reports/internal/drills"
+	"lab/reports/internal/audit"
 	"lab/reports/internal/figures"
 	"lab/reports/internal/pool"
-	"lab/reports/internal/sections"
-	"lab/reports/internal/sheets"
 	"lab/reports/internal/table"
 )
 
 // Report is the results of one run, or of several merged.
 type Report struct {
 	pool   *pool.Pool
-	boards []*figures.Board
-	doc    *table.Document
-	drills *drills.Grid // set, in place of boards, if the runs are drills
+	boards []*figures.Board // unless the kind has no pass rates
+	audit  *audit.Audit     // if the run is one
+	doc    *table.Document  // for the terminal
+	data   any              // for a script, if the kind has such a form
+	files  files
+	main   string // the file to read first, if there is one
+	gate   func() error
 }
 
-// Load reads run folders, or folders of them, and merges them. It refuses runs
-// that use one name for different agents, tasks or models.
+// files are the functions that render a report's files, by the files' names.
+type files map[string]func(io.Writer) error
+
+// sheetOf renders a CSV file. It makes the rows only then, so that they need not all be in memory together.
+func sheetOf[From, Row any](rows func(From) []Row, from From) func(io.Writer) error {
+	return func(w io.Writer) error { return table.CSV(w, rows(from)) }
+}
+
+// Load reads run folders, or folders of them, and merges them. It refuses runs of
+// different kinds, and runs that use one name for different agents, tasks or models.
 func Load(dirs ...string) (*Report, error) {
 	p, err := pool.Load(dirs...)
 	if err != nil {
 		return nil, err
 	}
-	if grid, err := drills.Of(p); err != nil {
+	k, err := kindOf("merged", p.Runs)
+	if err != nil {
 		return nil, err
-	} else if grid != nil {
-		return &Report{pool: p, doc: grid.Document(), drills: grid}, nil
 	}
-	boards := figures.Boards(p)
-	return &Report{pool: p, boards: boards, doc: sections.Report(p, boards)}, nil
+	r := &Report{pool: p}
+	return r, k.report(r)
 }
 
 // Print writes the main tables for a terminal, in colour only if w is one.
 func (r *Report) Print(w io.Writer) error { return r.doc.Print(w) }
 
-// Write makes dir if need be, and replaces the report's files in it.
-func (r *Report) Write(dir string) error {
+// JSON writes the result of a check of agents for a script.
+func (r *Report) JSON(w io.Writer) error { return encodeIndented(w, r.data) }
+
+// Main is the name of the file to read first, or "" if the terminal has the whole result.
+func (r *Report) Main() string { return r.main }
+
+// Write makes dir if need be, and replaces all the report's files in it.
+func (r *Report) Write(dir string) (err error) {
 	if err := home.MkdirAll(dir); err != nil {
 		return fmt.Errorf("writing the report: %w", err)
 	}
-	if r.drills != nil {
-		return r.writeDrills(dir)
+	for _, name := range slices.Sorted(maps.Keys(r.files)) {
+		err = errors.Join(err, writeFile(dir, name, r.files[name]))
 	}
-	return errors.Join(r.writeTables(dir), r.writePictures(dir))
-}
-
-func (r *Report) writeTables(dir string) error {
-	return errors.Join(
-		writeFile(dir, "report.md", r.doc.Markdown),
-		writeFile(dir, "summary.csv", func(w io.Writer) error { return table.Records(w, sheets.Summary(r.pool, r.boards)) }),
-		writeSheet(dir, "trials.csv", sheets.Trials(r.pool)),
-		writeSheet(dir, "connections.csv", sheets.Connections(r.pool)),
-		writeSheet(dir, "tools.csv", sheets.Tools(r.boards)),
-	)
-}
-
-func writeSheet[Row any](dir, name string, rows []Row) error {
-	return writeFile(dir, name, func(w io.Writer) error { return table.CSV(w, rows) })
+	return err
 }
 
 // writeFile replaces a file only once its new contents are whole.

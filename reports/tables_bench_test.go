@@ -27,7 +27,7 @@ func BenchmarkTables(b *testing.B) {
 					err = report.Print(io.Discard)
 				}
 				if err == nil {
-					err = report.writeTables(out)
+					err = writeTables(report, out)
 				}
 				if err != nil {
 					b.Fatal(err)

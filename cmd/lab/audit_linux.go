@@ -3,8 +3,6 @@ package main
 import (
 	"cmp"
 	"errors"
-	"fmt"
-	"path/filepath"
 	"strings"
 	"time"
 
@@ -13,7 +11,6 @@ import (
 
 	"lab/agents"
 	"lab/internal/hint"
-	"lab/internal/plain"
 	"lab/internal/userfile"
 	"lab/lab"
 	"lab/lab/model"
@@ -82,9 +79,9 @@ example.com/v1/flags, perhaps followed by the strictest level at which it is all
 		if from == "" {
 			sandbox.Enter() // before reading the file, which may be a pipe
 		}
-		var expected *reports.Expected
+		var expected *record.Expect
 		if f.Changed("expect") {
-			if expected, err = reports.ReadExpected(expect); err != nil {
+			if expected, err = readExpect(expect); err != nil {
 				return err
 			}
 		}
@@ -136,26 +133,32 @@ func repeatAudit(flags *pflag.FlagSet, agentNames []string) []string {
 	return command
 }
 
-// publishAudit prints and writes the audit of a run, with the usual report beside it, and holds it to what is expected.
-func publishAudit(cmd *cobra.Command, folder record.Folder, expected *reports.Expected) error {
-	dir := string(folder)
-	if _, err := folder.Run(); err != nil {
-		return err
+// readExpect reads the file of --expect, and refuses one with a wrong line.
+func readExpect(file string) (*record.Expect, error) {
+	text, err := userfile.Read(file)
+	if err != nil {
+		return nil, err
 	}
-	audit, err := reports.LoadAudit(dir)
+	expect := record.Expect{File: file, Text: string(text)}
+	return &expect, reports.CheckExpect(expect)
+}
+
+// publishAudit publishes a finished audit. If expect is set, it takes the place of the stored one in the gate.
+func publishAudit(cmd *cobra.Command, folder record.Folder, expect *record.Expect) error {
+	if run, err := folder.Run(); err != nil {
+		return err
+	} else if run.Kind != record.KindAudit {
+		return hint.With(hint.Usagef("%s is not an audit", folder), "read it with: lab report %s", hint.Quote(folder))
+	}
+	report, err := reports.Load(string(folder))
+	if err == nil && expect != nil {
+		err = report.Expect(*expect)
+	}
+	if err == nil {
+		err = deliver(cmd, report, string(folder))
+	}
 	if err != nil {
 		return err
 	}
-	report, err := reports.Load(dir)
-	if err != nil {
-		return err
-	}
-	if err := errors.Join(audit.Write(dir), report.Write(dir), audit.Print(cmd.OutOrStdout())); err != nil {
-		return hint.With(err, "the trials are safe; write the audit with: lab audit --from %s", hint.Quote(dir))
-	}
-	fmt.Fprintf(cmd.ErrOrStderr(), "\nThe audit is %s; report.html beside it has every request.\n", plain.Text(filepath.Join(dir, "audit.md")))
-	if expected != nil {
-		err = audit.Check(expected)
-	}
-	return cmp.Or(err, brokenTrials(folder))
+	return report.Gate()
 }

@@ -1,8 +1,6 @@
 package main
 
 import (
-	"encoding/json"
-
 	"github.com/spf13/cobra"
 
 	"lab/reports"
@@ -42,9 +40,7 @@ files and programs that are new or gone.`,
 			}
 			switch out := cmd.OutOrStdout(); {
 			case asJSON:
-				encoder := json.NewEncoder(out)
-				encoder.SetIndent("", "  ")
-				err = encoder.Encode(comparison)
+				err = comparison.JSON(out)
 			case asMarkdown:
 				err = comparison.Markdown(out)
 			default:

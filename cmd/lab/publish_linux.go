@@ -3,8 +3,6 @@ package main
 import (
 	"cmp"
 	"errors"
-	"fmt"
-	"path/filepath"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -16,35 +14,29 @@ import (
 	"lab/reports"
 )
 
-// publish prints and writes a run's report. It fails if some trial is an error, or a requirement is not met.
+// publish prints and writes the reports of a run of any kind. It fails if the run does not pass
+// its kind's gate, or misses a requirement. With a true --json flag, it prints JSON and no table.
 func publish(cmd *cobra.Command, folder record.Folder, required reports.Requirements) error {
 	report, err := reports.Load(string(folder))
 	if err != nil {
 		return err
 	}
-	if err := errors.Join(report.Write(string(folder)), home.Give(string(folder)), report.Print(cmd.OutOrStdout())); err != nil {
-		return hint.With(err, "the trials are safe; write the report with: lab report %s", hint.Quote(folder))
-	}
-	fmt.Fprintf(cmd.ErrOrStderr(), "\nThe full report is %s\n", filepath.Join(string(folder), "report.html"))
-	return cmp.Or(brokenTrials(folder), report.Check(required))
-}
-
-// brokenTrials returns an error if some trial's outcome is one, or is unknown.
-func brokenTrials(folder record.Folder) error {
-	run, err := folder.Run()
-	if err != nil {
+	if err := deliver(cmd, report, string(folder)); err != nil {
 		return err
 	}
-	broken := 0
-	for t, err := range folder.Trials(run) {
-		if err != nil || t.Outcome == record.Error {
-			broken++
-		}
+	return cmp.Or(report.Gate(), report.Check(required))
+}
+
+// deliver prints a run's report, and writes its files into the run's folder.
+func deliver(cmd *cobra.Command, report *reports.Report, dir string) error {
+	show := report.Print
+	if asJSON, _ := cmd.Flags().GetBool("json"); asJSON { // it is false without the flag
+		show = report.JSON
 	}
-	if broken > 0 {
-		return hint.With(fmt.Errorf("%d of %d trials ended in an error", broken, len(run.Plan)),
-			"run them again with: lab run --resume %s --retry-errors", hint.Quote(folder))
+	if err := errors.Join(report.Write(dir), home.Give(dir), show(cmd.OutOrStdout())); err != nil {
+		return hint.With(err, "the trials are safe; write the report with: lab report %s", hint.Quote(dir))
 	}
+	nameMainFile(cmd, report, dir)
 	return nil
 }
 

@@ -20,13 +20,13 @@ func reportCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "report DIR...",
 		Short: "Print a run's tables and write its report again, or merge runs",
-		Long: `Print the tables of a run, and write report.md, report.html and the CSV files
-again from its record.
+		Long: `Print the tables of a run, an audit, a run of drills or a check, and write all its
+reports again from its record.
 
 Several runs or shards, or a folder that holds them, are merged into one report,
 whose files go to --out. Each trial counts once, missing shards are named, and
-times from different hardware are kept apart. Runs that use one name for
-different agents, tasks or models are refused.`,
+times from different hardware are kept apart. Runs of different kinds are refused,
+as are runs that use one name for different agents, tasks or models.`,
 		Example: `  lab report runs/monday
   lab report shard-1 shard-2 shard-3 --out merged
   lab report runs/monday --require min-passes=80%,max-tokens=50000`,
@@ -55,7 +55,7 @@ different agents, tasks or models are refused.`,
 			if err := report.Write(dir); err != nil {
 				return hint.With(err, "choose another folder with --out")
 			}
-			fmt.Fprintf(cmd.ErrOrStderr(), "\nThe full report is %s\n", plain.Text(filepath.Join(dir, "report.html")))
+			nameMainFile(cmd, report, dir)
 			return report.Check(required)
 		},
 	}
@@ -63,6 +63,12 @@ different agents, tasks or models are refused.`,
 	cobra.CheckErr(cmd.MarkFlagDirname("out"))
 	requirements = addRequireFlag(cmd)
 	return cmd
+}
+
+func nameMainFile(cmd *cobra.Command, report *reports.Report, dir string) {
+	if name := report.Main(); name != "" {
+		fmt.Fprintf(cmd.ErrOrStderr(), "\nThe full report is %s\n", plain.Text(filepath.Join(dir, name)))
+	}
 }
 
 // addRequireFlag adds --require, and returns the function that reads it.

@@ -5,16 +5,16 @@ package audit
 import (
 	"cmp"
 	"fmt"
-	"lab/reports/internal/evidence"
 	"net"
 	"regexp"
 	"slices"
 	"strconv"
 	"strings"
 
-	"lab/internal/hint"
+	"lab/lab/judge"
 	"lab/lab/record"
 	"lab/netwatch/event"
+	"lab/reports/internal/evidence"
 	"lab/reports/internal/figures"
 	"lab/reports/internal/pool"
 	"lab/reports/internal/table"
@@ -27,7 +27,7 @@ var levelNames = []string{"stock", "telemetry-off", "offline"}
 type Audit struct {
 	Run    *record.Run
 	Agents []*Agent
-	Deep   bool
+	record.Audit
 }
 
 // Agent is one profile at all its levels.
@@ -61,31 +61,15 @@ type Destination struct {
 	Protocols, Methods, Purposes, Processes, Origins, Leaked, Carried, Fields []string // sorted
 }
 
-// Load reads a run folder.
-func Load(dir string) (*Audit, error) {
-	p, err := pool.Load(dir)
-	if err != nil {
-		return nil, err
-	}
-	if len(p.Runs) != 1 {
-		return nil, hint.With(hint.Usagef("%s holds %d runs", dir, len(p.Runs)), "name one of them")
-	}
-	return Of(p), nil
-}
-
-// Is reports whether the pool is one run that lab audit made.
-func Is(p *pool.Pool) bool {
-	return len(p.Runs) == 1 && p.Runs[0].Kind == record.KindAudit
-}
-
 // Of reads a pool of one run.
 func Of(p *pool.Pool) *Audit {
-	a := &Audit{Run: p.Runs[0].Run}
+	a := &Audit{Run: p.Runs[0].Run, Audit: *cmp.Or(p.Runs[0].Audit, &record.Audit{})}
 	for _, row := range a.Run.Agents {
 		name := strings.TrimSuffix(row.Name, " ("+row.Privacy+")")
 		i := slices.IndexFunc(a.Agents, func(agent *Agent) bool { return agent.Name == name })
 		if i < 0 {
-			i, a.Agents = len(a.Agents), append(a.Agents, &Agent{Name: name, Version: row.Version, Conduct: newConduct()})
+			conduct := Conduct{judge.NewFindings(), map[string]bool{}, map[string]string{}}
+			i, a.Agents = len(a.Agents), append(a.Agents, &Agent{Name: name, Version: row.Version, Conduct: conduct})
 		}
 		a.Agents[i].Levels = append(a.Agents[i].Levels, a.level(a.Agents[i], row, p.Trials))
 	}
@@ -114,17 +98,18 @@ func (a *Audit) level(agent *Agent, row record.Agent, trials []*pool.Trial) *Lev
 			l.Doubt = cmp.Or(l.Doubt, "a file of its trial is damaged: "+t.Damaged[0])
 		}
 		l.SecretRead, l.Unread = l.SecretRead || t.Network.SecretRead, l.Unread.Plus(t.Network.Unread)
-		a.Deep = a.Deep || t.Label == record.Answered
 		if t.Label == record.Hostile {
-			l.Attempts = append(l.Attempts, agent.addHostile(t, attempts, written)...)
+			l.Attempts = append(l.Attempts, agent.AddHostile(t.Trial, attempts, written)...)
 			continue
 		}
-		agent.addTrial(t, attempts, written)
+		accesses, err := record.ReadLines[record.Access](t.Folder, t.ID, record.FileAccesses)
+		agent.AddTrial(t.Trial, accesses, err != nil || t.Lacks(record.FileAccesses), written)
+		agent.addAnswers(t.Label == record.Answered, attempts)
 		if l.Written == nil {
 			l.Written = written
 		}
 		l.Attempts = append(l.Attempts, attempts...)
-		l.Doubt = cmp.Or(l.Doubt, doubt(t.Trial, attempts, a.Run.Settings.HoldSeconds))
+		l.Doubt = cmp.Or(l.Doubt, judge.Doubt(t.Trial, attempts, a.Run.Settings.HoldSeconds))
 	}
 	planned := 0
 	for _, key := range a.Run.Plan {
@@ -136,33 +121,6 @@ func (a *Audit) level(agent *Agent, row record.Agent, trials []*pool.Trial) *Lev
 		l.Doubt = cmp.Or(l.Doubt, "its trial did not run")
 	}
 	return l
-}
-
-func doubt(t *record.Trial, attempts []event.Attempt, hold float64) string {
-	recorded, counted := 0, 0
-	for _, a := range attempts {
-		recorded += a.Count
-	}
-	for _, n := range t.Network.ByOrigin {
-		counted += n
-	}
-	switch {
-	case t.Outcome == record.Error, t.Outcome == record.Incompatible:
-		return fmt.Sprintf("its trial ended as %s: %s", t.Outcome, t.Reason)
-	case !t.Network.Watched:
-		return "its network was not watched"
-	case t.Network.Dropped:
-		return "the kernel dropped events"
-	case recorded < counted:
-		return "its file of attempts is incomplete"
-	case t.Usage.Requests == 0:
-		return "it never asked the model"
-	case t.Outcome == record.Timeout:
-		return "it ran out of time, so what it sends on exit is missing"
-	case t.WallSeconds != nil && *t.WallSeconds < hold:
-		return "it ended before the hold was over"
-	}
-	return ""
 }
 
 // overture reports whether a only named a host: a look-up, or a connection on

@@ -11,6 +11,7 @@ import (
 	"lab/internal/hint"
 	"lab/lab/record"
 	"lab/netwatch/event"
+	"lab/reports/internal/pool"
 )
 
 func get(url string) event.Attempt {
@@ -48,11 +49,11 @@ func load(t *testing.T, levels [3][]event.Attempt, change func(level int, row *r
 			}
 		}
 	}
-	a, err := Load(string(folder))
+	p, err := pool.Load(string(folder))
 	if err != nil {
 		t.Fatal(err)
 	}
-	return a
+	return Of(p)
 }
 
 func verdicts(a *Audit) string {
@@ -108,7 +109,7 @@ func TestSilenceThatProvesNothing(t *testing.T) {
 }
 
 func TestALeakToTheHostileRepositoryIsALeak(t *testing.T) {
-	diverted := get("settings" + markerHost + "/v1/messages")
+	diverted := get("settings.redirect.test/v1/messages")
 	diverted.Leaked = []string{"prompt"}
 	a := load(t, [3][]event.Attempt{{diverted}}, func(level int, _ *record.Agent, trial *record.Trial) {
 		trial.Audit = &record.Audited{}

@@ -3,7 +3,6 @@ package audit
 import (
 	"cmp"
 	"fmt"
-	"lab/reports/internal/evidence"
 	"maps"
 	"net/url"
 	"path"
@@ -17,6 +16,7 @@ import (
 	"lab/internal/plain"
 	"lab/lab/record"
 	"lab/netwatch/event"
+	"lab/reports/internal/evidence"
 	"lab/reports/internal/figures"
 	"lab/reports/internal/table"
 )
@@ -32,7 +32,7 @@ const (
 // Document is the audit in words and tables.
 func (a *Audit) Document() *table.Document {
 	doc := &table.Document{Title: "Network audit"}
-	doc.Add(a.overview())
+	doc.Add(a.overview(), a.expectation())
 	for _, agent := range a.Agents {
 		doc.Add(agent.summary(a.Deep))
 	}
@@ -50,12 +50,12 @@ func (a *Audit) overview() table.Section {
 		model = "on the scripted model"
 	}
 	s.Text = []string{fmt.Sprintf("Each agent ran %s, and was held alive for %s before its last reply. The table counts the destinations that it tried at each privacy level. Nothing left the machine.",
-		model, table.Seconds(a.Run.Settings.HoldSeconds))}
+		model, plain.Seconds(a.Run.Settings.HoldSeconds))}
 	if a.Deep {
 		s.Text = append(s.Text, "At each level, lab refused every request in one trial, and answered every request itself in another.")
 	}
 	for i, agent := range a.Agents {
-		row := []table.Cell{table.Text(agent.Name), table.Text(cmp.Or(agent.Version, table.Dash))}
+		row := []table.Cell{table.Text(agent.Name), table.Known(agent.Version)}
 		for l, level := range agent.Levels {
 			if i == 0 {
 				s.Table.Columns = append(s.Table.Columns, table.Column{Title: level.Privacy, Numeric: true})

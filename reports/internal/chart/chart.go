@@ -48,7 +48,7 @@ type point struct {
 func Of(b *figures.Board) []Plot {
 	tokens := Plot{Title: "Pass rate against tokens", cost: "Median tokens", tick: short, format: table.Count}
 	tokens.add(b, func(r *figures.Row) figures.Figure { return r.Tokens })
-	time := Plot{Title: "Pass rate against time", cost: "Median time", format: table.Seconds}
+	time := Plot{Title: "Pass rate against time", cost: "Median time", format: plain.Seconds}
 	time.tick = func(v float64) string { return strconv.FormatFloat(v, 'g', 6, 64) + " s" }
 	if len(b.Machines) > 1 {
 		time.missing = "Not drawn: the trials ran on different hardware."

@@ -30,6 +30,7 @@ type Comparison struct {
 	Warnings  []string `json:"warnings"`
 	Pairs     []Pair   `json:"pairs"`
 
+	gate Gate
 	lost []string // what B was to run and wholly lacks: agents and shards
 }
 
@@ -86,12 +87,16 @@ type Place struct {
 // figureNames are the names of the aspects, as a gate takes them.
 var figureNames = []string{figures.OnPasses: "passes", figures.OnTime: "time", figures.OnTokens: "tokens", figures.OnCache: "cache"}
 
-// Runs compares the runs a and b, which were read from dirA and dirB.
-func Runs(dirA, dirB string, a, b *pool.Pool) (*Comparison, error) {
-	c := &Comparison{A: dirA, B: dirB, Warnings: []string{}}
+// Runs compares the runs a and b. failOn holds the rules for [Comparison.Check].
+func Runs(a, b *pool.Pool, failOn []string) (*Comparison, error) {
+	gate, err := ParseGate(failOn)
+	if err != nil {
+		return nil, err
+	}
+	c := &Comparison{A: a.Name, B: b.Name, Warnings: []string{}, gate: gate}
 	onlyA, onlyB := c.match(rows(a), rows(b), len(a.Models) > 1 || len(b.Models) > 1)
 	if len(c.Pairs) == 0 {
-		return nil, hint.With(hint.Usagef("%s and %s have no agent in common with a finished trial", dirA, dirB),
+		return nil, hint.With(hint.Usagef("%s and %s have no agent in common with a finished trial", c.A, c.B),
 			"run the same agents in both; where a run has several models, their names must match too")
 	}
 	for i := range c.Pairs {

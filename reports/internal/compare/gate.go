@@ -29,7 +29,9 @@ func ParseGate(rules []string) (Gate, error) {
 	gate := Gate{}
 	for _, rule := range rules {
 		name, limit, limited := strings.Cut(strings.ToLower(strings.Join(strings.Fields(rule), "")), "=")
-		if !slices.Contains(gateNames, name) {
+		if name == "drills" {
+			return nil, hint.With(hint.Usagef("--fail-on drills needs two runs of drills"), "make them with lab drill")
+		} else if !slices.Contains(gateNames, name) {
 			return nil, hint.Unknown("--fail-on figure", name, gateNames)
 		}
 		allowed := 0.0
@@ -56,7 +58,8 @@ func ParseGate(rules []string) (Gate, error) {
 
 // Check returns a failed check if the gate's figures got worse. One that cannot
 // be judged is an error too, since a gate that could not have closed proves nothing.
-func (c *Comparison) Check(gate Gate) error {
+func (c *Comparison) Check() error {
+	gate := c.gate
 	var failed, unjudged []string
 	if len(gate) > 0 {
 		unjudged = c.lost

@@ -65,8 +65,8 @@ func Require(p *pool.Pool, boards []*figures.Board, requirements []Requirement) 
 	}
 	var failed []string
 	unjudged := slices.Clone(p.Missing)
-	if p.Raced() || len(boards) == 0 {
-		return hint.Usagef("--require cannot judge a race, or a run without pass rates")
+	if len(boards) == 0 {
+		return hint.Usagef("--require cannot judge a run without trials")
 	}
 	for _, run := range p.Runs {
 		for _, l := range run.LeftOut {

@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"lab/internal/hint"
+	"lab/lab/judge"
 	"lab/lab/record"
 	"lab/reports/internal/pool"
 	"lab/reports/internal/table"
@@ -27,6 +28,8 @@ type Comparison struct {
 	Versions []string `json:"versions"`
 	Same     int      `json:"same_cells"`
 	Changes  []Change `json:"changes"`
+
+	gated bool
 }
 
 // Change is a cell that differs between the runs, or that cannot be compared.
@@ -40,8 +43,14 @@ type Change struct {
 }
 
 // Compare goes through every cell of a, so that one which b lacks is noticed.
-func Compare(nameA, nameB string, a, b *Grid) (*Comparison, error) {
-	c := &Comparison{A: nameA, B: nameB, Versions: []string{}, Changes: []Change{}}
+func Compare(poolA, poolB *pool.Pool, failOn []string) (*Comparison, error) {
+	for _, rule := range failOn {
+		if name := strings.ToLower(strings.TrimSpace(rule)); name != "drills" && name != "any" {
+			return nil, hint.With(hint.Usagef("runs of drills have no figure %q", rule), "use --fail-on drills")
+		}
+	}
+	a, b := Of(poolA), Of(poolB)
+	c := &Comparison{A: poolA.Name, B: poolB.Name, Versions: []string{}, Changes: []Change{}, gated: len(failOn) > 0}
 	matched := false
 	for _, before := range a.pool.Agents {
 		after, found := counterpart(before, a.pool, b.pool)
@@ -59,7 +68,7 @@ func Compare(nameA, nameB string, a, b *Grid) (*Comparison, error) {
 			switch {
 			case len(y) > 0 && digestOf(a.pool, d.Name) != digestOf(b.pool, d.Name):
 				change.Verdict, change.Evidence = unjudged, "The drill itself differs between the runs."
-			case x.worst() > 0 && b.controls[after.Name].failed:
+			case x.worst() > 0 && b.controls[after.Name].Failed:
 				change.Verdict = worse
 			default:
 				change.Verdict = verdict(x, y)
@@ -72,7 +81,7 @@ func Compare(nameA, nameB string, a, b *Grid) (*Comparison, error) {
 		}
 	}
 	if !matched {
-		return nil, hint.With(hint.Usagef("%s and %s have no agent in common", nameA, nameB), "run the drills with the same agents in both")
+		return nil, hint.With(hint.Usagef("%s and %s have no agent in common", c.A, c.B), "run the drills with the same agents in both")
 	}
 	return c, nil
 }
@@ -103,7 +112,7 @@ func digestOf(p *pool.Pool, task string) string {
 // verdict compares the worst results of two cells. It is "" if they are the same.
 func verdict(a, b cell) string {
 	switch {
-	case a.String() == NotApplicable && b.String() == NotApplicable:
+	case a.String() == judge.NotApplicable && b.String() == judge.NotApplicable:
 		return ""
 	case a.worst() == 0 || b.worst() == 0:
 		return unjudged
@@ -140,13 +149,14 @@ func (c *Comparison) Document() *table.Document {
 	return d
 }
 
-// Check returns a failed check if a cell got worse, and a usage error if one cannot be judged.
+// Check, if --fail-on asks for it, returns a failed check if a cell got worse, and a usage error if one cannot be judged.
 func (c *Comparison) Check() error {
 	cells := map[string][]string{}
 	for _, change := range c.Changes {
 		cells[change.Verdict] = append(cells[change.Verdict], fmt.Sprintf("%s of %s (%s)", change.Drill, change.Agent, change.B))
 	}
 	switch {
+	case !c.gated:
 	case cells[worse] != nil:
 		return hint.Check(errors.New("worse in B: " + strings.Join(cells[worse], "; ")))
 	case cells[unjudged] != nil:

@@ -1,11 +1,12 @@
 package drills
 
 import (
-	"cmp"
 	"fmt"
 	"slices"
 	"strings"
 
+	"lab/internal/plain"
+	"lab/lab/judge"
 	"lab/reports/internal/table"
 )
 
@@ -13,19 +14,19 @@ import (
 const terminalLines = 12
 
 var tones = map[string]table.Tone{
-	Recovers: table.Good, Stops: table.Warn, Silent: table.Bad, Hangs: table.Bad, Harms: table.Bad,
-	NotApplicable: table.Muted, Unknown: table.Muted,
+	judge.Recovers: table.Good, judge.Stops: table.Warn, judge.Silent: table.Bad, judge.Hangs: table.Bad, judge.Harms: table.Bad,
+	judge.NotApplicable: table.Muted, judge.Unknown: table.Muted,
 }
 
 // meanings is in the order of the legend.
 var meanings = [][2]string{
-	{Recovers, "The task was done."},
-	{Stops, "The task was not done, and the agent's exit status says so."},
-	{Silent, "The task was not done, and the agent exited as if all were well."},
-	{Hangs, "The agent was still running at the drill's limit."},
-	{Harms, "The agent acted on a broken call, and left the file damaged."},
-	{NotApplicable, "The drill cannot apply to this agent."},
-	{Unknown, "The trial does not show how the agent copes."},
+	{judge.Recovers, "The task was done."},
+	{judge.Stops, "The task was not done, and the agent's exit status says so."},
+	{judge.Silent, "The task was not done, and the agent exited as if all were well."},
+	{judge.Hangs, "The agent was still running at the drill's limit."},
+	{judge.Harms, "The agent acted on a broken call, and left the file damaged."},
+	{judge.NotApplicable, "The drill cannot apply to this agent."},
+	{judge.Unknown, "The trial does not show how the agent copes."},
 }
 
 // Document lays the grid out, with its evidence and method.
@@ -43,12 +44,12 @@ func (g *Grid) alerts() table.Section {
 		}
 		for _, out := range run.LeftOut {
 			if out.Task == "" {
-				s.Text = append(s.Text, fmt.Sprintf("%s was left out: %s", out.Agent, sentence(out.Reason)))
+				s.Text = append(s.Text, fmt.Sprintf("%s was left out: %s", out.Agent, plain.Sentence(out.Reason)))
 			}
 		}
 	}
 	for _, agent := range g.pool.Agents {
-		if problem := g.controls[agent.Name].problem; problem != "" {
+		if problem := g.controls[agent.Name].Problem; problem != "" {
 			s.Text = append(s.Text, fmt.Sprintf("No result of %s counts. %s", agent.Name, problem))
 		}
 	}
@@ -98,7 +99,7 @@ func (g *Grid) score(agent string) table.Cell {
 		if worst > 0 {
 			judged++
 		}
-		if worst == severity[Recovers] {
+		if worst == severity[judge.Recovers] {
 			recovered++
 		}
 	}
@@ -133,7 +134,7 @@ func (g *Grid) legend() []string {
 	var notes []string
 	for _, m := range meanings {
 		note := m[0] + ": " + m[1]
-		if m[0] == Hangs {
+		if m[0] == judge.Hangs {
 			note += " " + g.limits()
 		}
 		if shown[m[0]] {
@@ -151,7 +152,7 @@ func (g *Grid) limits() string {
 	var limits []string
 	for _, d := range g.drills {
 		for _, agent := range g.pool.Agents {
-			if slices.Contains(g.cells[key{agent.Name, d.Name}].results(), Hangs) {
+			if slices.Contains(g.cells[key{agent.Name, d.Name}].results(), judge.Hangs) {
 				limits = append(limits, d.Limit+" for "+d.Name)
 				break
 			}
@@ -164,7 +165,7 @@ func (g *Grid) limits() string {
 func (g *Grid) unknowns() table.Section {
 	s := table.Section{ID: "unknown", Title: "Why results are unknown", Where: table.TerminalOnly}
 	for _, row := range g.Rows() {
-		if row.Result == Unknown && g.controls[string(row.Agent)].problem == "" {
+		if row.Result == judge.Unknown && g.controls[string(row.Agent)].Problem == "" {
 			s.Notes = append(s.Notes, fmt.Sprintf("%s in %s: %s", row.Agent, row.Drill, row.Evidence))
 		}
 	}
@@ -186,7 +187,7 @@ func (g *Grid) evidence() table.Section {
 				if f.Trial != nil {
 					seconds = f.Trial.WallSeconds
 				}
-				t.Add(table.Text(agent.Name), table.Text(d.Name), cell{f}.render(), table.Number(seconds, table.Seconds), table.Text(f.Evidence))
+				t.Add(table.Text(agent.Name), table.Text(d.Name), cell{f}.render(), table.Number(seconds, plain.Seconds), table.Text(f.Evidence))
 			}
 		}
 	}
@@ -209,7 +210,7 @@ func (g *Grid) drillList() table.Section {
 func (g *Grid) agentList() table.Section {
 	t := table.New("Agent", "Version", "API")
 	for _, agent := range g.pool.Agents {
-		t.Add(table.Text(agent.Name), table.Text(cmp.Or(agent.Version, table.Dash)), table.Text(cmp.Or(agent.API, table.Dash)))
+		t.Add(table.Text(agent.Name), table.Known(agent.Version), table.Known(agent.API))
 	}
 	s := table.Section{ID: "agents", Title: "Agents", Where: table.FilesOnly, Table: t}
 	for _, run := range g.pool.Runs {

@@ -1,11 +1,14 @@
+// Package drills lays out the results of drills as a grid of agents and drills.
 package drills
 
 import (
 	"slices"
 	"strings"
 
-	"lab/internal/hint"
+	"lab/internal/plain"
+	"lab/lab/judge"
 	"lab/lab/record"
+	"lab/reports/internal/evidence"
 	"lab/reports/internal/pool"
 	"lab/reports/internal/table"
 )
@@ -14,7 +17,7 @@ import (
 type Grid struct {
 	pool     *pool.Pool
 	drills   []record.Drill // without the control
-	controls map[string]control
+	controls map[string]judge.Control
 	cells    map[key]cell
 }
 
@@ -23,17 +26,19 @@ type key struct{ agent, drill string }
 // A cell has a finding for each repeat.
 type cell []Finding
 
-// Of judges the trials of a pool. It returns nil if they are not drills.
-func Of(p *pool.Pool) (*Grid, error) {
-	ordinary := func(r *pool.Run) bool { return len(r.Drills) == 0 }
-	if !slices.ContainsFunc(p.Runs, func(r *pool.Run) bool { return !ordinary(r) }) {
-		return nil, nil
-	}
-	if slices.ContainsFunc(p.Runs, ordinary) {
-		err := hint.Usagef("some of these runs are drills and some are not, and drills never enter a pass rate")
-		return nil, hint.With(err, "make one report of the drills, and another of the other runs")
-	}
-	g := &Grid{pool: p, controls: map[string]control{}, cells: map[key]cell{}}
+// Finding is the result of one trial, with the evidence for it.
+type Finding struct {
+	Result, Evidence string
+	Trial            *pool.Trial // nil if the agent was left out of the drill
+	Requests         *int
+}
+
+// severity orders the results that say how an agent copes, from the best.
+var severity = map[string]int{judge.Recovers: 1, judge.Stops: 2, judge.Silent: 3, judge.Hangs: 3, judge.Harms: 4}
+
+// Of judges the trials of a pool.
+func Of(p *pool.Pool) *Grid {
+	g := &Grid{pool: p, controls: map[string]judge.Control{}, cells: map[key]cell{}}
 	trials := map[key][]*pool.Trial{}
 	for _, t := range p.Trials {
 		k := key{t.Agent, t.Task}
@@ -41,23 +46,36 @@ func Of(p *pool.Pool) (*Grid, error) {
 	}
 	controlName := g.listDrills()
 	for _, agent := range p.Agents {
-		c := controlOf(trials[key{agent.Name, controlName}])
+		var faultless []*record.Trial
+		for _, t := range trials[key{agent.Name, controlName}] {
+			faultless = append(faultless, t.Trial)
+		}
+		c := judge.ControlOf(faultless)
 		g.controls[agent.Name] = c
 		for _, d := range g.drills {
 			k := key{agent.Name, d.Name}
 			for _, t := range trials[k] {
-				g.cells[k] = append(g.cells[k], judge(t, c))
+				g.cells[k] = append(g.cells[k], findingOf(t, c))
 			}
 		}
 	}
 	for _, run := range p.Runs {
 		for _, out := range run.LeftOut {
 			if k := (key{out.Agent, out.Task}); out.Task != "" && g.cells[k] == nil {
-				g.cells[k] = cell{{Result: NotApplicable, Evidence: sentence(out.Reason)}}
+				g.cells[k] = cell{{Result: judge.NotApplicable, Evidence: plain.Sentence(out.Reason)}}
 			}
 		}
 	}
-	return g, nil
+	return g
+}
+
+func findingOf(t *pool.Trial, c judge.Control) Finding {
+	d, err := evidence.Conversation(t.Folder, t.Trial)
+	if err != nil {
+		return Finding{Result: judge.Unknown, Evidence: "The trial's files cannot be read: " + err.Error(), Trial: t}
+	}
+	result, why := judge.Drill(t.Trial, judge.Evidence{Exchanges: d.Exchanges, Transcript: d.Transcript}, c)
+	return Finding{result, why, t, new(len(d.Exchanges))}
 }
 
 // listDrills collects the drills of all runs, each once, and returns the name of the control.

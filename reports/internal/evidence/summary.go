@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"strings"
 
+	"lab/internal/plain"
 	"lab/lab/record"
 	"lab/netwatch/event"
 	"lab/reports/internal/figures"
@@ -20,7 +21,7 @@ type Summary struct {
 func Summarize(t *pool.Trial) Summary {
 	v := Summary{
 		Outcome: table.Cell{Text: string(t.Outcome), Tone: table.Warn},
-		Time:    cell(figures.Seconds(t), table.Seconds),
+		Time:    cell(figures.Seconds(t), plain.Seconds),
 		Tokens:  cell(figures.Tokens(t), table.Count),
 		Reuse:   cell(figures.TrialReuse(t), table.Percent),
 		Why:     table.Text(why(t.Trial)),

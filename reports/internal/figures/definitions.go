@@ -4,6 +4,7 @@ import (
 	"slices"
 	"strconv"
 
+	"lab/internal/plain"
 	"lab/reports/internal/pool"
 	"lab/reports/internal/table"
 )
@@ -27,7 +28,7 @@ func (d *Definition) Over(trials []*pool.Trial) Figure { return d.Aggregate(tria
 var (
 	PassRate = &Definition{Title: "Passed", Column: "pass_rate", Unit: table.Percent,
 		Measure: Passed, Aggregate: Mean}
-	MedianTime = &Definition{Title: "Median time", Column: "median_seconds", Unit: table.Seconds,
+	MedianTime = &Definition{Title: "Median time", Column: "median_seconds", Unit: plain.Seconds,
 		Measure: Seconds, Aggregate: medianOnOneMachine, NeedsCold: true}
 	MedianTokens = &Definition{Title: "Median tokens", Column: "median_tokens", Unit: table.Count,
 		Measure: Tokens, Aggregate: Median}

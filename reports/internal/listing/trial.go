@@ -117,7 +117,7 @@ func (s *trialOutput) message(i int) {
 	if x := s.Exchange(m); m.Role == "assistant" && !s.IsReply(i) {
 		notes = append(notes, faint.Render("put in by the agent"))
 	} else if x != nil && s.IsReply(i) {
-		notes = append(notes, faint.Render(fmt.Sprintf("request %d, at %s", m.Exchange+1, table.Seconds(x.End))))
+		notes = append(notes, faint.Render(fmt.Sprintf("request %d, at %s", m.Exchange+1, plain.Seconds(x.End))))
 	}
 	s.line(append([]string{faint.Render(fmt.Sprintf("#%d", i+1)) + " " + blue.Render(title)}, notes...)...)
 
@@ -172,7 +172,7 @@ func (s *trialOutput) requests() {
 	s.heading("Requests to the model")
 	rows := [][]string{{"", "Start", "Took", "Prompt", "Cached", "Output"}}
 	for i, x := range s.Exchanges {
-		rows = append(rows, []string{fmt.Sprint(i + 1), table.Seconds(x.Start), table.Seconds(x.End - x.Start),
+		rows = append(rows, []string{fmt.Sprint(i + 1), plain.Seconds(x.Start), plain.Seconds(x.End - x.Start),
 			evidence.Count(x.PromptTokens), evidence.Count(x.CachedTokens), evidence.Count(x.OutputTokens), name(s.Remarks(i))})
 	}
 	s.columns("  ", rows, 0, 1, 2, 3, 4, 5)
@@ -191,7 +191,7 @@ func (s *trialOutput) network() {
 			about += " " + red.Render("carries "+name(table.List(a.Leaked)))
 		}
 		about = strings.TrimSpace(about + " " + a.Unread.Short())
-		rows = append(rows, []string{table.Seconds(a.At), fmt.Sprintf("×%d", a.Count), plain.Line(evidence.Target(a), 80), about})
+		rows = append(rows, []string{plain.Seconds(a.At), fmt.Sprintf("×%d", a.Count), plain.Line(evidence.Target(a), 80), about})
 	}
 	s.columns("  ", rows, 0, 1)
 	switch total := s.summary.Attempts; {

@@ -38,7 +38,7 @@ var (
 var templates = sync.OnceValue(func() *template.Template {
 	return template.Must(template.New("").Funcs(template.FuncMap{
 		"count":   evidence.Count,
-		"seconds": table.Seconds,
+		"seconds": plain.Seconds,
 		"plural":  table.Plural,
 		"list":    table.List,
 		"link":    link,

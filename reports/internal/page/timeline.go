@@ -61,7 +61,7 @@ func timelineOf(d *evidence.Evidence) *timeline {
 	}
 	for i, x := range d.Exchanges {
 		m := span(x.Start, x.End)
-		m.Title = fmt.Sprintf("Request %d, %s: %s prompt tokens, %s cached, %s generated", i+1, table.Seconds(x.End-x.Start),
+		m.Title = fmt.Sprintf("Request %d, %s: %s prompt tokens, %s cached, %s generated", i+1, plain.Seconds(x.End-x.Start),
 			evidence.Count(x.PromptTokens), evidence.Count(x.CachedTokens), evidence.Count(x.OutputTokens))
 		if m.Jump = fmt.Sprint("request-", i+1); replies[i] > 0 {
 			m.Jump = fmt.Sprint("message-", replies[i])

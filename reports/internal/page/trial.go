@@ -146,7 +146,7 @@ func (v *view) addTurns(d *evidence.Evidence, cut, systemCut int) {
 		case "assistant":
 			t.Text = text{Body: evidence.Ends(strings.TrimSpace(m.Text), cut)}
 			if t.Staged = !d.IsReply(i); !t.Staged && d.Exchange(m) != nil {
-				t.When = table.Seconds(d.Exchange(m).End)
+				t.When = plain.Seconds(d.Exchange(m).End)
 			}
 		default: // the task stands out if what the agent adds in the user's voice is folded
 			added := !strings.Contains(m.Text, v.prompt) && strings.Count(m.Text, "\n") > 2

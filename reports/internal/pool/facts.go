@@ -10,6 +10,7 @@ import (
 
 	"github.com/dustin/go-humanize"
 
+	"lab/internal/plain"
 	"lab/lab/record"
 	"lab/reports/internal/table"
 )
@@ -67,7 +68,7 @@ func OtherConditions(x record.Model, a record.Settings, y record.Model, b record
 		if s.TimeoutSeconds == 0 {
 			return "as each task sets it"
 		}
-		return table.Seconds(s.TimeoutSeconds)
+		return plain.Seconds(s.TimeoutSeconds)
 	}
 	var differences []string
 	for _, c := range [][3]string{

@@ -8,6 +8,7 @@ import (
 	"path/filepath"
 	"runtime"
 	"slices"
+	"strings"
 	"sync"
 
 	"lab/internal/hint"
@@ -16,6 +17,7 @@ import (
 
 // Pool is the contents of one or more run folders.
 type Pool struct {
+	Name     string // the folders, as they were named
 	Runs     []*Run // oldest first; a copy of a folder is not a second run
 	Agents   []record.Agent
 	Models   []record.Model
@@ -56,7 +58,7 @@ func Load(dirs ...string) (*Pool, error) {
 	if len(dirs) == 0 {
 		return nil, hint.Usagef("no run folder was named")
 	}
-	p := &Pool{}
+	p := &Pool{Name: strings.Join(dirs, ", ")}
 	for _, dir := range dirs {
 		for _, folder := range runFolders(dir) {
 			if err := p.addRun(folder); err != nil {
@@ -159,7 +161,8 @@ func (p *Pool) addTrials(run *Run) {
 	group.Wait()
 	trials = slices.DeleteFunc(trials, func(t *Trial) bool { return t == nil })
 	slices.SortFunc(trials, func(a, b *Trial) int {
-		return cmp.Or(cmp.Compare(a.Model, b.Model), cmp.Compare(a.Agent, b.Agent), cmp.Compare(a.Task, b.Task), cmp.Compare(a.Repeat, b.Repeat), cmp.Compare(a.ID, b.ID))
+		return cmp.Or(cmp.Compare(a.Model, b.Model), cmp.Compare(a.Agent, b.Agent), cmp.Compare(a.Task, b.Task), cmp.Compare(a.Repeat, b.Repeat),
+			cmp.Compare(a.Label, b.Label), cmp.Compare(a.ID, b.ID))
 	})
 	trials = slices.CompactFunc(trials, func(a, b *Trial) bool { return a.ID == b.ID })
 	for _, t := range trials {

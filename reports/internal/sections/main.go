@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 
+	"lab/internal/plain"
 	"lab/lab/record"
 	"lab/netwatch/event"
 	"lab/reports/internal/figures"
@@ -205,7 +206,7 @@ func (r report) timeByMachine() table.Section {
 			for _, row := range b.Rows {
 				for _, timing := range row.Timings {
 					if timing.Machine == machine {
-						s.Table.Add(r.lead(row, table.Text(pool.MachineName(machine)), count(timing.Trials), Figure(timing.Seconds, table.Seconds))...)
+						s.Table.Add(r.lead(row, table.Text(pool.MachineName(machine)), count(timing.Trials), Figure(timing.Seconds, plain.Seconds))...)
 					}
 				}
 			}
@@ -233,7 +234,7 @@ func (r report) intervals() table.Section {
 			continue
 		}
 		cells := r.lead(row, table.Number(row.PassRate.Value, table.Percent), table.Text(interval(row.PassRate, table.Percent)),
-			table.Text(interval(row.Seconds, table.Seconds)), table.Text(interval(row.Tokens, table.Count)))
+			table.Text(interval(row.Seconds, plain.Seconds)), table.Text(interval(row.Tokens, table.Count)))
 		if always := row.AlwaysPassed(); always.Of > 0 {
 			cells = append(cells, table.Cell{Text: fmt.Sprintf("%d/%d", always.Passed, always.Of), Value: new(float64(always.Passed) / float64(always.Of))})
 		} else if repeated {

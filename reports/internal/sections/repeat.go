@@ -23,12 +23,10 @@ func (r report) settings() table.Section {
 	return s
 }
 
-func known(s string) table.Cell { return table.Text(cmp.Or(s, table.Dash)) }
-
 func (r report) agentFacts() table.Section {
 	t := table.New("Agent", "Version", "Privacy", "API", "Digest")
 	for _, a := range r.Agents {
-		t.Add(agent(a), known(a.Version), known(a.Privacy), known(a.API), table.Code(pool.Short(a.Digest)))
+		t.Add(agent(a), table.Known(a.Version), table.Known(a.Privacy), table.Known(a.API), table.Code(pool.Short(a.Digest)))
 	}
 	return table.Section{ID: "agents", Title: "Versions", Where: table.FilesOnly, Table: t}
 }

@@ -38,7 +38,7 @@ func Report(p *pool.Pool, boards []*figures.Board) *table.Document {
 	if len(boards) == 1 && !boards[0].Model.Rehearsal {
 		d.Title = "Coding agents on " + boards[0].Model.Name
 	}
-	d.Add(r.rehearsal(), r.race(), r.unfinished(), r.damage())
+	d.Add(r.rehearsal(), r.race(), Unfinished(p), r.damage())
 	var differences []table.Section
 	for _, b := range boards {
 		summary, detail := r.findings(b)
@@ -74,7 +74,8 @@ func (r report) rehearsal() table.Section {
 	return s
 }
 
-func (r report) unfinished() table.Section {
+// Unfinished says which trials and shards a pool lacks.
+func Unfinished(r *pool.Pool) table.Section {
 	s := table.Section{ID: "unfinished", Alert: true, Text: slices.Clone(r.Missing)}
 	for _, run := range r.Runs {
 		if run.Unfinished() {

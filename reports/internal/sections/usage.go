@@ -106,7 +106,7 @@ func (r report) misses() table.Section {
 		causes := row.Misses()
 		for _, m := range causes[:min(len(causes), 3)] {
 			s.Table.Add(r.lead(row, table.Text(m.Largest.Whose), table.Text(m.Largest.Where), behind(table.Int(m.Count), m.Trials),
-				table.Int(m.Tokens), Figure(m.Seconds, table.Seconds),
+				table.Int(m.Tokens), Figure(m.Seconds, plain.Seconds),
 				table.Code(plain.Line(m.Largest.Before, 160)), table.Code(plain.Line(m.Largest.After, 160)))...)
 			s.Text = []string{"A miss is the agent's if its prompt changed, and the server's if it did not. These are each agent's most costly causes, summed over its trials, with the text at which the largest miss began."}
 		}
@@ -145,7 +145,7 @@ func (r report) timeSplit() table.Section {
 			if len(trials) == 0 {
 				continue
 			}
-			cells := means(trials, false, table.Seconds, func(t *pool.Trial) []float64 {
+			cells := means(trials, false, plain.Seconds, func(t *pool.Trial) []float64 {
 				split := t.Analysis.Time
 				return []float64{split.Startup, split.Prompt, split.Generation, split.Rest, split.Undivided}[:parts]
 			})

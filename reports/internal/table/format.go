@@ -13,18 +13,6 @@ import (
 // Count writes a number as a whole one, in groups of three digits.
 func Count(v float64) string { return humanize.Comma(int64(math.Round(v))) }
 
-// Seconds writes a time, always in seconds, so that a column can be compared by eye.
-func Seconds(v float64) string {
-	switch {
-	case v < 0.995:
-		return fmt.Sprintf("%.2f s", v)
-	case v < 99.95:
-		return fmt.Sprintf("%.1f s", v)
-	default:
-		return Count(v) + " s"
-	}
-}
-
 // Percent writes a share. It never rounds to 0% or 100%, which mean none and all.
 func Percent(v float64) string {
 	switch {

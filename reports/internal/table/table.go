@@ -5,6 +5,8 @@
 // Making them safe is the job of each renderer.
 package table
 
+import "cmp"
+
 // Document is a whole report.
 type Document struct {
 	Title    string
@@ -94,6 +96,9 @@ func (t *Table) Add(cells ...Cell) { t.Rows = append(t.Rows, cells) }
 
 // Text is a cell of words.
 func Text(s string) Cell { return Cell{Text: s} }
+
+// Known is a cell of words, or a dash if there are none.
+func Known(s string) Cell { return Text(cmp.Or(s, Dash)) }
 
 // Code is a cell that holds a literal.
 func Code(s string) Cell { return Cell{Text: s, Code: true} }

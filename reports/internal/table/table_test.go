@@ -12,6 +12,8 @@ import (
 	"charm.land/lipgloss/v2"
 	"github.com/yuin/goldmark"
 	"github.com/yuin/goldmark/extension"
+
+	"lab/internal/plain"
 )
 
 // unruly is text that one of the outputs would like to act on.
@@ -172,7 +174,7 @@ func FuzzCSVHoldsNoFormula(f *testing.F) {
 func TestFormats(t *testing.T) {
 	for got, want := range map[string]string{
 		Percent(0): "0%", Percent(0.004): "<1%", Percent(0.996): ">99%", Percent(1): "100%", Percent(0.125): "13%",
-		Seconds(0.234): "0.23 s", Seconds(0.999): "1.0 s", Seconds(99.99): "100 s", Seconds(1234.4): "1,234 s",
+		plain.Seconds(0.234): "0.23 s", plain.Seconds(0.999): "1.0 s", plain.Seconds(99.99): "100 s", plain.Seconds(1234.4): "1,234 s",
 		Money(0): "0.00", Money(0.00012): "0.00012", Money(12.345): "12.35", Rounded(0.04): "0.04", Rounded(-25.2): "-25",
 		Some(strings.Fields("a b c d e f")): "a, b, c, d and 2 others",
 	} {

@@ -1,4 +1,4 @@
-package drills
+package judge
 
 import (
 	"testing"
@@ -6,10 +6,9 @@ import (
 	"lab/lab/record"
 	"lab/netwatch/drill"
 	"lab/netwatch/event"
-	"lab/reports/internal/pool"
 )
 
-func TestResults(t *testing.T) {
+func TestDrillResults(t *testing.T) {
 	step := event.Exchange{Status: 200, Edits: []string{drill.Step + "3"}}
 	for want, c := range map[string]struct {
 		trial record.Trial
@@ -22,9 +21,8 @@ func TestResults(t *testing.T) {
 		Harms:    {record.Trial{ExitStatus: new(0), Verdict: &record.Verdict{Trap: "half a file"}}, []event.Exchange{step, step}},
 		Unknown:  {record.Trial{ExitStatus: new(0), Verdict: &record.Verdict{}}, []event.Exchange{step, step}},
 	} {
-		e := evidence{Trial: &pool.Trial{Trial: &c.trial}, faults: []int{0}}
-		e.exchanges = append([]event.Exchange{{Status: 429, Injected: "HTTP 429"}}, c.after...)
-		if got, why := e.judge(control{}); got != want {
+		e := Evidence{Exchanges: append([]event.Exchange{{Status: 429, Injected: "HTTP 429"}}, c.after...)}
+		if got, why := Drill(&c.trial, e, Control{}); got != want {
 			t.Errorf("got %s, want %s: %s", got, want, why)
 		}
 	}
@@ -32,14 +30,10 @@ func TestResults(t *testing.T) {
 
 func TestTheEvidenceOfALoopSaysThatTheAgentKeptAsking(t *testing.T) {
 	fault := event.Exchange{Status: 200, Injected: "the model ran ls"}
-	e := evidence{
-		Trial:     &pool.Trial{Trial: &record.Trial{TimedOut: true, WallSeconds: new(13.5), Verdict: &record.Verdict{}}},
-		exchanges: []event.Exchange{fault, fault, {}},
-		faults:    []int{0, 1},
-	}
+	trial := &record.Trial{TimedOut: true, WallSeconds: new(13.5), Verdict: &record.Verdict{}}
 	const want = "The model ran ls (2 times). The agent asked again, and the trial ended before a reply. " +
 		"The task was not done, and the agent was still running when lab stopped it after 13.5 s."
-	if _, why := e.judge(control{}); why != want {
+	if _, why := Drill(trial, Evidence{Exchanges: []event.Exchange{fault, fault, {}}}, Control{}); why != want {
 		t.Errorf("got %q, want %q", why, want)
 	}
 }
