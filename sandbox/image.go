@@ -166,7 +166,7 @@ func (s *Sandbox) addPackages(ctx context.Context, base Image, packages []string
 		if err != nil {
 			return err
 		}
-		return errors.Join(nameLocalhost(dir), os.RemoveAll(filepath.Join(dir, jailProxy)))
+		return errors.Join(nameLocalhost(dir), os.RemoveAll(filepath.Join(dir, filepath.Dir(jailProxy))))
 	})
 	if err != nil {
 		return Image{}, err
