@@ -53,10 +53,13 @@ func (t *trial) runAgent(ctx context.Context) error {
 func (t *trial) runTurns(ctx context.Context, end func(error), meters []*meter.Meter) error {
 	var used time.Duration
 	for turn := 1; ; turn++ {
-		timer := time.AfterFunc(t.runner.timeout(t.task)-used, func() { end(context.DeadlineExceeded) })
+		timer := time.AfterFunc(t.needs.Timeout-used, func() { end(context.DeadlineExceeded) })
 		exit, err := t.jail.Run(ctx)
 		timer.Stop()
 		used += exit.Ended.Sub(exit.Started)
+		if turn > 1 {
+			t.followUps = append(t.followUps, exit.Started.Sub(t.exit.Started).Seconds())
+		}
 		exit.Started = cmp.Or(t.exit.Started, exit.Started)
 		exit.Ended = exit.Started.Add(used)
 		t.exit = exit
@@ -89,7 +92,7 @@ func (t *trial) noteExit(cause error) {
 		rec.ExitStatus = &t.exit.Status
 	case errors.Is(cause, errBudget):
 		t.blame(record.FaultOfUser, cause)
-		t.stop = cause
+		_ = t.runner.halt(cause)
 	case errors.Is(cause, context.DeadlineExceeded):
 		rec.TimedOut = true
 	}

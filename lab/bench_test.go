@@ -22,8 +22,8 @@ import (
 func milliseconds(d time.Duration) float64 { return d.Seconds() * 1000 }
 
 // idle is an agent that does nothing, on an attached server.
-func (b bench) idle(repeats int, progress func(Progress)) Options {
-	return Options{
+func (b bench) idle(repeats int, progress func(Progress)) setup {
+	return setup{
 		Agents:  []string{b.write("idle/profile.toml", "name = 'idle'\ncommand = ['true']")},
 		Servers: []string{modeltest.Start(b).Upstream().URL.String()}, Repeats: repeats, Progress: progress,
 	}
@@ -111,7 +111,7 @@ func BenchmarkThousandTrials(b *testing.B) {
 		}
 	})
 	opts.Agents = []string{bench.agent("caller", askModel+"; curl -s https://home.test/")}
-	if _, err := Run(b.Context(), bench.options(opts)); err != nil {
+	if _, err := start(b.Context(), bench.options(opts)); err != nil {
 		b.Fatal(err)
 	}
 	b.ReportMetric(0, "ns/op")

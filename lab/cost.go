@@ -57,9 +57,9 @@ func (r *runner) checkBudget() error {
 	r.spending.mu.Lock()
 	defer r.spending.mu.Unlock()
 	switch {
-	case r.Budget == nil:
-	case r.spending.spent >= *r.Budget:
-		return hint.With(fmt.Errorf("%w: %.4g of %.4g is spent", errBudget, r.spending.spent, *r.Budget),
+	case r.plan.Budget == nil:
+	case r.spending.spent >= *r.plan.Budget:
+		return hint.With(fmt.Errorf("%w: %.4g of %.4g is spent", errBudget, r.spending.spent, *r.plan.Budget),
 			"to go on, raise it: lab run --resume %s --retry-errors --budget AMOUNT", hint.Quote(r.folder.Folder))
 	case r.spending.uncounted:
 		err := fmt.Errorf("%w: a reply from a model with a price was cut or had no token counts, so more than the recorded %.4g may be spent",
@@ -67,14 +67,4 @@ func (r *runner) checkBudget() error {
 		return hint.With(err, "check your bill, and then go on by giving the budget again: lab run --resume %s --budget AMOUNT", hint.Quote(r.folder.Folder))
 	}
 	return nil
-}
-
-func (l *selection) prices() map[string]record.Price {
-	prices := map[string]record.Price{}
-	for _, spec := range l.specs() {
-		if spec.Price != nil {
-			prices[spec.Name] = record.Price(*spec.Price)
-		}
-	}
-	return prices
 }

@@ -11,53 +11,56 @@ import (
 	"lab/internal/hint"
 	"lab/internal/version"
 	"lab/lab/pastruns"
+	"lab/lab/plan"
 	"lab/lab/record"
 )
 
 // describe starts a run's record, with all that is known before anything is installed.
-func (l *selection) describe() *record.Run {
-	limits := l.file.Limits
+func describe(p *plan.Plan) *record.Run {
+	limits := p.File.Limits
 	run := &record.Run{
-		Format: record.Format, Lab: version.String(), Started: time.Now().UTC(), Command: l.Command,
-		Seed: l.orderSeed(), Shard: l.Shard, Host: describeHost(), Prices: l.prices(), Drills: l.describeDrills(),
+		Format: record.Format, Lab: version.String(), Started: time.Now().UTC(), Command: p.Request.Command,
+		Seed: p.Shuffle(), Shard: p.Request.Shard, Host: describeHost(), Prices: p.Prices(),
 		Settings: record.Settings{
-			Repeats: l.Repeats, TimeoutSeconds: l.Timeout.Seconds(), HoldSeconds: l.Hold.Seconds(),
-			Thinking: *l.Thinking, Temperature: l.Temperature, SamplingSeed: l.Seed,
+			Repeats: *p.Repeats, TimeoutSeconds: p.Timeout.Seconds(),
+			Thinking: *p.Thinking, Temperature: p.Temperature, SamplingSeed: p.Seed,
 			Limits: record.Limits{
 				MemoryBytes: int64(limits.Memory), Processes: limits.Processes,
 				DiskBytes: int64(limits.Disk), OutputBytes: int64(limits.Output),
 			},
 		},
 	}
-	for _, m := range l.models {
-		run.Models = append(run.Models, record.Model{Name: m[0].Name})
+	for _, name := range p.ModelNames() {
+		run.Models = append(run.Models, record.Model{Name: name})
 	}
+	p.Describe(run)
 	return run
 }
 
 // begin gives a new run its plan. Nothing is written until its first model has loaded.
-func (r *runner) begin(request *request) (err error) {
-	if r.record.Request, err = json.Marshal(request); err != nil {
-		return err
+func (r *runner) begin() error {
+	run := r.record
+	if r.plan.OrderSeed == nil {
+		run.Command = withFlag(run.Command, "--order-seed", fmt.Sprint(run.Seed))
 	}
-	if r.OrderSeed == nil && len(r.Command) > 1 && r.Command[1] == "run" {
-		r.record.Command = append(slices.Clone(r.Command), "--order-seed", fmt.Sprint(r.record.Seed))
-	}
-	r.record.Plan = withoutLeftOut(r.plan(r.record.Seed), r.record.LeftOut)
-	if len(r.record.Plan) == 0 && r.Shard == nil {
+	run.Plan = plan.WithoutLeftOut(r.plan.Keys(run.Seed, run.Shard), run.LeftOut)
+	if len(run.Plan) == 0 && run.Shard == nil {
 		return hint.With(hint.Usagef("every task has several turns, and none of the agents can continue a session"), "add a [continue] table to the profile")
 	}
-	r.pending = slices.Clone(r.record.Plan)
+	r.state.Pending = slices.Clone(run.Plan)
 	return nil
 }
 
 // save writes run.json.
-func (r *runner) save() error {
+func (r *runner) save() (err error) {
+	if r.record.Request, err = json.Marshal(r.plan.Request); err != nil {
+		return err
+	}
 	if err := r.folder.WriteRun(r.record); err != nil {
 		return err
 	}
 	if err := pastruns.Add(string(r.folder.Folder)); err != nil {
-		fmt.Fprintln(r.Log, "Warning: lab search will not find this run by itself:", err)
+		fmt.Fprintln(r.plan.Log, "Warning: lab search will not find this run by itself:", err)
 	}
 	return nil
 }

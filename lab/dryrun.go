@@ -5,13 +5,17 @@ package lab
 import (
 	"context"
 	"errors"
+	"io"
 	"strings"
 	"time"
 
 	"lab/agents/install"
+	"lab/lab/experiment"
 	"lab/lab/model"
 	llama "lab/lab/model/install"
+	"lab/lab/plan"
 	"lab/lab/record"
+	"lab/lab/schedule"
 	"lab/sandbox"
 )
 
@@ -34,39 +38,34 @@ type Download struct {
 	Bytes int64  `json:"bytes,omitempty"` // 0 if it is not known beforehand
 }
 
-// DryRun checks the options and plans the run, but installs and starts nothing.
+// DryRun checks the request and plans the run, but installs and starts nothing.
 // It needs no [sandbox.Enter].
-func DryRun(ctx context.Context, opts Options) (*Preview, error) {
-	request, err := newRequest(opts)
+func DryRun(ctx context.Context, request experiment.Request, log io.Writer) (*Preview, error) {
+	l, err := plan.New(ctx, request, log, model.Check)
 	if err != nil {
 		return nil, err
 	}
-	l, err := request.selection(ctx)
-	if err != nil {
+	if err := checkTime(l); err != nil {
 		return nil, err
 	}
-	if err := l.checkTime(); err != nil {
-		return nil, err
-	}
-	p := &Preview{OrderSeed: l.orderSeed(), Downloads: []Download{}}
-	p.Trials = l.plan(p.OrderSeed)
-	for _, m := range l.models {
+	p := &Preview{OrderSeed: l.Shuffle(), Downloads: []Download{}, Race: *l.Race, ForSeconds: l.For.Seconds()}
+	p.Trials = l.Keys(p.OrderSeed, request.Shard)
+	for _, m := range l.Specs {
 		// Rounds go to whichever server is free, so the last may start when the others end.
 		var total, longest time.Duration
-		for _, keys := range rounds(p.Trials, m[0].Name) {
-			d := l.timeout(l.task(keys[0].Task)) * time.Duration(len(keys))
+		for _, keys := range schedule.Rounds(p.Trials, m[0].Name) {
+			d := l.Trial(keys[0]).Timeout * time.Duration(len(keys))
 			total, longest = total+d, max(longest, d)
 		}
 		p.LongestSeconds += (total-longest).Seconds()/float64(len(m)) + longest.Seconds()
 	}
-	if l.For > 0 {
-		p.LongestSeconds = min(p.LongestSeconds, l.For.Seconds())
+	if p.ForSeconds > 0 {
+		p.LongestSeconds = min(p.LongestSeconds, p.ForSeconds)
 	}
-	p.Race, p.ForSeconds = l.Race, l.For.Seconds()
 	return p, p.findDownloads(ctx, l)
 }
 
-func (p *Preview) findDownloads(ctx context.Context, l *selection) error {
+func (p *Preview) findDownloads(ctx context.Context, l *plan.Plan) error {
 	listed := map[string]bool{}
 	need := func(what string, bytes int64) {
 		if !listed[what] {
@@ -76,17 +75,17 @@ func (p *Preview) findDownloads(ctx context.Context, l *selection) error {
 	if l.BaseImage == "" && !sandbox.DefaultImageBuilt() {
 		need("the jail's image and Node", 0)
 	}
-	for _, profile := range l.profiles {
+	for _, profile := range l.Profiles {
 		if !install.Cached(profile) {
 			need(strings.TrimSpace("the agent "+profile.Name+" "+profile.Version()), 0)
 		}
 	}
-	for _, task := range l.tasks {
+	for _, task := range l.Ready {
 		for _, what := range task.Downloads() {
 			need(what, 0)
 		}
 	}
-	for _, spec := range l.specs() {
+	for _, spec := range l.AllSpecs() {
 		if spec.Server != "" {
 			continue
 		}

@@ -26,7 +26,7 @@ func TestASwappedModelIsNotCredited(t *testing.T) {
 	server := cloud(t, func(w http.ResponseWriter, _ *http.Request) {
 		answerAs(w, map[bool]string{true: "m", false: "n"}[requests.Add(1) <= 2])
 	})
-	folder, err := Run(t.Context(), b.options(Options{Agents: []string{b.agent("a", solve)}, Servers: []string{server}, Repeats: 5}))
+	folder, err := start(t.Context(), b.options(setup{Agents: []string{b.agent("a", solve)}, Servers: []string{server}, Repeats: 5}))
 	if got := outcomes(b.trials(folder)); err == nil || got != "pass pass error" {
 		t.Errorf("outcomes: %s; error %v", got, err)
 	}
@@ -43,7 +43,7 @@ func TestAnOverloadedServerIsWaitedFor(t *testing.T) {
 		answerAs(w, "m")
 	})
 	var log strings.Builder
-	_, trials := b.run(Options{
+	_, trials := b.run(setup{
 		Config: b.write("lab.toml", `server_patience = "10s"`), Agents: []string{b.agent("a", solve)}, Servers: []string{server}, Repeats: 2, Log: &log,
 	})
 	if got := outcomes(trials); got != "error pass" || !strings.Contains(log.String(), "waiting") {
@@ -62,7 +62,7 @@ func TestASuspendedTrialRunsAgain(t *testing.T) {
 		}
 		answerAs(w, "m")
 	})
-	_, trials := b.run(Options{Agents: []string{b.agent("a", solve)}, Servers: []string{server}})
+	_, trials := b.run(setup{Agents: []string{b.agent("a", solve)}, Servers: []string{server}})
 	if tries := trials[0].Tries; outcomes(trials) != "pass" || len(tries) != 1 || tries[0].Reason != errSuspended.Error() {
 		t.Errorf("%s after %+v", outcomes(trials), tries)
 	}
@@ -74,7 +74,7 @@ func TestEveryPricedReplyIsOnRecord(t *testing.T) {
 	count := func(w http.ResponseWriter, _ *http.Request) { served.Add(1); answerAs(w, "m") }
 	config := b.write("lab.toml", "[[model]]\nname = 'm'\nsource = 'm'\nprice = { input = 1e5, output = 1e5 }") // a reply costs 1
 	spender := b.agent("a", "for i in $(seq 50); do "+askModel+"; sleep 0.2; done")
-	folder, err := Run(t.Context(), b.options(Options{
+	folder, err := start(t.Context(), b.options(setup{
 		Config: config, Agents: []string{spender}, Servers: []string{cloud(t, count), cloud(t, count)}, Repeats: 6, Budget: new(7.0),
 	}))
 	recorded, uncounted := 0.0, false
@@ -86,7 +86,7 @@ func TestEveryPricedReplyIsOnRecord(t *testing.T) {
 	if !errors.Is(err, errBudget) || recorded < 7-1e-9 || math.Abs(recorded-float64(spent)) > 1e-9 && !uncounted {
 		t.Errorf("%d served, %v recorded; error %v", spent, recorded, err)
 	}
-	if _, err := Resume(t.Context(), string(folder), ResumeOptions{}); !errors.Is(err, errBudget) || served.Load() != spent {
+	if _, err := Resume(t.Context(), Changes{}, Output{Dir: string(folder)}); !errors.Is(err, errBudget) || served.Load() != spent {
 		t.Errorf("resuming served %d more; error %v", served.Load()-spent, err)
 	}
 }
@@ -95,7 +95,7 @@ func TestACutPricedReplyStopsABudgetedRun(t *testing.T) {
 	b := newBench(t)
 	server := cloud(t, func(_ http.ResponseWriter, r *http.Request) { <-r.Context().Done() })
 	config := b.write("lab.toml", fmt.Sprintf("[[model]]\nname = 'm'\nsource = 'm'\nserver = %q\nprice = { input = 1, output = 1 }", server))
-	folder, err := Run(t.Context(), b.options(Options{Config: config, Agents: []string{b.agent("a", askModel+" -m 0.3")}, Repeats: 3, Budget: new(9.0)}))
+	folder, err := start(t.Context(), b.options(setup{Config: config, Agents: []string{b.agent("a", askModel+" -m 0.3")}, Repeats: 3, Budget: new(9.0)}))
 	if trials := b.trials(folder); !errors.Is(err, errBudget) || len(trials) != 1 || trials[0].Cost != nil || !trials[0].Uncounted {
 		t.Errorf("%d trials; error %v", len(trials), err)
 	}
@@ -103,7 +103,7 @@ func TestACutPricedReplyStopsABudgetedRun(t *testing.T) {
 
 func TestDamagedTrialsKeepTheirVerdictsAndRunAgain(t *testing.T) {
 	b := newBench(t)
-	folder, trials := b.run(Options{Agents: []string{b.agent("a", solve)}, Servers: []string{cloud(t, nil)}, Repeats: 4})
+	folder, trials := b.run(setup{Agents: []string{b.agent("a", solve)}, Servers: []string{cloud(t, nil)}, Repeats: 4})
 	for i, name := range []string{record.FileWorkspace, record.FileExchanges, record.FileTrial} {
 		dir := folder.TrialDir(trials[i].ID)
 		if err := errors.Join(os.Truncate(filepath.Join(dir, name), 25), os.MkdirAll(filepath.Join(dir, "unpacked", "src"), 0o755)); err != nil {
@@ -118,7 +118,7 @@ func TestDamagedTrialsKeepTheirVerdictsAndRunAgain(t *testing.T) {
 			t.Errorf("after regrading: %+v, %v", now, err)
 		}
 	}
-	if _, err := Resume(t.Context(), string(folder), ResumeOptions{}); err != nil {
+	if _, err := Resume(t.Context(), Changes{}, Output{Dir: string(folder)}); err != nil {
 		t.Fatal(err)
 	}
 	for i, trial := range b.trials(folder) {

@@ -16,6 +16,7 @@ import (
 	"testing"
 
 	"lab/internal/hint"
+	"lab/lab/experiment"
 	"lab/lab/model"
 	"lab/lab/model/modeltest"
 	"lab/lab/record"
@@ -30,7 +31,6 @@ func outcomes(trials []*record.Trial) string {
 	return strings.Join(all, " ")
 }
 
-// killServer kills the llama-server that this test process started: its /proc shows no other.
 // killServer kills the llama-server that this process started.
 func killServer(t *testing.T) {
 	lists, _ := filepath.Glob("/proc/self/task/*/children")
@@ -57,11 +57,11 @@ func killDuringSecondTrial(t *testing.T) func(Progress) {
 func TestOwnServerIsRestartedAndErrorsRetried(t *testing.T) {
 	b := newBench(t)
 	agent := b.agent("a", askModel+" && echo right > answer")
-	folder, trials := b.run(Options{Agents: []string{agent}, Repeats: 3, Progress: killDuringSecondTrial(t)})
+	folder, trials := b.run(setup{Agents: []string{agent}, Repeats: 3, Progress: killDuringSecondTrial(t)})
 	if got := outcomes(trials); got != "pass error pass" {
 		t.Fatalf("outcomes: %s", got)
 	}
-	if _, err := Resume(t.Context(), string(folder), ResumeOptions{RetryErrors: true}); err != nil {
+	if _, err := Resume(t.Context(), Changes{RetryErrors: true}, Output{Dir: string(folder)}); err != nil {
 		t.Fatal(err)
 	}
 	retried := b.trials(folder)
@@ -79,7 +79,7 @@ func TestOwnServerIsRestartedAndErrorsRetried(t *testing.T) {
 
 func TestLostAttachedServerStopsTheRun(t *testing.T) {
 	b := newBench(t)
-	folder, err := Run(t.Context(), b.options(Options{
+	folder, err := start(t.Context(), b.options(setup{
 		Config: b.write("lab.toml", `server_patience = "1s"`), Agents: []string{b.agent("a", askModel+"; echo right > answer")},
 		Servers: []string{modeltest.Start(t).Upstream().URL.String()}, Repeats: 100, Progress: killDuringSecondTrial(t),
 	}))
@@ -102,18 +102,18 @@ func TestFullDiskStopsTheRun(t *testing.T) {
 		}
 	}
 	agent := b.agent("a", askModel+"; echo right > answer")
-	folder, err := Run(t.Context(), b.options(Options{Agents: []string{agent}, Repeats: 3, Out: disk.Dir + "/run", Progress: fill}))
+	folder, err := start(t.Context(), b.options(setup{Agents: []string{agent}, Repeats: 3, Out: disk.Dir + "/run", Progress: fill}))
 	left, _ := os.ReadDir(filepath.Join(string(folder), "trials"))
 	if got := outcomes(b.trials(folder)); !errors.Is(err, syscall.ENOSPC) || got != "pass" || len(left) != 1 || !strings.Contains(hint.Of(err), "--resume") {
 		t.Fatalf("outcomes: %s; folders %v; error %v", got, left, err)
 	}
-	if _, err := Resume(t.Context(), string(folder), ResumeOptions{}); err == nil {
+	if _, err := Resume(t.Context(), Changes{}, Output{Dir: string(folder)}); err == nil {
 		t.Fatal("it resumed on a full disk")
 	}
 	if err := os.Remove(ballast); err != nil {
 		t.Fatal(err)
 	}
-	if _, err := Resume(t.Context(), string(folder), ResumeOptions{}); err != nil || outcomes(b.trials(folder)) != "pass pass pass" {
+	if _, err := Resume(t.Context(), Changes{}, Output{Dir: string(folder)}); err != nil || outcomes(b.trials(folder)) != "pass pass pass" {
 		t.Errorf("after making room: %s; error %v", outcomes(b.trials(folder)), err)
 	}
 }
@@ -129,7 +129,7 @@ func TestGreedyAgentsEndOnlyTheirOwnTrials(t *testing.T) {
 		"memory": "the agent used more than 100 MiB of memory",
 		"forks":  "the agent started more than 30 processes and threads",
 	}
-	folder, trials := b.run(Options{
+	folder, trials := b.run(setup{
 		Config: b.write("lab.toml", "[limits]\nmemory = '100MiB'\nprocesses = 30\ndisk = '8 MiB'\noutput = '1MiB'"),
 		Agents: []string{
 			b.agent("modest", answer),
@@ -172,7 +172,7 @@ func TestRolesKeysAndBudget(t *testing.T) {
 	plan := strings.Replace(askModel, "$0", "{{.Roles.planner.URL}}", 1)
 	agent := b.agent("a", "env; "+askModel+"; "+askModel+"; "+plan+"; echo right > answer", `roles = ["planner"]`)
 
-	folder, trials := b.run(Options{Config: config, Agents: []string{agent}})
+	folder, trials := b.run(setup{Config: config, Agents: []string{agent}})
 	planner, worker := trials[0].Roles["planner"], trials[0].Roles[""]
 	if planner.Requests != 1 || worker.Requests != 2 || planner.PromptTokens == nil {
 		t.Fatalf("planner %+v, worker %+v", planner, worker)
@@ -185,14 +185,14 @@ func TestRolesKeysAndBudget(t *testing.T) {
 		t.Errorf("the key is in %s", found)
 	}
 
-	folder, err = Run(t.Context(), b.options(Options{Config: config, Agents: []string{agent}, Repeats: 4, Budget: new(1.5 * cost)}))
+	folder, err = start(t.Context(), b.options(setup{Config: config, Agents: []string{agent}, Repeats: 4, Budget: new(1.5 * cost)}))
 	if n := len(b.trials(folder)); !errors.Is(err, errBudget) || n != 2 {
 		t.Fatalf("with a budget for one trial and a half: %d trials, error %v", n, err)
 	}
-	if _, err := Resume(t.Context(), string(folder), ResumeOptions{RetryErrors: true}); !errors.Is(err, errBudget) {
+	if _, err := Resume(t.Context(), Changes{RetryErrors: true}, Output{Dir: string(folder)}); !errors.Is(err, errBudget) {
 		t.Errorf("resuming forgot what was spent: %v", err)
 	}
-	_, err = Resume(t.Context(), string(folder), ResumeOptions{RetryErrors: true, Budget: new(10 * cost)})
+	_, err = Resume(t.Context(), Changes{RetryErrors: true, Settings: experiment.Settings{Budget: new(10 * cost)}}, Output{Dir: string(folder)})
 	if got := outcomes(b.trials(folder)); err != nil || got != "pass pass pass pass" {
 		t.Errorf("with a larger budget: %s, error %v", got, err)
 	}
@@ -201,7 +201,7 @@ func TestRolesKeysAndBudget(t *testing.T) {
 func TestSeveralServersShareTheRounds(t *testing.T) {
 	b := newBench(t)
 	servers := []string{modeltest.Start(t).Upstream().URL.String(), modeltest.Start(t).Upstream().URL.String()}
-	_, trials := b.run(Options{Agents: []string{b.agent("a", askModel), b.agent("b", askModel)}, Servers: servers, Repeats: 3})
+	_, trials := b.run(setup{Agents: []string{b.agent("a", askModel), b.agent("b", askModel)}, Servers: servers, Repeats: 3})
 	byRound, used := map[int]int{}, map[int]bool{}
 	for _, trial := range trials {
 		if other, ok := byRound[trial.Repeat]; ok && other != trial.Server {

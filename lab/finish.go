@@ -21,8 +21,8 @@ import (
 // write judges and records the trial, unless the run was interrupted or its disk is full.
 func (t *trial) write(ctx context.Context, fault error) error {
 	err := cmp.Or(context.Cause(ctx), diskFull(fault))
-	if t.exchanges == nil { // the agent has not run, so there is nothing to lose
-		err = cmp.Or(err, t.stop)
+	if stop, ok := errors.AsType[notBegun](fault); ok {
+		err = cmp.Or(err, stop.error)
 	}
 	if err == nil {
 		err = t.judgeAndWrite(fault)
@@ -31,10 +31,7 @@ func (t *trial) write(ctx context.Context, fault error) error {
 		t.abandon()
 		return cmp.Or(diskFull(err), err)
 	}
-	if err := t.runner.count(t); err != nil {
-		return err
-	}
-	return t.stop
+	return t.runner.count(t)
 }
 
 func (t *trial) judgeAndWrite(fault error) error {

@@ -41,6 +41,22 @@ func lockFolder(dir string) (*lockedFolder, error) {
 	return c, home.Give(c.lock.Path())
 }
 
+// lockRun takes the folder of a run, and reads its record once nobody else can write it.
+func lockRun(dir string) (*lockedFolder, *record.Run, error) {
+	if _, err := record.Folder(dir).Run(); err != nil { // a folder of another kind gets no lock file
+		return nil, nil, err
+	}
+	c, err := lockFolder(dir)
+	if err != nil {
+		return nil, nil, err
+	}
+	run, err := c.Run()
+	if err != nil {
+		return nil, nil, errors.Join(err, c.release())
+	}
+	return c, run, nil
+}
+
 // lockNewFolder takes dir, which must hold nothing yet, or else makes a folder under ./runs.
 func lockNewFolder(dir string) (*lockedFolder, error) {
 	if dir == "" {
@@ -60,7 +76,7 @@ func lockNewFolder(dir string) (*lockedFolder, error) {
 		return nil, occupied(dir)
 	}
 	c, err := lockFolder(dir)
-	if err == nil && c.started() { // by another process, just now
+	if err == nil && c.Started() { // by another process, just now
 		return nil, errors.Join(occupied(dir), c.lock.Close())
 	}
 	return c, err
@@ -88,15 +104,10 @@ func lockDatedFolder() (*lockedFolder, error) {
 	}
 }
 
-func (c *lockedFolder) started() bool {
-	_, err := os.Stat(filepath.Join(string(c.Folder), "run.json"))
-	return err == nil
-}
-
 // release gives the folder to the user, or removes it if no run began there.
 func (c *lockedFolder) release() error {
 	defer c.lock.Close()
-	if !c.started() {
+	if !c.Started() {
 		_ = os.Remove(c.lock.Path())
 		_ = os.Remove(string(c.Folder)) // it stays if it holds anything else
 		return nil

@@ -6,6 +6,7 @@ import (
 	"bytes"
 	"fmt"
 	"net"
+	"net/http"
 	"os"
 	"path/filepath"
 	"strings"
@@ -13,12 +14,9 @@ import (
 	"testing"
 	"time"
 
-	"lab/agents"
 	"lab/lab/model/modeltest"
 	"lab/lab/record"
 	"lab/netwatch/event"
-	"lab/netwatch/script"
-	"lab/tasks"
 )
 
 func TestAgentSeesOnlyItsJail(t *testing.T) {
@@ -54,7 +52,7 @@ func TestAgentSeesOnlyItsJail(t *testing.T) {
 
 	// The same server is a real model unless it is asked for as a rehearsal.
 	for source, want := range map[string]string{"rehearsal": "marks the solution\n" + confined, "unscripted": confined} {
-		folder, trials := b.run(Options{Agents: []string{snoop}, Models: []string{source}, Servers: []string{server.String()}, Repeats: 2})
+		folder, trials := b.run(setup{Agents: []string{snoop}, Models: []string{source}, Servers: []string{server.String()}, Repeats: 2})
 		for _, trial := range trials {
 			refusals, ok := strings.CutPrefix(b.log(folder, trial), want)
 			if !ok || len(strings.Fields(refusals)) != 7 || strings.Trim(strings.NewReplacer("403", "", "404", "").Replace(refusals), " ") != "" {
@@ -70,7 +68,7 @@ func TestAgentSeesOnlyItsJail(t *testing.T) {
 func TestTimeoutEndsEverything(t *testing.T) {
 	b := newBench(t)
 	stubborn := b.agent("stubborn", "echo right > answer; echo x > ~/note; curl -s home.test; trap '' TERM INT; setsid sleep 87654 & sleep 87654")
-	folder, trials := b.run(Options{Agents: []string{stubborn}, Timeout: 3 * time.Second})
+	folder, trials := b.run(setup{Agents: []string{stubborn}, Timeout: 3 * time.Second})
 	got := trials[0]
 	if got.Outcome != record.Timeout || !got.Verdict.Passed || *got.WallSeconds < 2.9 || got.ExitStatus != nil {
 		t.Errorf("trial %+v with verdict %+v", got, got.Verdict)
@@ -94,10 +92,14 @@ func TestTimeoutEndsEverything(t *testing.T) {
 func TestARequestOpenAtTheTimeoutIsCutByLab(t *testing.T) {
 	b := newBench(t)
 	agent := b.agent("a", askModel+" --max-time 1; "+askModel)
-	slow := func(*agents.Agent, *tasks.Task) (*script.Script, error) {
-		return &script.Script{Delay: time.Minute}, nil
-	}
-	folder, trials := b.run(Options{Agents: []string{agent}, Timeout: 4 * time.Second, script: slow})
+	var begun atomic.Bool
+	stalled := cloud(t, func(w http.ResponseWriter, r *http.Request) {
+		if begun.Load() {
+			<-r.Context().Done()
+		}
+		answerAs(w, "m")
+	})
+	folder, trials := b.run(setup{Agents: []string{agent}, Timeout: 4 * time.Second, Servers: []string{stalled}, Progress: func(Progress) { begun.Store(true) }})
 	exchanges, _ := record.ReadLines[event.Exchange](folder, trials[0].ID, record.FileExchanges)
 	if len(exchanges) != 2 || exchanges[0].Cut != "agent" || exchanges[1].Cut != "lab" || trials[0].Outcome != record.Timeout {
 		t.Errorf("the trial ended in %s, with the exchanges %+v", trials[0].Outcome, exchanges)

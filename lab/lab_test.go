@@ -3,12 +3,16 @@
 package lab
 
 import (
+	"context"
 	"errors"
 	"fmt"
+	"io"
 	"os"
 	"path/filepath"
 	"testing"
+	"time"
 
+	"lab/lab/experiment"
 	"lab/lab/record"
 	"lab/sandbox"
 )
@@ -54,7 +58,30 @@ func (b bench) agent(name, script string, more ...string) string {
 	return b.write(name+"/profile.toml", profile)
 }
 
-func (b bench) options(opts Options) Options {
+// A setup is a request and its output, flat so that one literal holds it.
+type setup struct {
+	Agents, Models, Tasks, Servers []string
+	Config, Out                    string
+	Repeats, Context               int
+	Timeout, For                   time.Duration
+	Budget                         *float64
+	OrderSeed                      *uint64
+	Race                           bool
+	Shard                          *record.Shard
+	Log                            io.Writer
+	Progress                       func(Progress)
+}
+
+func start(ctx context.Context, s setup) (record.Folder, error) {
+	settings := experiment.Settings{
+		Agents: s.Agents, Models: s.Models, Tasks: s.Tasks, Servers: s.Servers, Repeats: new(max(s.Repeats, 1)), Context: s.Context,
+		Budget: s.Budget, OrderSeed: s.OrderSeed, Race: &s.Race,
+	}
+	settings.Timeout.Duration, settings.For.Duration = s.Timeout, s.For
+	return Run(ctx, experiment.Request{Settings: settings, Config: s.Config, Shard: s.Shard}, Output{Dir: s.Out, Log: s.Log, Progress: s.Progress})
+}
+
+func (b bench) options(opts setup) setup {
 	opts.Tasks = []string{filepath.Join(b.dir, "task")}
 	if opts.Out == "" {
 		opts.Out = b.TempDir()
@@ -62,9 +89,9 @@ func (b bench) options(opts Options) Options {
 	return opts
 }
 
-func (b bench) run(opts Options) (record.Folder, []*record.Trial) {
+func (b bench) run(opts setup) (record.Folder, []*record.Trial) {
 	b.Helper()
-	folder, err := Run(b.Context(), b.options(opts))
+	folder, err := start(b.Context(), b.options(opts))
 	if err != nil {
 		b.Fatal(err)
 	}

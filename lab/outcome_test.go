@@ -12,7 +12,7 @@ func TestServersRefusalsBecomeReasons(t *testing.T) {
 	post := func(messages string) string {
 		return `curl -s "$0/v1/chat/completions" -d '{"messages":[` + messages + `],"max_tokens":8}'`
 	}
-	_, trials := b.run(Options{Context: 1024, Agents: []string{
+	_, trials := b.run(setup{Context: 1024, Agents: []string{
 		b.agent("late", post(`{"role":"user","content":"a"},{"role":"system","content":"b"}`)),
 		b.agent("long", post(`{"role":"user","content":"`+strings.Repeat("a", 20_000)+`"}`)),
 	}})

@@ -3,19 +3,20 @@
 package lab
 
 import (
+	"cmp"
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
-	"io/fs"
 	"os"
 	"path/filepath"
 	"slices"
 	"strings"
 
 	"lab/internal/hint"
+	"lab/lab/experiment"
 	"lab/lab/judge"
+	"lab/lab/plan"
 	"lab/lab/record"
 	"lab/netwatch/event"
 	"lab/netwatch/exchange"
@@ -28,20 +29,24 @@ import (
 // and nothing is replaced on the strength of a damaged file. A task is taken from taskNames if it is among
 // them, or else from where the run found it. Each changed outcome is told to log.
 func Regrade(ctx context.Context, dir string, taskNames []string, log io.Writer) (err error) {
-	run, err := record.Folder(dir).Run()
-	if err != nil {
-		return err
-	}
-	current, err := reloadTasks(run, taskNames)
-	if err != nil {
-		return err
-	}
-	folder, err := lockFolder(dir)
+	folder, run, err := lockRun(dir)
 	if err != nil {
 		return err
 	}
 	defer func() { err = errors.Join(err, folder.release()) }()
-	sb, err := sandbox.Open(ctx, sandbox.Options{Log: log, Base: baseImageOf(run)})
+	request, err := experiment.RequestOf(run)
+	if err != nil {
+		return err
+	}
+	current, err := reloadTasks(run, &request, taskNames)
+	if err != nil {
+		return err
+	}
+	options := sandbox.Options{Log: log}
+	if e, err := experiment.Merge(request, nil); err == nil {
+		options.Base = e.BaseImage
+	}
+	sb, err := sandbox.Open(ctx, options)
 	if err != nil {
 		return err
 	}
@@ -101,10 +106,14 @@ func (c *lockedFolder) rereadCounts(id string, exchanges []event.Exchange) {
 	}
 }
 
-func reloadTasks(run *record.Run, names []string) (map[string]*tasks.Task, error) {
-	current, err := drillTasksOf(run)
-	if err != nil {
+func reloadTasks(run *record.Run, request *experiment.Request, names []string) (map[string]*tasks.Task, error) {
+	own, err := plan.OwnTasks(request)
+	if err = cmp.Or(err, tasks.CheckNames(".", names)); err != nil {
 		return nil, err
+	}
+	current := map[string]*tasks.Task{}
+	for _, task := range own {
+		current[task.Name] = task
 	}
 	for _, name := range names {
 		set, err := tasks.LoadSet([]string{name})
@@ -148,7 +157,7 @@ func replaceVerdict(ctx context.Context, sb *sandbox.Sandbox, dir string, task *
 	if err := errors.Join(ctx.Err(), diskFull(ungraded)); err != nil {
 		return err
 	}
-	if errors.Is(ungraded, fs.ErrNotExist) {
+	if errors.Is(ungraded, tasks.ErrNoWork) {
 		return nil
 	}
 	if t.Verdict != nil {
@@ -166,14 +175,4 @@ func replaceVerdict(ctx context.Context, sb *sandbox.Sandbox, dir string, task *
 		}
 	}
 	return nil
-}
-
-func baseImageOf(run *record.Run) string {
-	var r request
-	if json.Unmarshal(run.Request, &r) == nil {
-		if e, err := r.experiment(); err == nil {
-			return e.BaseImage
-		}
-	}
-	return ""
 }

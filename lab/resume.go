@@ -5,133 +5,103 @@ package lab
 import (
 	"cmp"
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
-	"io/fs"
 	"os"
 	"reflect"
 	"slices"
 	"strings"
 	"time"
 
-	"lab/internal/hint"
+	"lab/lab/experiment"
+	"lab/lab/model"
+	"lab/lab/plan"
 	"lab/lab/record"
+	"lab/tasks"
 )
 
-// ResumeOptions are what may differ when a run goes on.
-type ResumeOptions struct {
-	RetryErrors bool     // run again the trials whose outcome was an error, keeping each try
-	Servers     []string // where the same model is served now
-	Budget      *float64 // for the whole run, what it has spent included
-	SameAs      *Options // if set, the run must have begun with these, apart from servers, budget and time
-
-	For time.Duration // as in [Options]; it holds for this call alone
-
-	// These make the run grow. Each gives the whole new set, which must include the old one.
-	Repeats int
-	Agents  []string
-	Tasks   []string
-
-	Log      io.Writer
-	Progress func(Progress)
+// Changes are what may differ when a run goes on.
+type Changes struct {
+	// Only some settings can change. Agents, Tasks and Repeats make the run grow, and each gives the whole new set.
+	// Servers are where the same model is served now. Budget is for the whole run, and For for this start alone.
+	experiment.Settings
+	RetryErrors bool                // run again the trials whose outcome was an error, keeping each try
+	SameAs      *experiment.Request // if set, the run must have begun with it, apart from servers, budget and time
 }
 
-// Resume runs the trials of the run in dir that have not finished, or whose files are damaged. It
+// Resume runs the trials of the run in out.Dir that have not finished, or whose files are damaged. It
 // refuses if an agent, a task, a model or a setting is not what it was. Its results are as [Run]'s.
-func Resume(ctx context.Context, dir string, opts ResumeOptions) (record.Folder, error) {
+func Resume(ctx context.Context, changes Changes, out Output) (record.Folder, error) {
 	began := time.Now()
-	if _, err := record.Folder(dir).Run(); err != nil {
-		return "", err
-	}
-	folder, err := lockFolder(dir)
+	folder, old, err := lockRun(out.Dir)
 	if err != nil {
 		return "", err
 	}
-	old, err := folder.Run() // again, now that nobody else can write it
-	r := &runner{folder: folder}
-	var asked *request
-	if err == nil {
-		asked, r.selection, err = selectAgain(ctx, old, opts)
-	}
+	p, moved, err := planAgain(ctx, old, changes, out.Log)
 	if err != nil {
 		return "", errors.Join(err, folder.release())
 	}
-	return r.execute(ctx, began, func() error { return r.takeUp(old, asked, opts) })
+	r := &runner{plan: p, folder: folder, progress: out.Progress}
+	return r.execute(ctx, began, func() error { return r.takeUp(old, changes, moved) })
 }
 
-// selectAgain resolves the request that began a run, with what opts changes in it.
-func selectAgain(ctx context.Context, run *record.Run, opts ResumeOptions) (*request, *selection, error) {
-	asked, err := requestOf(run)
+// planAgain resolves the request that began a run, with the changes. moved tells that the run has other servers now.
+func planAgain(ctx context.Context, run *record.Run, changes Changes, log io.Writer) (p *plan.Plan, moved bool, err error) {
+	asked, err := experiment.RequestOf(run)
+	if err = cmp.Or(err, plan.CheckChanges(run.Kind, changes.Settings), tasks.CheckNames(".", changes.Tasks)); err != nil {
+		return nil, false, err
+	}
+	if err := asked.ReadConfig(); err != nil {
+		return nil, false, err
+	}
+	asked.Race = new(run.Kind == record.KindRace) // whatever lab.toml says now
+	before, err := experiment.Merge(asked, nil)
 	if err != nil {
-		return nil, nil, err
+		return nil, false, err
 	}
-	before, err := asked.experiment()
-	if err != nil {
-		return nil, nil, err
+	moved = changes.Servers != nil && !slices.Equal(changes.Servers, asked.Servers)
+	if err := amend(&asked, changes); err != nil {
+		return nil, false, err
 	}
-	if err := asked.amend(opts); err != nil {
-		return nil, nil, err
+	if p, err = plan.New(ctx, asked, log, model.Check); err != nil {
+		return nil, false, err
 	}
-	asked.Race, asked.raceSettled = run.Kind == record.KindRace, true
-	l, err := asked.selection(ctx)
-	if err != nil {
-		return nil, nil, err
+	if err := keepRecorded(p, run, before.Settings); err != nil {
+		return nil, false, err
 	}
-	if err := l.keepRecorded(run, before); err != nil {
-		return nil, nil, err
+	if changes.Tasks == nil {
+		p.KeepOut(run)
 	}
-	if len(opts.Tasks) == 0 {
-		l.keepOut(run)
-	}
-	return asked, l, cmp.Or(l.checkGrowth(run, opts), l.checkTime())
+	return p, moved, cmp.Or(checkGrowth(p, run, changes), checkTime(p))
 }
 
-// requestOf returns the request that began a run, with its lab.toml as it is now.
-func requestOf(run *record.Run) (*request, error) {
-	var r request
-	if err := json.Unmarshal(run.Request, &r); err != nil {
-		return nil, hint.Usagef("run.json does not say how the run was started: %w", err)
-	}
-	if err := r.readConfig(); err != nil && !errors.Is(err, fs.ErrNotExist) {
-		return nil, err
-	}
-	return &r, nil
-}
-
-func (r *request) amend(opts ResumeOptions) error {
-	r.Log, r.Progress, r.For = opts.Log, opts.Progress, opts.For
-	r.Budget = cmp.Or(opts.Budget, r.Budget)
-	if len(opts.Servers) > 0 {
-		r.moved = !slices.Equal(opts.Servers, r.Servers)
-		r.Servers = opts.Servers
-	}
-	if opts.SameAs != nil {
-		same := *opts.SameAs
-		same.Servers, same.Budget = r.Servers, r.Budget
-		same.Race = same.Race || r.Race // lab.toml may have asked for it
-		if changes := changedFields("the option", r.Options, same); len(changes) > 0 {
-			return changed(changes)
+func amend(r *experiment.Request, changes Changes) error {
+	r.Settings = changes.Or(r.Settings)
+	if changes.SameAs != nil {
+		same := *changes.SameAs
+		same.Servers, same.Budget, same.Origin = r.Servers, r.Budget, r.Origin
+		same.Race = cmp.Or(same.Race, r.Race) // lab.toml may have asked for it
+		if differences := changedFields("the option", r, same); len(differences) > 0 {
+			return changed(differences)
 		}
 	}
 	here, err := os.Getwd()
-	r.Repeats = cmp.Or(opts.Repeats, r.Repeats)
-	if len(opts.Agents) > 0 {
-		r.Agents, r.AgentsDir = opts.Agents, here
+	if changes.Agents != nil {
+		r.AgentsDir = here
 	}
-	if len(opts.Tasks) > 0 {
-		r.Tasks, r.TasksDir = opts.Tasks, here
+	if changes.Tasks != nil {
+		r.TasksDir = here
 	}
 	return err
 }
 
 // takeUp goes on with the record of the old run, once it is sure that nothing else has changed.
-func (r *runner) takeUp(old *record.Run, asked *request, opts ResumeOptions) (err error) {
+func (r *runner) takeUp(old *record.Run, changes Changes, moved bool) error {
 	now := r.record
-	r.grow(old, now, opts)
-	if changes := differences(old, now); len(changes) > 0 {
-		return changed(changes)
+	r.grow(old, now, changes)
+	if found := differences(old, now); len(found) > 0 {
+		return changed(found)
 	}
 	r.record = old
 	for _, warning := range now.Warnings {
@@ -146,17 +116,14 @@ func (r *runner) takeUp(old *record.Run, asked *request, opts ResumeOptions) (er
 			r.warn("The run was resumed with other downloads for some tasks, whose versions may differ.")
 		}
 	}
-	if asked.moved {
+	if moved {
 		r.warn("The run was resumed on another server, whose hardware lab cannot see; times may not be comparable.")
 	}
-	if old.Request, err = json.Marshal(asked); err != nil {
-		return err
-	}
-	return r.findPending(opts)
+	return r.findPending(changes)
 }
 
 // findPending reads the finished trials, and what they and earlier tries cost.
-func (r *runner) findPending(opts ResumeOptions) error {
+func (r *runner) findPending(changes Changes) error {
 	for _, key := range r.record.Plan {
 		t, err := r.folder.Trial(key.ID)
 		if err != nil {
@@ -170,12 +137,12 @@ func (r *runner) findPending(opts ResumeOptions) error {
 			tries = append(tries, record.Try{Charged: t.Charged, Uncounted: t.Uncounted})
 		}
 		for _, try := range tries {
-			r.spending.add(try.Charged, try.Uncounted && opts.Budget == nil) // giving the budget again accepts the unknown part
+			r.spending.add(try.Charged, try.Uncounted && changes.Budget == nil) // giving the budget again accepts the unknown part
 		}
-		if t == nil || r.runsAgain(t, opts.RetryErrors) {
-			r.pending = append(r.pending, key)
+		if t == nil || r.runsAgain(t, changes.RetryErrors) {
+			r.state.Pending = append(r.state.Pending, key)
 		} else {
-			r.tally.add(t)
+			r.state.Add(t)
 		}
 	}
 	return nil
@@ -189,7 +156,7 @@ func (r *runner) runsAgain(t *record.Trial, retryErrors bool) bool {
 	}
 	lost := r.folder.lostEvidence(t, retryErrors)
 	if len(lost) > 0 {
-		fmt.Fprintf(r.Log, "%s runs again, because these files are missing or damaged: %s\n", t.ID, strings.Join(lost, ", "))
+		fmt.Fprintf(r.plan.Log, "%s runs again, because these files are missing or damaged: %s\n", t.ID, strings.Join(lost, ", "))
 	}
 	return len(lost) > 0
 }

@@ -3,31 +3,32 @@
 package lab
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"net/http"
 	"slices"
 	"sync/atomic"
 
-	"lab/agents"
 	"lab/lab/model"
+	"lab/lab/plan"
 	"lab/lab/record"
 	"lab/netwatch/event"
 	"lab/netwatch/exchange"
 	"lab/netwatch/meter"
 	"lab/netwatch/script"
-	"lab/tasks"
 )
 
 // A route is a trial's way to one model server. The network is made before the
 // server's turn comes, and a restart can move the server, so the meter comes late.
 type route struct {
 	*modelServer
-	meter   atomic.Pointer[meter.Meter]
-	before  exchange.Counters
-	counted bool
+	meter    atomic.Pointer[meter.Meter]
+	upstream meter.Upstream
+	life     int // the server's revivals when the trial began
+	before   exchange.Counters
+	counted  bool
 }
 
 func (r *route) ServeHTTP(w http.ResponseWriter, req *http.Request) { r.meter.Load().ServeHTTP(w, req) }
@@ -40,94 +41,74 @@ func (t *trial) handlers() map[string]http.Handler {
 	return handlers
 }
 
-func (t *trial) resetServers(ctx context.Context) error {
-	if t.stop = cmp.Or(ctx.Err(), t.runner.checkBudget()); t.stop != nil {
-		return t.stop
-	}
-	if t.runner.drills != nil { // drills share the server, and use neither its cache nor its counters
-		if t.routes[""].Healthy(ctx) != nil {
-			t.stop = errors.New("llama-server has stopped")
-		}
-		return t.stop
-	}
+// readyServers revives the trial's servers if need be. A trial that has them alone also gets empty caches.
+func (t *trial) readyServers(ctx context.Context) error {
 	for _, r := range t.routes {
-		if err := r.Reset(ctx); err != nil {
-			fmt.Fprintf(t.runner.Log, "The server of %s is not ready: %v\n", r.spec.Name, err)
-			if t.stop = r.Recover(ctx); t.stop == nil {
-				t.stop = r.Reset(ctx)
-			}
-			if t.stop != nil {
-				return t.stop
-			}
+		if err := r.ready(ctx, t.needs.Shared, t.runner.plan.Log); err != nil {
+			return err
 		}
 	}
 	main := t.routes[""]
-	main.before, main.counted = main.Counters(ctx)
+	mixed := t.needs.Shared // the counters would mix several trials, or two roles
 	for role, r := range t.routes {
-		if role != "" && r.modelServer == main.modelServer {
-			main.counted = false // the counters would mix two roles
-		}
+		mixed = mixed || role != "" && r.modelServer == main.modelServer
+	}
+	if !mixed {
+		main.before, main.counted = main.Counters(ctx)
 	}
 	return nil
 }
 
-// A scripter says what the scripted model is to make an agent do.
-type scripter func(*agents.Agent, *tasks.Task) (*script.Script, error)
-
-// script is what the scripted model says in this trial. end is called at a drill's limit.
-func (t *trial) script(ctx context.Context, end func(error)) (*script.Script, error) {
-	if d := t.runner.drill(t.task.Name); d != nil {
-		return t.drillScript(d, end)
+func (r *route) ready(ctx context.Context, shared bool, log io.Writer) error {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	prepare := r.Reset
+	if shared {
+		prepare = r.Healthy
 	}
-	if t.runner.script != nil {
-		return t.runner.script(t.agent.Agent, t.task)
-	}
-	// The solution is that of the whole task, so it comes in the last turn.
-	var turns []script.Script
-	for range t.task.FollowUps {
-		idle, err := t.agent.Script("pwd", func() ([]agents.Edit, error) { return nil, nil })
-		if err != nil {
-			return nil, err
+	if err := prepare(ctx); err != nil {
+		fmt.Fprintf(log, "The server of %s is not ready: %v\n", r.spec.Name, err)
+		r.revivals++
+		if err := r.Recover(ctx); err != nil {
+			return err
 		}
-		turns = append(turns, *idle)
+		if err := prepare(ctx); err != nil {
+			return err
+		}
 	}
-	last, err := t.solutionScript(ctx)
-	if err != nil {
-		return nil, err
-	}
-	turns = append(turns, *last)
-	turns[0].FollowUps = turns[1:]
-	return &turns[0], nil
+	r.upstream, r.life = r.Upstream(), r.revivals
+	return nil
 }
 
-// solutionScript makes the agent run the task's solution, or copy its effect if it cannot.
-func (t *trial) solutionScript(ctx context.Context) (*script.Script, error) {
-	script, err := t.agent.Script(t.task.RehearsalCommand(), func() ([]agents.Edit, error) {
-		files, err := t.task.SolutionFiles(ctx, t.runner.sandbox)
-		var edits []agents.Edit
-		for _, f := range files {
-			edits = append(edits, agents.Edit{Path: f.Path, Old: string(f.Old), New: string(f.New)})
-		}
-		return edits, err
-	})
-	if err == nil {
-		script.Hold = t.runner.hold(t.task)
+// review returns an error if the server died or changed since it was ready.
+func (r *route) review(ctx context.Context, exchanges []event.Exchange) error {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if r.life != r.revivals {
+		return errors.New("the model server stopped during the trial")
 	}
-	return script, err
+	if err := r.Review(exchanges); err != nil {
+		return err
+	}
+	return r.Healthy(ctx)
 }
 
 // startMeters opens the routes. A script can call end to stop the agent.
 func (t *trial) startMeters(ctx context.Context, end func(error)) (meters []*meter.Meter, err error) {
 	var played *script.Script
 	if t.rehearsal() {
-		if played, err = t.script(ctx, end); err != nil {
+		stage := plan.Stage{
+			Agent: t.agent.Agent, Task: t.task, Sandbox: t.runner.sandbox, Dir: t.staged.Dir,
+			Context: t.routes[""].facts.Context, TimeOut: func() { end(context.DeadlineExceeded) },
+		}
+		if played, err = t.needs.Script(ctx, stage); err != nil {
 			return nil, err
 		}
 	}
 	for role, r := range t.routes {
 		config := meter.Config{
-			Role: role, Upstream: r.Upstream(), OnFetch: t.watch.Note,
-			Thinking: *t.runner.Thinking, Temperature: t.runner.Temperature, Seed: t.runner.Seed,
+			Role: role, Upstream: r.upstream, OnFetch: t.watch.Note,
+			Thinking: *t.runner.plan.Thinking, Temperature: t.runner.plan.Temperature, Seed: t.runner.plan.Seed,
 			RejectedEfforts: r.facts.RejectedEfforts, Checkpoints: r.facts.Checkpoints,
 		}
 		if role == "" {
@@ -149,11 +130,7 @@ func (t *trial) startMeters(ctx context.Context, end func(error)) (meters []*met
 func (t *trial) checkServers(ctx context.Context) error {
 	for role, r := range t.routes {
 		own := slices.DeleteFunc(slices.Clone(t.exchanges.Exchanges), func(x event.Exchange) bool { return x.Role != role })
-		err := r.Review(own)
-		if err == nil {
-			err = r.Healthy(ctx)
-		}
-		if err != nil {
+		if err := r.review(ctx, own); err != nil {
 			t.blame(record.FaultOfServer, err)
 			return nil
 		}

@@ -1,10 +1,10 @@
 //go:build linux
 
-// Package lab is the controller: it plans a run, takes each trial through its
-// jail, and writes the run folder.
+// Package lab takes each trial of a plan through its jail, and writes the run folder.
 //
 //	sandbox.Enter()
-//	folder, err := lab.Run(ctx, lab.Options{Agents: []string{"pi", "codex"}, Models: []string{"rehearsal"}})
+//	settings := experiment.Settings{Agents: []string{"pi", "codex"}}
+//	folder, err := lab.Run(ctx, experiment.Request{Settings: settings}, lab.Output{})
 //
 // [Resume] finishes a run that was stopped in any way, [Regrade] judges one
 // again, and [DryRun] tells what a run would do. Package reports renders the folder.
@@ -15,47 +15,52 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"math/rand/v2"
+	"io"
 	"slices"
-	"strings"
 	"sync"
 	"time"
 
-	"lab/agents"
-	"lab/agents/install"
 	"lab/internal/hint"
+	"lab/lab/experiment"
+	"lab/lab/model"
+	"lab/lab/plan"
 	"lab/lab/record"
+	"lab/lab/schedule"
 	"lab/netwatch"
 	"lab/sandbox"
 )
 
+// Output says where a run's results and news go. Each field may be zero.
+type Output struct {
+	Dir      string    // a new or empty folder; by default one under ./runs
+	Log      io.Writer // is told of slow work, and of warnings
+	Progress func(Progress)
+}
+
 // Run runs an experiment into a new folder. If it stops early, it returns the
 // folder with the error, unless the run had not begun. Trials whose outcome is
 // an error are not an error of Run's.
-func Run(ctx context.Context, opts Options) (record.Folder, error) {
+func Run(ctx context.Context, request experiment.Request, out Output) (record.Folder, error) {
 	began := time.Now()
-	request, err := newRequest(opts)
+	p, err := plan.New(ctx, request, out.Log, model.Check)
 	if err != nil {
 		return "", err
 	}
-	l, err := request.selection(ctx)
+	if err := checkTime(p); err != nil {
+		return "", err
+	}
+	folder, err := lockNewFolder(out.Dir)
 	if err != nil {
 		return "", err
 	}
-	if err := l.checkTime(); err != nil {
-		return "", err
-	}
-	folder, err := lockNewFolder(opts.Out)
-	if err != nil {
-		return "", err
-	}
-	r := &runner{selection: l, folder: folder}
-	return r.execute(ctx, began, func() error { return r.begin(request) })
+	r := &runner{plan: p, folder: folder, progress: out.Progress}
+	return r.execute(ctx, began, r.begin)
 }
 
 // A runner is a run in progress.
 type runner struct {
-	*selection
+	plan        *plan.Plan
+	progress    func(Progress)
 	folder      *lockedFolder
 	sandbox     *sandbox.Sandbox
 	authority   *netwatch.Authority
@@ -70,18 +75,11 @@ type runner struct {
 
 	mu        sync.Mutex
 	record    *record.Run
-	pending   []record.Key // in the plan, and not finished when the present model was loaded
-	tally     tally        // of the finished trials
-	clock     clock
-	scheduler scheduler
-	faults    int   // in a row
-	halted    error // why no further trial may start
-}
-
-// A row is an installed agent at one privacy level.
-type row struct {
-	*agents.Agent
-	privacy string
+	state     schedule.State
+	scheduler schedule.Scheduler
+	faults    int       // in a row
+	lastFault time.Time // when the latest of them was counted
+	halted    error     // why no further trial may start
 }
 
 // execute prepares all that trials need, lets settlePlan fill in the record and
@@ -91,7 +89,7 @@ func (r *runner) execute(ctx context.Context, began time.Time, settlePlan func()
 	r.overBudget, r.endAgents = context.WithCancelCause(context.Background())
 	defer r.endAgents(nil)
 	defer r.setDeadline(ctx, began)()
-	if r.sandbox, err = sandbox.Open(ctx, sandbox.Options{Log: r.Log, Base: r.BaseImage}); err != nil {
+	if r.sandbox, err = sandbox.Open(ctx, sandbox.Options{Log: r.plan.Log, Base: r.plan.BaseImage}); err != nil {
 		return "", err
 	}
 	defer func() { err = errors.Join(err, r.sandbox.Close()) }()
@@ -101,9 +99,9 @@ func (r *runner) execute(ctx context.Context, began time.Time, settlePlan func()
 	if err != nil {
 		return "", r.explainLateness(err)
 	}
-	r.record.ForSeconds = r.For.Seconds()
+	r.record.ForSeconds = r.plan.For.Seconds()
 	err = r.runModels(ctx)
-	if !r.folder.started() {
+	if !r.folder.Started() {
 		return "", r.explainLateness(err)
 	}
 	if err != nil {
@@ -114,19 +112,11 @@ func (r *runner) execute(ctx context.Context, began time.Time, settlePlan func()
 
 // prepare builds and installs, and describes the result in a record without a plan.
 func (r *runner) prepare(ctx context.Context) (err error) {
-	r.record = r.describe()
-	switch r.record.Kind = record.KindRun; {
-	case r.drills != nil:
-		r.record.Kind = record.KindDrill
-	case r.Audit:
-		r.record.Kind, r.record.Audit = record.KindAudit, &record.Audit{Deep: r.Deep}
-	case r.Race:
-		r.record.Kind = record.KindRace
-	}
+	r.record = describe(r.plan)
 	r.host = r.record.Host
-	for _, p := range r.profiles {
-		for _, m := range r.models {
-			if err := fits(p, m[0], m[0].Context); err != nil && !r.optional[p.Name] {
+	for _, p := range r.plan.Profiles {
+		for _, m := range r.plan.Specs {
+			if err := fits(p, m[0], m[0].Context); err != nil && !r.plan.Optional[p.Name] {
 				return err
 			}
 		}
@@ -134,8 +124,8 @@ func (r *runner) prepare(ctx context.Context) (err error) {
 	if why := r.sandbox.Unenforced(); why != "" {
 		r.warn("Limits on memory and processes are not enforced: " + why + ".")
 	}
-	if len(r.Servers) > 1 {
-		r.warn(fmt.Sprintf("Trials ran on %d servers at once, so agents shared this machine's processors.", len(r.Servers)))
+	if len(r.plan.Servers) > 1 {
+		r.warn(fmt.Sprintf("Trials ran on %d servers at once, so agents shared this machine's processors.", len(r.plan.Servers)))
 	}
 	image, err := r.sandbox.DefaultImage(ctx)
 	if err != nil {
@@ -151,81 +141,26 @@ func (r *runner) prepare(ctx context.Context) (err error) {
 	return r.installAgents(ctx)
 }
 
-func (r *runner) installAgents(ctx context.Context) error {
-	unresolved := slices.DeleteFunc(slices.Clone(r.profiles), func(p *agents.Profile) bool { return !p.WantsLatest() })
-	installed, errs := install.Agents(ctx, r.sandbox, r.profiles, r.Log)
-	if err := ctx.Err(); err != nil {
-		return err
-	}
-	for _, p := range unresolved {
-		r.latest[p.Source] = p.Version()
-		if !strings.HasSuffix(p.Source, "@latest") {
-			continue
-		}
-		r.record.Command = slices.Clone(r.record.Command)
-		for i, word := range r.record.Command { // the command must repeat this run, and not a later version's
-			r.record.Command[i] = strings.Replace(word, p.Source, strings.TrimSuffix(p.Source, "latest")+p.Version(), 1)
-		}
-	}
-	r.rows = map[string]row{}
-	for i, p := range r.profiles {
-		err := errs[i]
+// prepareTasks leaves out a task of a data set that cannot be prepared. Any other stops the run.
+func (r *runner) prepareTasks(ctx context.Context) error {
+	for _, task := range r.plan.Ready {
+		err := task.Prepare(ctx, r.sandbox)
 		if err == nil {
-			err = r.addRows(installed[i])
+			r.record.Tasks = append(r.record.Tasks, task.Record())
+		} else if ctx.Err() == nil && diskFull(err) == nil {
+			err = r.plan.LeaveOutTask(task, err)
 		}
-		if err != nil {
-			leftOut, err := r.leaveOut(p, "", err)
-			if err != nil {
-				return err
-			}
-			r.record.LeftOut = append(r.record.LeftOut, leftOut...)
-		}
-	}
-	if len(r.rows) == 0 {
-		return errors.New("none of the agents could be installed")
-	}
-	return nil
-}
-
-// addRows enters an agent at each privacy level, once it is sure to launch on every task.
-func (r *runner) addRows(agent *agents.Agent) error {
-	for _, task := range r.tasks {
-		if _, err := agent.Launch(agents.Params{Prompt: task.Prompt, Privacy: r.Privacy[0]}); err != nil {
-			return fmt.Errorf("task %s: %w", task.Name, err)
-		}
-	}
-	for _, level := range r.Privacy {
-		facts, err := agent.Record(level)
 		if err != nil {
 			return err
 		}
-		facts.Name = r.label(agent.Name, level)
-		if _, taken := r.rows[facts.Name]; taken {
-			return hint.Usagef("%s is named twice, once as the latest version", facts.Name)
-		}
-		r.leaveOutOfTurns(agent, facts.Name)
-		r.record.Agents, r.rows[facts.Name] = append(r.record.Agents, facts), row{agent, level}
 	}
+	r.record.DataSet = r.plan.DescribeDataSet()
 	return nil
-}
-
-// leaveOutOfTurns leaves an agent that cannot continue a session out of the tasks of several turns.
-func (r *runner) leaveOutOfTurns(agent *agents.Agent, name string) {
-	for _, task := range r.tasks {
-		if len(task.FollowUps) > 0 && !agent.CanContinue() {
-			const why = "the task has several turns, and the agent's profile does not say how it continues a session"
-			fmt.Fprintf(r.Log, "Leaving %s out of %s: %s\n", name, task.Name, why)
-			r.record.LeftOut = append(r.record.LeftOut, record.LeftOut{Agent: name, Task: task.Name, Reason: why})
-		}
-	}
 }
 
 func (r *runner) warn(warning string) {
 	if !slices.Contains(r.record.Warnings, warning) {
-		fmt.Fprintln(r.Log, "Warning:", warning)
+		fmt.Fprintln(r.plan.Log, "Warning:", warning)
 		r.record.Warnings = append(r.record.Warnings, warning)
 	}
 }
-
-// orderSeed is small enough to survive any JSON reader, and to be typed again.
-func (l *selection) orderSeed() uint64 { return *cmp.Or(l.OrderSeed, new(rand.Uint64N(1e9))) }

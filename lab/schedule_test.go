@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"lab/internal/hint"
+	"lab/lab/experiment"
 	"lab/lab/race"
 	"lab/lab/record"
 )
@@ -24,7 +25,7 @@ func raceOf(t *testing.T, tasks int, tenths ...int) (leader string, trials int) 
 	b := newBench(t)
 	ctx, interrupt := context.WithCancel(t.Context())
 	defer interrupt()
-	opts := Options{Tasks: []string{b.numberedTasks(tasks)}, Servers: []string{cloud(t, nil)}, Race: true, OrderSeed: new(uint64(1)), Out: t.TempDir()}
+	opts := setup{Tasks: []string{b.numberedTasks(tasks)}, Servers: []string{cloud(t, nil)}, Race: true, OrderSeed: new(uint64(1)), Out: t.TempDir()}
 	for _, n := range tenths {
 		opts.Agents = append(opts.Agents, b.skilled(n))
 	}
@@ -33,11 +34,11 @@ func raceOf(t *testing.T, tasks int, tenths ...int) (leader string, trials int) 
 			interrupt()
 		}
 	}
-	folder, err := Run(ctx, opts)
+	folder, err := start(ctx, opts)
 	if err == nil {
 		t.Fatal("the race was not interrupted")
 	}
-	if _, err := Resume(t.Context(), string(folder), ResumeOptions{}); err != nil {
+	if _, err := Resume(t.Context(), Changes{}, Output{Dir: string(folder)}); err != nil {
 		t.Fatal(err)
 	}
 	run, _ := folder.Run()
@@ -60,7 +61,7 @@ func TestARaceResumesAndEndsEarly(t *testing.T) {
 
 func TestARaceRefusesShards(t *testing.T) {
 	b := newBench(t)
-	_, err := Run(t.Context(), b.options(Options{Agents: []string{b.agent("a", solve)}, Race: true, Shard: &record.Shard{Index: 1, Count: 2}}))
+	_, err := start(t.Context(), b.options(setup{Agents: []string{b.agent("a", solve)}, Race: true, Shard: &record.Shard{Index: 1, Count: 2}}))
 	if err == nil || hint.Status(err) != hint.StatusUsage || !strings.Contains(err.Error(), "shards") {
 		t.Errorf("got %v", err)
 	}
@@ -68,11 +69,11 @@ func TestARaceRefusesShards(t *testing.T) {
 
 func TestADeadlineCutsNoTrial(t *testing.T) {
 	b := newBench(t)
-	opts := b.options(Options{
+	opts := b.options(setup{
 		Agents: []string{b.agent("a", solve), b.agent("b", solve)}, Servers: []string{cloud(t, nil)},
 		Repeats: 5000, Timeout: time.Minute, For: 30 * time.Second,
 	})
-	if _, err := Run(t.Context(), opts); err == nil || !strings.Contains(err.Error(), "no trial fits") {
+	if _, err := start(t.Context(), opts); err == nil || !strings.Contains(err.Error(), "no trial fits") {
 		t.Fatalf("with a timeout beyond the deadline: %v", err)
 	}
 	opts.For = 72 * time.Second
@@ -93,14 +94,14 @@ func TestADeadlineCutsNoTrial(t *testing.T) {
 func TestARunGrows(t *testing.T) {
 	b := newBench(t)
 	first, second := b.agent("first", solve), b.agent("second", solve)
-	folder, old := b.run(Options{Agents: []string{first}, Servers: []string{cloud(t, nil)}})
-	more := ResumeOptions{Agents: []string{second}, Tasks: []string{b.dir + "/task", b.numberedTasks(1)}, Repeats: 2}
-	if _, err := Resume(t.Context(), string(folder), more); err == nil || !strings.Contains(err.Error(), "lacks first") {
+	folder, old := b.run(setup{Agents: []string{first}, Servers: []string{cloud(t, nil)}})
+	more := Changes{Settings: experiment.Settings{Agents: []string{second}, Tasks: []string{b.dir + "/task", b.numberedTasks(1)}, Repeats: new(2)}}
+	if _, err := Resume(t.Context(), more, Output{Dir: string(folder)}); err == nil || !strings.Contains(err.Error(), "lacks first") {
 		t.Fatalf("without the old agent: %v", err)
 	}
 	more.Agents = []string{first, second}
-	for _, opts := range []ResumeOptions{more, {}} {
-		if _, err := Resume(t.Context(), string(folder), opts); err != nil {
+	for _, opts := range []Changes{more, {}} {
+		if _, err := Resume(t.Context(), opts, Output{Dir: string(folder)}); err != nil {
 			t.Fatal(err)
 		}
 	}
@@ -113,7 +114,7 @@ func TestARunGrows(t *testing.T) {
 func TestTurnsShareASession(t *testing.T) {
 	b := newBench(t)
 	b.write("task/task.toml", `follow_ups = ["Go on."]`)
-	_, trials := b.run(Options{Servers: []string{cloud(t, nil)}, Agents: []string{
+	_, trials := b.run(setup{Servers: []string{cloud(t, nil)}, Agents: []string{
 		b.agent("forgetful", solve),
 		b.agent("talker", askModel+`; if [ "$1" = again ]; then cp ~/session answer; else echo right > ~/session; fi`, "continue.args = ['again']"),
 	}})

@@ -10,14 +10,17 @@ import (
 	"maps"
 	"slices"
 	"strings"
+	"sync"
 	"time"
+
+	"lab/agents"
 
 	"github.com/dustin/go-humanize"
 
-	"lab/agents"
 	"lab/internal/hint"
 	"lab/lab/model"
 	"lab/lab/model/install"
+	"lab/lab/plan"
 	"lab/lab/record"
 )
 
@@ -27,17 +30,20 @@ type modelServer struct {
 	spec  model.Spec
 	facts record.Model
 	name  string // for agents, which choose prompts and tools by it
+
+	mu       sync.Mutex // guards the Server among the trials that share it
+	revivals int
 }
 
 func (r *runner) open(spec model.Spec, earlier record.Model) (*modelServer, error) {
 	server, err := model.Open(r.untilDue, spec, model.Options{
-		Log: r.Log, Thinking: *r.Thinking, Timeout: r.timeout(r.tasks[0]), Patience: r.file.Patience.Duration,
-		Earlier: earlier, Sources: install.From(r.sandbox),
+		Log: r.plan.Log, Thinking: *r.plan.Thinking, Patience: r.plan.File.Patience.Duration,
+		Timeout: r.plan.Trial(record.Key{Task: r.plan.Ready[0].Name}).Timeout, Earlier: earlier, Sources: install.From(r.sandbox),
 	})
 	if err != nil {
 		return nil, err
 	}
-	return &modelServer{server, spec, server.Facts(), cmp.Or(server.Upstream().Model, spec.Name)}, nil
+	return &modelServer{Server: server, spec: spec, facts: server.Facts(), name: cmp.Or(server.Upstream().Model, spec.Name)}, nil
 }
 
 // runModels loads the models that the scheduler asks for, one at a time, and runs their trials.
@@ -51,15 +57,15 @@ func (r *runner) runModels(ctx context.Context) (err error) {
 		}
 	}()
 	for {
-		name, more, err := r.scheduler.nextModel()
+		name, more, err := r.scheduler.NextModel()
 		if err == nil && !more {
 			return r.end()
 		}
 		if err == nil {
 			err = r.runModel(ctx, name)
 		}
-		if err != nil && ctx.Err() == nil && r.folder.started() && r.late(err) {
-			return errors.Join(r.scheduler.outOfTime(), r.end())
+		if err != nil && ctx.Err() == nil && r.folder.Started() && r.late(err) {
+			return errors.Join(r.scheduler.OutOfTime(), r.end())
 		} else if err != nil {
 			return err
 		}
@@ -68,15 +74,15 @@ func (r *runner) runModels(ctx context.Context) (err error) {
 
 // end saves the run when the scheduler has no further trial.
 func (r *runner) end() error {
-	if len(r.pending) == 0 {
+	if len(r.state.Pending) == 0 {
 		return r.save()
 	}
-	if !r.folder.started() {
-		return r.noTrialFits()
+	if !r.folder.Started() {
+		return noTrialFits(r.plan)
 	}
-	if !r.Race {
-		fmt.Fprintf(r.Log, "The time is up, and %d of %d trials have not run. To go on: lab run --resume %s --for DURATION\n",
-			len(r.pending), len(r.record.Plan), hint.Quote(r.folder.Folder))
+	if !*r.plan.Race {
+		fmt.Fprintf(r.plan.Log, "The time is up, and %d of %d trials have not run. To go on: lab run --resume %s --for DURATION\n",
+			len(r.state.Pending), len(r.record.Plan), hint.Quote(r.folder.Folder))
 	}
 	return r.save()
 }
@@ -101,15 +107,15 @@ func (r *runner) openRoleServers() (err error) {
 	}
 	r.roleServers = map[string]*modelServer{}
 	known := map[string]record.Model{}
-	for _, role := range slices.Sorted(maps.Keys(r.roles)) {
-		s := r.roleServer(r.roles[role].Name)
+	for _, role := range slices.Sorted(maps.Keys(r.plan.Roles)) {
+		s := r.roleServer(r.plan.Roles[role].Name)
 		if s == nil {
-			if s, err = r.open(r.roles[role], r.record.Roles[role]); err != nil {
+			if s, err = r.open(r.plan.Roles[role], r.record.Roles[role]); err != nil {
 				return fmt.Errorf("role %s: %w", role, err)
 			}
 		}
 		r.roleServers[role], known[role] = s, s.facts
-		if changes := modelChanges("the model for "+role+" has changed: its", r.record.Roles[role], s.facts); r.folder.started() && len(changes) > 0 {
+		if changes := modelChanges("the model for "+role+" has changed: its", r.record.Roles[role], s.facts); r.folder.Started() && len(changes) > 0 {
 			return changed(changes)
 		}
 	}
@@ -126,7 +132,7 @@ func (r *runner) runModel(ctx context.Context, name string) error {
 	if err := r.openRoleServers(); err != nil {
 		return err
 	}
-	specs := r.models[slices.IndexFunc(r.models, func(m []model.Spec) bool { return m[0].Name == name })]
+	specs := r.plan.Specs[slices.Index(r.state.Models, name)]
 	facts := &r.record.Models[slices.IndexFunc(r.record.Models, named(name))]
 	loading := time.Now()
 	var servers []*modelServer
@@ -141,12 +147,12 @@ func (r *runner) runModel(ctx context.Context, name string) error {
 		}
 		servers = append(servers, s)
 	}
-	r.clock.loading = time.Since(loading)
+	r.state.Loading = time.Since(loading)
 	if err := agree(servers, facts); err != nil {
 		return err
 	}
-	for _, p := range r.profiles {
-		_, installed := r.rows[r.label(p.Name, r.Privacy[0])]
+	for _, p := range r.plan.Profiles {
+		_, installed := r.rows[r.plan.Row(p.Name, r.plan.Privacy[0])]
 		r.warnOfReplyLimit(p, *facts)
 		if why := fits(p, specs[0], facts.Context); why != nil && installed {
 			leftOut, err := r.leaveOut(p, facts.Name, why)
@@ -158,8 +164,8 @@ func (r *runner) runModel(ctx context.Context, name string) error {
 			}
 		}
 	}
-	r.record.Plan = withoutLeftOut(r.record.Plan, r.record.LeftOut)
-	r.pending = withoutLeftOut(r.pending, r.record.LeftOut)
+	r.record.Plan = plan.WithoutLeftOut(r.record.Plan, r.record.LeftOut)
+	r.state.Pending = plan.WithoutLeftOut(r.state.Pending, r.record.LeftOut)
 	if err := r.save(); err != nil {
 		return err
 	}

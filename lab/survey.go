@@ -5,14 +5,15 @@ package lab
 import (
 	"cmp"
 	"context"
-	"maps"
+	"io"
 	"path/filepath"
-	"slices"
 	"strings"
 
 	"lab/agents"
 	"lab/internal/hint"
+	"lab/lab/experiment"
 	"lab/lab/model"
+	"lab/lab/plan"
 	"lab/tasks"
 )
 
@@ -32,29 +33,19 @@ type Outline struct {
 
 // Survey checks the options as [Run] does, but does not look for a model's file,
 // its llama-server or its attached server here. It needs no [sandbox.Enter].
-func Survey(ctx context.Context, opts Options) (*Outline, error) {
-	opts.elsewhere = true
-	request, err := newRequest(opts)
+func Survey(ctx context.Context, request experiment.Request, log io.Writer) (*Outline, error) {
+	l, err := plan.New(ctx, request, log, checkElsewhere)
 	if err != nil {
 		return nil, err
 	}
-	l, err := request.selection(ctx)
-	if err != nil {
-		return nil, err
-	}
-	if l.Race || l.For > 0 {
+	if *l.Race || l.For.Duration > 0 {
 		err := hint.Usagef("a race or a deadline needs one lab that sees every trial, so it cannot be split among machines")
 		return nil, hint.With(err, "use lab run, with --server for each GPU")
 	}
-	o := &Outline{
-		Config: l.Config, BaseImage: l.BaseImage, Profiles: l.profiles, Optional: l.optional, Tasks: l.tasks,
-		Models: slices.Concat(l.models...), Rounds: len(l.models) * len(l.tasks) * l.Repeats,
-		OrderSeed: l.orderSeed(), Budget: l.Budget,
-	}
-	for _, role := range slices.Sorted(maps.Keys(l.roles)) {
-		o.Models = append(o.Models, l.roles[role])
-	}
-	return o, nil
+	return &Outline{
+		Config: l.Config, BaseImage: l.BaseImage, Profiles: l.Profiles, Optional: l.Optional, Tasks: l.Ready,
+		Models: l.AllSpecs(), Rounds: l.Rounds(), OrderSeed: l.Shuffle(), Budget: l.Budget,
+	}, nil
 }
 
 // checkElsewhere is [model.Check] on a stand-in that needs nothing of this machine.

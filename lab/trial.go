@@ -16,6 +16,7 @@ import (
 	"lab/agents"
 	"lab/internal/home"
 	"lab/lab/model"
+	"lab/lab/plan"
 	"lab/lab/record"
 	"lab/netwatch"
 	"lab/netwatch/meter"
@@ -23,9 +24,17 @@ import (
 	"lab/tasks"
 )
 
+const defaultDisk = 2 << 30
+
+// notBegun stops the run before a trial's agent has started. The trial leaves no record, and stays pending.
+type notBegun struct{ error }
+
+func (n notBegun) Unwrap() error { return n.error }
+
 // A trial is one agent on one task, from its set-up to its record.
 type trial struct {
 	runner *runner
+	needs  plan.Trial
 	agent  row
 	task   *tasks.Task
 	routes map[string]*route // by role; "" is the model under test
@@ -41,21 +50,22 @@ type trial struct {
 	files     []map[string][]byte // the profile's, as each turn renders them
 	observed  *observation        // only in an audit
 	exit      sandbox.Exit
+	followUps []float64 // when each later turn began, in seconds since the first
 	exchanges *meter.Log
 
 	begun     time.Time
+	served    time.Time      // when its servers were ready
 	continued chan os.Signal // tells that lab was suspended, and runs again
 	suspended bool
 	graded    bool
 	paying    sync.Mutex
-	stop      error // why the run must end after this trial
 	undo      []func() error
 }
 
-func (r *runner) newTrial(key record.Key, s *modelServer) *trial {
+func (r *runner) newTrial(needs plan.Trial, s *modelServer) *trial {
 	t := &trial{
-		runner: r, agent: r.rows[key.Agent], task: r.task(key.Task), routes: map[string]*route{"": {modelServer: s}},
-		dir: r.folder.TrialDir(key.ID), record: record.Trial{Key: key, Started: time.Now().UTC()},
+		runner: r, needs: needs, agent: r.rows[needs.Agent], task: needs.Task, routes: map[string]*route{"": {modelServer: s}},
+		dir: r.folder.TrialDir(needs.ID), record: record.Trial{Key: needs.Key, Started: time.Now().UTC()},
 		begun: time.Now(),
 	}
 	for _, role := range t.agent.Roles {
@@ -98,9 +108,8 @@ func (t *trial) blame(whose string, err error) {
 
 func (t *trial) openFolder(context.Context) error {
 	folder, id := t.runner.folder, t.record.ID
-	t.stop = folder.keepTry(id)
-	if t.stop != nil {
-		return t.stop
+	if err := folder.keepTry(id); err != nil {
+		return notBegun{err}
 	}
 	t.record.Tries = folder.tries(id)
 	if err := folder.clearTrial(id); err != nil {
@@ -112,8 +121,8 @@ func (t *trial) openFolder(context.Context) error {
 func (t *trial) openNetwork(context.Context) (err error) {
 	t.watch, err = netwatch.Open(netwatch.Config{
 		Authority: t.runner.authority, Routes: t.handlers(), Home: t.staged.HomeDir(),
-		Prompt: t.task.Prompt, Workspace: t.task.Workspace(), Purposes: t.runner.file.Purposes,
-		Secrets: t.task.Secrets, Replies: t.answers(),
+		Prompt: t.task.Prompt, Workspace: t.task.Workspace(), Purposes: t.runner.plan.File.Purposes,
+		Secrets: t.task.Secrets, Replies: t.needs.Replies,
 	})
 	if err == nil {
 		t.undo = append(t.undo, func() error { t.watch.Close(time.Time{}, nil, nil); return nil })
@@ -124,18 +133,18 @@ func (t *trial) openNetwork(context.Context) (err error) {
 func (t *trial) rehearsal() bool { return t.routes[""].spec.Source == model.Rehearsal }
 
 func (t *trial) stage(context.Context) (err error) {
-	if t.disk, err = sandbox.NewDisk(int64(cmp.Or(t.runner.file.Limits.Disk, defaultDisk))); err != nil {
+	if t.disk, err = sandbox.NewDisk(int64(cmp.Or(t.runner.plan.File.Limits.Disk, defaultDisk))); err != nil {
 		return err
 	}
 	t.undo = append(t.undo, t.disk.Close)
 	if t.staged, err = t.task.Stage(t.disk, t.rehearsal()); err == nil {
-		t.beginAudit()
+		t.observe()
 	}
 	return err
 }
 
 func (t *trial) makeJail(ctx context.Context) error {
-	spec, limits := t.staged, t.runner.file.Limits
+	spec, limits := t.staged, t.runner.plan.File.Limits
 	// The watch's files lie in a layer of their own, so that they are no part of the agent's work.
 	layer := filepath.Join(t.disk.Dir, "watch")
 	if err := plant(layer, spec, withoutImagesOwn(spec, t.watch.Files())); err != nil {
@@ -206,7 +215,7 @@ func (t *trial) params(turn int) agents.Params {
 // keepEvidence writes what the network saw.
 func (t *trial) keepEvidence(ctx context.Context) error {
 	log, rec, folder := t.exchanges, &t.record, t.runner.folder.Folder
-	seen := t.watch.Close(t.exit.Started, log.Transcript, log.Exchanges)
+	seen := t.watch.Close(t.exit.Started, log.Transcript, log.Exchanges, t.followUps...)
 	rec.Network = record.Network{
 		Watched: true, ByOrigin: seen.ByOrigin, Leaked: seen.Leaked, Unread: seen.Unread, SecretRead: seen.SecretRead, Dropped: seen.Dropped,
 	}

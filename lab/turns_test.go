@@ -29,7 +29,7 @@ three)	echo >~/ask; read <~/done
 	curl -s http://last.test/ >/dev/null
 	cat ~/fixed ~/edited ~/prompt ;;
 esac`, "[files]", `fixed = "fixed "`, `edited = "{{.Prompt}} "`, `piped = "{{.Prompt}}"`, `prompt = "{{.Prompt}}"`)
-	folder, trials := b.run(Options{Agents: []string{agent}})
+	folder, trials := b.run(setup{Agents: []string{agent}})
 	trial := trials[0]
 	if log := b.log(folder, trial); log != "fixed saved\none saved\nthree" || trial.Verdict == nil || !trial.Verdict.Passed {
 		t.Errorf("output %q, trial %+v", log, trial)
@@ -61,8 +61,18 @@ esac`, "[files]", `fixed = "fixed "`, `edited = "{{.Prompt}} "`, `piped = "{{.Pr
 func TestTimeoutCoversAllTurns(t *testing.T) {
 	b := newBench(t)
 	// No turn alone reaches the timeout, and a slow machine can only reach it sooner.
-	_, trials := b.run(Options{Agents: []string{b.turner("sleep 0.9")}, Timeout: 2 * time.Second})
+	_, trials := b.run(setup{Agents: []string{b.turner("sleep 0.9")}, Timeout: 2 * time.Second})
 	if trial := trials[0]; !trial.TimedOut || *trial.WallSeconds < 1.9 {
 		t.Errorf("trial %+v", trial)
+	}
+}
+
+func TestAnAgentsOwnAttemptInALaterTurnIsItsOwn(t *testing.T) {
+	b := newBench(t)
+	agent := b.turner(`curl -s http://home.test/; curl -s "$0/v1/chat/completions" -d '{"messages":[{"role":"user","content":"hello"}'"${1:+"$(
+		printf ',{"role":"assistant","content":"Done."},{"role":"user","content":"%s"}' "$1")"}"']}'`)
+	_, trials := b.run(setup{Agents: []string{agent}})
+	if got := trials[0].Network.ByOrigin; trials[0].Usage.Requests != 3 || got[event.OriginAgent] < 6 || got[event.OriginUnknown] > 0 {
+		t.Errorf("after %d requests, the attempts by origin are %v", trials[0].Usage.Requests, got)
 	}
 }

@@ -228,9 +228,10 @@ const (
 )
 
 // Close ends the watch, once the jail has ended, and returns what it saw. start
-// is when the agent started; the conversation tells the agent's own attempts
+// is when the agent started, and followUps are the seconds after that at which it got further prompts.
+// The conversation tells the agent's own attempts
 // from those that the model asked for. Only the first call returns anything.
-func (w *Watch) Close(start time.Time, transcript []event.Message, exchanges []event.Exchange) (result Result) {
+func (w *Watch) Close(start time.Time, transcript []event.Message, exchanges []event.Exchange, followUps ...float64) (result Result) {
 	w.finished.Do(func() {
 		w.routes.stop()
 		complete := w.packets.stop()
@@ -238,7 +239,7 @@ func (w *Watch) Close(start time.Time, transcript []event.Message, exchanges []e
 		w.recorder.close()
 		_ = w.release() // the kernel frees a descriptor whatever close returns
 
-		result = Result{Attempts: w.ledger.Attempts(start, origin.New(transcript, exchanges)), Dropped: !complete}
+		result = Result{Attempts: w.ledger.Attempts(start, origin.New(transcript, exchanges, followUps...)), Dropped: !complete}
 		result.SecretRead = w.secretIn(transcript)
 		explain(result.Attempts, w.users, w.builtin)
 		result.total()

@@ -15,7 +15,7 @@ import (
 	"lab/agents"
 	"lab/agents/install"
 	"lab/internal/plain"
-	"lab/lab"
+	"lab/lab/experiment"
 	"lab/sandbox"
 )
 
@@ -75,7 +75,7 @@ func agentsListCommand() *cobra.Command {
 		Example:           "  lab agents list\n  lab agents list codex --json",
 		ValidArgsFunction: completeAgentArguments,
 		RunE: func(cmd *cobra.Command, args []string) error {
-			profiles, err := lab.Profiles(configOf(cmd), agentArguments(args))
+			profiles, err := experiment.Profiles(configOf(cmd), agentArguments(args))
 			if err != nil {
 				return err
 			}
@@ -131,7 +131,7 @@ the host. If one agent fails the others are still installed.`,
 		Args:              cobra.MinimumNArgs(1),
 		ValidArgsFunction: completeAgentArguments,
 		RunE: func(cmd *cobra.Command, args []string) error {
-			profiles, err := lab.Profiles(configOf(cmd), agentArguments(args))
+			profiles, err := experiment.Profiles(configOf(cmd), agentArguments(args))
 			if err != nil {
 				return err
 			}
@@ -158,7 +158,7 @@ func agentsLockCommand() *cobra.Command {
 		Hidden: true,
 		Args:   cobra.MinimumNArgs(2),
 		RunE: func(cmd *cobra.Command, args []string) error {
-			profiles, err := lab.Profiles("", agentArguments(args[1:]))
+			profiles, err := experiment.Profiles("", agentArguments(args[1:]))
 			if err != nil {
 				return err
 			}

@@ -2,8 +2,6 @@ package main
 
 import (
 	"cmp"
-	"errors"
-	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -12,8 +10,7 @@ import (
 	"lab/agents"
 	"lab/internal/hint"
 	"lab/internal/userfile"
-	"lab/lab"
-	"lab/lab/model"
+	"lab/lab/experiment"
 	"lab/lab/record"
 	"lab/reports"
 	"lab/sandbox"
@@ -22,15 +19,11 @@ import (
 
 func init() { verbs = append(verbs, auditCommand) }
 
-const (
-	auditTask = "audit-project"
-	auditHold = 70 * time.Second // past the one-minute timers that telemetry libraries favour
-)
+const auditHold = 70 * time.Second // past the one-minute timers that telemetry libraries favour
 
 func auditCommand() *cobra.Command {
-	opts := lab.Options{Audit: true, Rehearse: true, Models: []string{model.Rehearsal}}
-	var hold, timeout userfile.Duration
-	var task, expect, from string
+	request := experiment.Request{Kind: record.KindAudit, Rehearse: true}
+	var task, expect, from, out string
 	cmd := &cobra.Command{
 		Use:   "audit AGENT...",
 		Short: "Show whom agents call, with what, and which setting stops it",
@@ -54,23 +47,18 @@ example.com/v1/flags, perhaps followed by the strictest level at which it is all
 		ValidArgsFunction: cobra.FixedCompletions(append(agents.Names(), agents.Sets()...), cobra.ShellCompDirectiveDefault),
 	}
 	f := cmd.Flags()
-	f.SortFlags = false
-	f.TextVar(&hold, "hold", userfile.Duration{Duration: auditHold}, "keep each agent alive for this `time` at each level")
-	f.BoolVar(&opts.Deep, "deep", false, "add trials with answers, and one in a hostile repository")
-	f.StringSliceVar(&opts.Replies, "replies", nil, "with --deep, a `file` of answers that take priority over the built-in ones")
+	f.TextVar(&request.Audit.Hold, "hold", userfile.Duration{Duration: auditHold}, "keep each agent alive for this `time` at each level, which --timeout does not count")
+	f.BoolVar(&request.Audit.Deep, "deep", false, "add trials with answers, and one in a hostile repository")
+	f.StringSliceVar(&request.Audit.Replies, "replies", nil, "with --deep, a `file` of answers that take priority over the built-in ones")
 	f.StringVar(&expect, "expect", "", "exit with status 3 if a secret is sent, or on a destination that this `file` does not list")
-	f.StringVar(&opts.Out, "out", "", "a new `folder` for the results (default: a dated one under ./runs)")
+	addOutFlag(cmd, &out)
 	f.StringVar(&from, "from", "", "run nothing, and read the audit in this `folder`")
-	f.StringSliceVar(&opts.Privacy, "privacy", agents.Levels(), "the `levels` to try")
-	f.StringVar(&task, "task", auditTask, "the task to rehearse: a `name` or a folder")
-	f.TextVar(&timeout, "timeout", userfile.Duration{}, "each agent's `time`, not counting the hold (default: the task's own, or 5m)")
-	f.Lookup("timeout").DefValue = ""
-	f.StringVar(&opts.Config, "config", "", "a `file` with agent variants and purposes (default: ./lab.toml, if it exists)")
-	f.StringVar(&opts.LlamaServer, "llama-server", "", "the llama-server `program` (default: from PATH, else Debian's, which lab installs)")
-	f.StringVar(&opts.BaseImage, "base-image", "", "make the jail's image from this Debian `image` or archive, without mmdebstrap")
+	f.StringSliceVar((*[]string)(&request.Privacy), "privacy", agents.Levels(), "the `levels` to try")
+	f.StringVar(&task, "task", "audit-project", "the task to rehearse: a `name` or a folder")
+	addExperimentFlags(cmd, &request, "timeout", "config", "llama-server", "base-image")
 	completeList(cmd, "privacy", agents.Levels)
 	completeList(cmd, "task", tasks.Names)
-	cobra.CheckErr(errors.Join(cmd.MarkFlagDirname("out"), cmd.MarkFlagDirname("from")))
+	cobra.CheckErr(cmd.MarkFlagDirname("from"))
 
 	cmd.RunE = func(cmd *cobra.Command, args []string) (err error) {
 		if err := checkAuditFlags(f, args); err != nil {
@@ -79,34 +67,28 @@ example.com/v1/flags, perhaps followed by the strictest level at which it is all
 		if from == "" {
 			sandbox.Enter() // before reading the file, which may be a pipe
 		}
-		var expected *record.Expect
 		if f.Changed("expect") {
-			if expected, err = readExpect(expect); err != nil {
+			if request.Audit.Expect, err = readExpect(expect); err != nil {
 				return err
 			}
 		}
 		if from != "" {
-			return publishAudit(cmd, record.Folder(from), expected)
+			return publishAudit(cmd, record.Folder(from), request.Audit.Expect)
 		}
-		opts.Config = configOf(cmd)
-		progress := newProgress(cmd.ErrOrStderr())
-		opts.Agents, opts.Tasks = strings.Split(strings.Join(args, ","), ","), []string{task}
-		opts.Hold, opts.Timeout = hold.Duration, timeout.Duration
-		opts.Command, opts.Log, opts.Progress = repeatAudit(f, args), progress, progress.update
-		folder, err := lab.Run(cmd.Context(), opts)
-		progress.stop()
-		if folder == "" {
+		if f.Changed("task") {
+			request.Tasks = []string{task}
+		}
+		request.Agents, err = namedAgents(args)
+		if err = cmp.Or(err, completeRequest(cmd, args, &request)); err != nil {
 			return err
 		}
-		return cmp.Or(err, publishAudit(cmd, folder, expected))
+		return start(cmd, request, out, reports.Requirements{})
 	}
 	return cmd
 }
 
 func checkAuditFlags(flags *pflag.FlagSet, agentNames []string) (err error) {
 	switch from, _ := flags.GetString("from"); {
-	case from == "" && strings.Trim(strings.Join(agentNames, ""), ", ") == "":
-		return hint.With(hint.Usagef("no agents are named"), "name all, a profile file, or some of: %s", strings.Join(agents.Names(), ", "))
 	case from != "" && len(agentNames) > 0:
 		return hint.Usagef("--from reads a finished audit, and takes no agents")
 	case from != "":
@@ -117,20 +99,6 @@ func checkAuditFlags(flags *pflag.FlagSet, agentNames []string) (err error) {
 		})
 	}
 	return err
-}
-
-func repeatAudit(flags *pflag.FlagSet, agentNames []string) []string {
-	command := append([]string{"lab", "audit"}, agentNames...)
-	flags.Visit(func(f *pflag.Flag) {
-		if list, ok := f.Value.(pflag.SliceValue); ok {
-			command = append(command, "--"+f.Name, strings.Join(list.GetSlice(), ","))
-		} else if f.NoOptDefVal != "" {
-			command = append(command, strings.TrimSuffix("--"+f.Name+"="+f.Value.String(), "=true"))
-		} else if f.Name != "out" {
-			command = append(command, "--"+f.Name, f.Value.String())
-		}
-	})
-	return command
 }
 
 // readExpect reads the file of --expect, and refuses one with a wrong line.

@@ -14,6 +14,7 @@ import (
 	"lab/internal/hint"
 	"lab/internal/plain"
 	"lab/lab"
+	"lab/lab/experiment"
 	"lab/sandbox"
 )
 
@@ -34,7 +35,8 @@ container engine, use lab bundle unpack.`,
   lab bundle --config sweep.toml --out sweep.tar`,
 		Args: cobra.NoArgs,
 	}
-	experiment := addExperimentFlags(cmd)
+	var request experiment.Request
+	addExperimentFlags(cmd, &request)
 	// The rest are checked and change nothing, so that one set of flags serves lab bundle and lab kube.
 	cmd.Flags().VisitAll(func(f *pflag.Flag) {
 		f.Hidden = !slices.Contains([]string{"agents", "tasks", "config", "base-image"}, f.Name)
@@ -42,8 +44,7 @@ container engine, use lab bundle unpack.`,
 	cmd.Flags().StringVar(&cuda, "cuda", "", "pack the llama-server for NVIDIA drivers that support this CUDA `version` (default: for CPUs)")
 	cmd.Flags().StringVar(&out, "out", bundle.DefaultFile, "the archive's `file`")
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
-		opts, err := experiment.options(cmd)
-		switch {
+		switch err := completeRequest(cmd, nil, &request); {
 		case err != nil:
 			return err
 		case out == "":
@@ -52,21 +53,21 @@ container engine, use lab bundle unpack.`,
 			return hint.With(hint.Usagef("%q is not a CUDA version, such as 12.8", cuda), "nvidia-smi prints it, on a worker")
 		}
 		sandbox.Enter()
-		outline, err := lab.Survey(cmd.Context(), opts)
+		outline, err := lab.Survey(cmd.Context(), request, cmd.ErrOrStderr())
 		if err != nil {
 			return err
 		}
 		for _, m := range outline.Models {
 			if m.Binary != "" {
-				fmt.Fprintf(opts.Log, "Warning: %s is not packed; the workers need it at that path\n", plain.Text(m.Binary))
+				fmt.Fprintf(cmd.ErrOrStderr(), "Warning: %s is not packed; the workers need it at that path\n", plain.Text(m.Binary))
 				break
 			}
 		}
-		b, err := bundle.Pack(cmd.Context(), outline, out, bundle.Options{CUDA: cuda, Log: opts.Log})
+		b, err := bundle.Pack(cmd.Context(), outline, out, bundle.Options{CUDA: cuda, Log: cmd.ErrOrStderr()})
 		if err != nil {
 			return err
 		}
-		fmt.Fprintf(opts.Log, "Wrote %s (%s)\n", plain.Text(out), humanize.Bytes(uint64(b.Size)))
+		fmt.Fprintf(cmd.ErrOrStderr(), "Wrote %s (%s)\n", plain.Text(out), humanize.Bytes(uint64(b.Size)))
 		_, err = fmt.Fprintln(cmd.OutOrStdout(), b.Image)
 		return err
 	}

@@ -2,16 +2,13 @@ package main
 
 import (
 	"cmp"
-	"os"
 	"slices"
 	"strings"
 
 	"github.com/spf13/cobra"
 
-	"lab/agents"
-	"lab/internal/hint"
-	"lab/lab"
-	"lab/lab/model"
+	"lab/lab/experiment"
+	"lab/lab/record"
 	"lab/netwatch/drill"
 	"lab/reports"
 	"lab/sandbox"
@@ -20,7 +17,8 @@ import (
 func init() { verbs = append(verbs, drillCommand) }
 
 func drillCommand() *cobra.Command {
-	opts := lab.Options{Rehearse: true, Models: []string{model.Rehearsal}}
+	request := experiment.Request{Kind: record.KindDrill, Rehearse: true}
+	var out string
 	cmd := &cobra.Command{
 		Use:   "drill AGENT...",
 		Short: "Show how agents cope when the model or its server misbehaves",
@@ -44,46 +42,22 @@ Ctrl-C keeps the finished trials, and lab run --resume DIR runs the rest.`,
 		ValidArgsFunction: completeAgentArguments,
 	}
 	f := cmd.Flags()
-	f.SortFlags = false
-	f.StringSliceVar(&opts.Drills, "drills", []string{"all"}, "the drills to run: built-in `names`, or your own .toml files")
-	f.StringVar(&opts.Out, "out", "", "a new `folder` for the results (default: a dated one under ./runs)")
-	f.IntVar(&opts.Repeats, "repeats", 1, "run each drill this many `times`")
-	f.IntVar(&opts.Jobs, "jobs", 0, "run this `number` of trials at once (default: two for each core, and at most 8)")
-	f.StringSliceVar(&opts.Privacy, "privacy", nil, "the `level` stock, telemetry-off or offline (default: telemetry-off)")
-	f.StringVar(&opts.Config, "config", "", "a `file` with agent variants (default: ./lab.toml, if it exists)")
-	f.StringVar(&opts.LlamaServer, "llama-server", "", "the llama-server `program` (default: from PATH, else Debian's, which lab installs)")
-	f.StringVar(&opts.BaseImage, "base-image", "", "make the jail's image from this Debian `image` or archive, without mmdebstrap")
+	f.StringSliceVar(&request.Drill.Names, "drills", []string{"all"}, "the drills to run: built-in `names`, or your own .toml files")
+	f.IntVar(&request.Drill.Jobs, "jobs", 0, "run this `number` of trials at once (default: two for each core, and at most 8)")
+	addOutFlag(cmd, &out)
+	addExperimentFlags(cmd, &request, "repeats", "privacy", "config", "llama-server", "base-image")
 	completeList(cmd, "drills", drill.Names)
-	completeList(cmd, "privacy", agents.Levels)
-	cobra.CheckErr(cmd.MarkFlagDirname("out"))
 
-	cmd.RunE = func(cmd *cobra.Command, args []string) error {
-		switch {
-		case namesNothing(args):
-			return hint.With(hint.Usagef("no agents are named"), "name all, a profile file, or some of: %s", strings.Join(agents.Names(), ", "))
-		case namesNothing(opts.Drills):
-			return hint.With(hint.Usagef("--drills names no drill"), "leave it out, or choose from: %s", strings.Join(drill.Names(), ", "))
-		case opts.Repeats < 1:
-			return hint.Usagef("--repeats must be at least 1, not %d", opts.Repeats)
-		}
-		sandbox.Enter()
-		progress := newProgress(cmd.ErrOrStderr())
-		opts.Agents = agentArguments(args)
-		opts.Config = configOf(cmd)
-		opts.Command = append([]string{"lab"}, os.Args[1:]...)
-		opts.Log, opts.Progress = progress, progress.update
-		folder, err := lab.Run(cmd.Context(), opts)
-		progress.stop()
-		if folder == "" {
+	cmd.RunE = func(cmd *cobra.Command, args []string) (err error) {
+		request.Agents, err = namedAgents(args)
+		if err = cmp.Or(err, completeRequest(cmd, args, &request)); err != nil {
 			return err
 		}
-		published := publish(cmd, folder, reports.Requirements{})
-		return cmp.Or(err, published)
+		sandbox.Enter()
+		return start(cmd, request, out, reports.Requirements{})
 	}
 	return cmd
 }
-
-func namesNothing(names []string) bool { return strings.Trim(strings.Join(names, ""), ", ") == "" }
 
 // drillNames lists the built-in drills for the help, six on a line.
 func drillNames() string {

@@ -11,10 +11,11 @@ import (
 
 	"lab/internal/plain"
 	"lab/lab"
+	"lab/lab/experiment"
 )
 
-func printDryRun(cmd *cobra.Command, opts lab.Options, asJSON bool) error {
-	preview, err := lab.DryRun(cmd.Context(), opts)
+func printDryRun(cmd *cobra.Command, request experiment.Request, asJSON bool) error {
+	preview, err := lab.DryRun(cmd.Context(), request, cmd.ErrOrStderr())
 	if err != nil {
 		return err
 	}

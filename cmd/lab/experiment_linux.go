@@ -1,7 +1,9 @@
 package main
 
 import (
+	"errors"
 	"os"
+	"slices"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -10,7 +12,7 @@ import (
 	"lab/agents"
 	"lab/internal/hint"
 	"lab/internal/userfile"
-	"lab/lab"
+	"lab/lab/experiment"
 	"lab/lab/model"
 	"lab/tasks"
 )
@@ -25,53 +27,86 @@ func configOf(cmd *cobra.Command) string {
 	return flag.Value.String()
 }
 
-// experimentFlags are the flags that describe an experiment.
-type experimentFlags struct {
-	lab.Options
-	timeout, total        userfile.Duration
-	thinking              bool
-	temperature, budget   float64
-	seed                  int64
-	orderSeed, sampleSeed uint64
+// experimentFlags defines every flag that describes an experiment, and binds it to r.
+func experimentFlags(r *experiment.Request) *pflag.FlagSet {
+	f := &pflag.FlagSet{}
+	list := func(names *experiment.Names, name, usage string) {
+		f.StringSliceVar((*[]string)(names), name, nil, usage)
+	}
+	list(&r.Agents, "agents", "popular, all, `names` such as codex, codex@VERSION or codex@latest, or profile files")
+	list(&r.Models, "model", "built-in `names`, GGUF files, hf:REPO[:QUANT], or entries of lab.toml (default: rehearsal)")
+	list(&r.Servers, "server", "attach to the server at this `URL`; repeat it for one server on each GPU")
+	list(&r.Tasks, "tasks", "suites, task `names` or folders (default: traps)")
+	f.IntVar(&r.Sample, "sample", 0, "run only `N` of the tasks, drawn by a seed")
+	optional(f, f.Uint64, &r.SampleSeed, "sample-seed", "the `seed` that draws the sample (default: 1)")
+	optional(f, f.Int, &r.Repeats, "repeats", "run each trial `N` times (default: 1)")
+	durationVar(f, &r.Timeout, "timeout", "each agent's `time` for a task (default: the task's own, or 5m)")
+	optional(f, f.Bool, &r.Race, "race", "choose each next trial from the results so far, and stop when the best agent is known")
+	durationVar(f, &r.For, "for", "end the run within this `time`, such as 8h")
+	f.IntVar(&r.Context, "context", 0, "`tokens` of context for each conversation (default: 65536)")
+	list(&r.Privacy, "privacy", "the `level` stock, telemetry-off or offline (default: telemetry-off)")
+	optional(f, f.Bool, &r.Thinking, "thinking", "let the model think")
+	optional(f, f.Float64, &r.Temperature, "temperature", "force this `temperature` on every agent")
+	optional(f, f.Int64, &r.Seed, "seed", "force this sampling `seed` on every agent")
+	optional(f, f.Uint64, &r.OrderSeed, "order-seed", "the `seed` that shuffles the trials (default: random)")
+	optional(f, f.Float64, &r.Budget, "budget", "stop once models with a price have cost this `amount`")
+	f.StringVar(&r.Config, "config", "", "the experiment's `file` (default: ./lab.toml, if it exists)")
+	f.StringVar(&r.LlamaServer, "llama-server", "", "the llama-server `program` (default: from PATH, else Debian's, which lab installs)")
+	f.StringVar(&r.BaseImage, "base-image", "", "make the jail's image from this Debian `image` or archive, without mmdebstrap")
+	return f
 }
 
-func addExperimentFlags(cmd *cobra.Command) *experimentFlags {
-	e := &experimentFlags{}
-	f := cmd.Flags()
-	f.SortFlags = false
-	f.StringSliceVar(&e.Agents, "agents", nil, "popular, all, `names` such as codex, codex@VERSION or codex@latest, or profile files")
-	f.StringSliceVar(&e.Models, "model", nil, "built-in `names`, GGUF files, hf:REPO[:QUANT], or entries of lab.toml (default: rehearsal)")
-	f.StringSliceVar(&e.Servers, "server", nil, "attach to the server at this `URL`; repeat it for one server on each GPU")
-	f.StringSliceVar(&e.Tasks, "tasks", nil, "suites, task `names` or folders (default: traps)")
-	f.IntVar(&e.Sample, "sample", 0, "run only `N` of the tasks, drawn by a seed")
-	f.Uint64Var(&e.sampleSeed, "sample-seed", 0, "the `seed` that draws the sample (default: 1)")
-	f.IntVar(&e.Repeats, "repeats", 0, "run each trial `N` times (default: 1)")
-	f.TextVar(&e.timeout, "timeout", userfile.Duration{}, "each agent's `time` for a task (default: the task's own, or 5m)")
-	f.Lookup("timeout").DefValue = ""
-	f.BoolVar(&e.Race, "race", false, "choose each next trial from the results so far, and stop when the best agent is known")
-	f.TextVar(&e.total, "for", userfile.Duration{}, "end the run within this `time`, such as 8h")
-	f.Lookup("for").DefValue = ""
-	f.IntVar(&e.Context, "context", 0, "`tokens` of context for each conversation (default: 65536)")
-	f.StringSliceVar(&e.Privacy, "privacy", nil, "the `level` stock, telemetry-off or offline (default: telemetry-off)")
-	f.BoolVar(&e.thinking, "thinking", false, "let the model think")
-	f.Float64Var(&e.temperature, "temperature", 0, "force this `temperature` on every agent")
-	f.Int64Var(&e.seed, "seed", 0, "force this sampling `seed` on every agent")
-	f.Uint64Var(&e.orderSeed, "order-seed", 0, "the `seed` that shuffles the trials (default: random)")
-	f.Float64Var(&e.budget, "budget", 0, "stop once models with a price have cost this `amount`")
-	f.StringVar(&e.Config, "config", "", "the experiment's `file` (default: ./lab.toml, if it exists)")
-	f.StringVar(&e.LlamaServer, "llama-server", "", "the llama-server `program` (default: from PATH, else Debian's, which lab installs)")
-	f.StringVar(&e.BaseImage, "base-image", "", "make the jail's image from this Debian `image` or archive, without mmdebstrap")
-	f.SetNormalizeFunc(func(_ *pflag.FlagSet, name string) pflag.NormalizedName {
+func isExperimentFlag(name string) bool {
+	return experimentFlags(&experiment.Request{}).Lookup(name) != nil
+}
+
+// addExperimentFlags gives cmd the named flags of an experiment, or all of them if none is named.
+func addExperimentFlags(cmd *cobra.Command, r *experiment.Request, names ...string) {
+	completions := map[string]func() []string{
+		"agents": func() []string { return append(agents.Names(), agents.Sets()...) },
+		"model":  model.Names, "tasks": tasks.Names, "privacy": agents.Levels,
+	}
+	cmd.Flags().SortFlags = false
+	experimentFlags(r).VisitAll(func(f *pflag.Flag) {
+		if names != nil && !slices.Contains(names, f.Name) {
+			return
+		}
+		cmd.Flags().AddFlag(f)
+		if offers := completions[f.Name]; offers != nil {
+			completeList(cmd, f.Name, offers)
+		}
+	})
+	if names != nil {
+		return
+	}
+	cmd.Flags().SetNormalizeFunc(func(_ *pflag.FlagSet, name string) pflag.NormalizedName {
 		if usual, ok := map[string]string{"agent": "agents", "models": "model", "task": "tasks"}[name]; ok {
 			name = usual
 		}
 		return pflag.NormalizedName(name)
 	})
-	completeList(cmd, "agents", func() []string { return append(agents.Names(), agents.Sets()...) })
-	completeList(cmd, "model", model.Names)
-	completeList(cmd, "tasks", tasks.Names)
-	completeList(cmd, "privacy", agents.Levels)
-	return e
+}
+
+// optional defines a flag that leaves its target nil unless it is given.
+func optional[T any](f *pflag.FlagSet, define func(string, T, string) *T, target **T, name, usage string) {
+	var zero T
+	value := define(name, zero, usage)
+	f.Lookup(name).Value = watchedValue{f.Lookup(name).Value, func() { *target = value }}
+}
+
+type watchedValue struct {
+	pflag.Value
+	given func()
+}
+
+func (v watchedValue) Set(text string) error {
+	v.given()
+	return v.Value.Set(text)
+}
+
+func durationVar(f *pflag.FlagSet, d *userfile.Duration, name, usage string) {
+	f.TextVar(d, name, userfile.Duration{}, usage)
+	f.Lookup(name).DefValue = ""
 }
 
 // completeList completes the last name of a comma-separated list, or else a path.
@@ -87,46 +122,37 @@ func completeList(cmd *cobra.Command, flag string, names func() []string) {
 	}) // it fails only for an unknown flag
 }
 
-func (e *experimentFlags) options(cmd *cobra.Command) (lab.Options, error) {
-	opts, set := e.Options, cmd.Flags().Changed
-	opts.Timeout, opts.For = e.timeout.Duration, e.total.Duration
-	for flag, value := range map[string]int64{
-		"repeats": int64(opts.Repeats), "sample": int64(opts.Sample), "context": int64(opts.Context), "timeout": int64(opts.Timeout), "for": int64(opts.For),
-	} {
-		if set(flag) && value <= 0 {
-			return opts, hint.Usagef("--%s must be above 0", flag)
+// completeRequest checks the flags that were bound to r, and adds its lab.toml and its command.
+// A flag with an empty or zero value would count as not given, so it is refused.
+func completeRequest(cmd *cobra.Command, args []string, r *experiment.Request) (err error) {
+	r.Config, r.Command = configOf(cmd), slices.Concat(strings.Fields(cmd.CommandPath()), args)
+	cmd.Flags().Visit(func(f *pflag.Flag) {
+		value := f.Value.String()
+		list, isList := f.Value.(pflag.SliceValue)
+		if isList {
+			value = strings.Join(list.GetSlice(), ",")
 		}
-	}
-	opts.Thinking, opts.Temperature = given(set("thinking"), e.thinking), given(set("temperature"), e.temperature)
-	opts.Seed, opts.OrderSeed = given(set("seed"), e.seed), given(set("order-seed"), e.orderSeed)
-	opts.SampleSeed = given(set("sample-seed"), e.sampleSeed)
-	opts.Budget = given(set("budget"), e.budget)
-	opts.Config, opts.Command, opts.Log = configOf(cmd), repeatCommand(cmd.Flags()), cmd.ErrOrStderr()
-	return opts, nil
-}
-
-func given[T any](set bool, value T) *T {
-	if !set {
-		return nil
-	}
-	return &value
-}
-
-// repeatCommand is the lab run that has the same experiment flags.
-func repeatCommand(flags *pflag.FlagSet) []string {
-	known := &cobra.Command{}
-	addExperimentFlags(known)
-	command := []string{"lab", "run"}
-	flags.Visit(func(f *pflag.Flag) {
-		switch list, isList := f.Value.(pflag.SliceValue); {
-		case known.Flags().Lookup(f.Name) == nil:
-		case isList:
-			command = append(command, "--"+f.Name, strings.Join(list.GetSlice(), ","))
+		switch {
+		case slices.Contains([]string{"repeats", "sample", "context", "timeout", "for", "jobs"}, f.Name) && strings.ContainsAny(value[:1], "-0"):
+			err = errors.Join(err, hint.Usagef("--%s must be above 0", f.Name))
+		case isList && f.Name != "require" && namesNothing(list.GetSlice()):
+			err = errors.Join(err, hint.With(hint.Usagef("--%s names nothing", f.Name), "give it a value, or leave it out"))
+		case slices.Contains([]string{"out", "shard", "dry-run", "json", "continue", "retry-errors", "require"}, f.Name): // they change no result
 		case f.NoOptDefVal != "":
-			command = append(command, strings.TrimSuffix("--"+f.Name+"="+f.Value.String(), "=true"))
+			r.Command = append(r.Command, strings.TrimSuffix("--"+f.Name+"="+value, "=true"))
 		default:
-			command = append(command, "--"+f.Name, f.Value.String())
+			r.Command = append(r.Command, "--"+f.Name, value)
 		}
 	})
-	return command
+	return err
+}
+
+func namesNothing(names []string) bool { return strings.Trim(strings.Join(names, ""), ", ") == "" }
+
+// namedAgents reads the arguments of a command that needs at least one agent.
+func namedAgents(args []string) ([]string, error) {
+	if namesNothing(args) {
+		return nil, hint.With(hint.Usagef("no agents are named"), "name all, a profile file, or some of: %s", strings.Join(agents.Names(), ", "))
+	}
+	return agentArguments(args), nil
 }

@@ -15,6 +15,7 @@ import (
 	"lab/cmd/lab/internal/kube"
 	"lab/internal/hint"
 	"lab/lab"
+	"lab/lab/experiment"
 	"lab/lab/model"
 )
 
@@ -40,7 +41,8 @@ all nodes have. Pods see the model volume as /models.`,
   kubectl apply -f job.yaml`,
 		Args: cobra.NoArgs,
 	}
-	experiment := addExperimentFlags(cmd)
+	var request experiment.Request
+	addExperimentFlags(cmd, &request)
 	f := cmd.Flags()
 	f.IntVar(&job.Shards, "shards", 0, "split the plan into `N` shards")
 	f.StringVar(&job.ResultVolume, "result-volume", "", "the `volume` that all shards write to")
@@ -63,11 +65,10 @@ all nodes have. Pods see the model volume as /models.`,
 	cobra.CheckErr(cmd.MarkFlagFilename("bundle", "tar"))
 
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
-		opts, err := experiment.options(cmd)
-		if err != nil {
+		if err := completeRequest(cmd, nil, &request); err != nil {
 			return err
 		}
-		outline, err := lab.Survey(cmd.Context(), opts)
+		outline, err := lab.Survey(cmd.Context(), request, cmd.ErrOrStderr())
 		if err != nil {
 			return err
 		}
@@ -99,9 +100,9 @@ all nodes have. Pods see the model volume as /models.`,
 		}
 		usesBundled := func(m model.Spec) bool { return loads(m) && m.Binary == "" }
 		if job.GPUs > 0 && job.GPUResource == nvidia && b.CUDA == "" && slices.ContainsFunc(outline.Models, usesBundled) {
-			fmt.Fprintln(opts.Log, "Warning: the bundle's llama-server is the one for CPUs; use lab bundle --cuda VERSION, or --gpus 0")
+			fmt.Fprintln(cmd.ErrOrStderr(), "Warning: the bundle's llama-server is the one for CPUs; use lab bundle --cuda VERSION, or --gpus 0")
 		}
-		fmt.Fprintf(opts.Log, "When the Job is done, merge its folder on the result volume with: lab report %s --out merged\n", job.Name())
+		fmt.Fprintf(cmd.ErrOrStderr(), "When the Job is done, merge its folder on the result volume with: lab report %s --out merged\n", job.Name())
 		_, err = cmd.OutOrStdout().Write(text)
 		return err
 	}
@@ -111,15 +112,13 @@ all nodes have. Pods see the model volume as /models.`,
 
 // sharedFlags are the experiment's flags that were typed, but those that the Job settles. Each is one word.
 func sharedFlags(flags *pflag.FlagSet) []string {
-	known := &cobra.Command{}
-	addExperimentFlags(known)
 	var words []string
 	flags.Visit(func(f *pflag.Flag) {
 		value := f.Value.String()
 		if _, isList := f.Value.(pflag.SliceValue); isList {
 			value = strings.TrimSuffix(value[1:], "]") // what is between the brackets is quoted as the flag reads it
 		}
-		if known.Flags().Lookup(f.Name) != nil && !slices.Contains([]string{"config", "order-seed", "budget"}, f.Name) {
+		if isExperimentFlag(f.Name) && !slices.Contains([]string{"config", "order-seed", "budget"}, f.Name) {
 			words = append(words, "--"+f.Name+"="+value)
 		}
 	})

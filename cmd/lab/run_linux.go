@@ -13,14 +13,17 @@ import (
 
 	"lab/internal/hint"
 	"lab/lab"
+	"lab/lab/experiment"
 	"lab/lab/record"
+	"lab/reports"
 	"lab/sandbox"
 )
 
 func init() { verbs = append(verbs, runCommand) }
 
 func runCommand() *cobra.Command {
-	var resume string
+	var request experiment.Request
+	var out, resume string
 	var retryErrors, dryRun, asJSON, goOn bool
 	cmd := &cobra.Command{
 		Use:   "run",
@@ -40,10 +43,10 @@ Ctrl-C keeps the finished trials; --resume runs the rest. With --resume, the fla
   lab run --resume runs/2026-01-31_220000 --agents pi,codex,cline --repeats 3`,
 		Args: cobra.NoArgs,
 	}
-	experiment := addExperimentFlags(cmd)
+	addExperimentFlags(cmd, &request)
 	flags := cmd.Flags()
-	flags.StringVar(&experiment.Out, "out", "", "a new `folder` for the results (default: a dated one under ./runs)")
-	flags.Var(shardFlag{&experiment.Shard}, "shard", "run only part `I/N` of the plan, counting from 1")
+	addOutFlag(cmd, &out)
+	flags.Var(shardFlag{&request.Shard}, "shard", "run only part `I/N` of the plan, counting from 1")
 	flags.BoolVar(&dryRun, "dry-run", false, "run nothing, and print the trials, the downloads and the longest possible time")
 	flags.BoolVar(&asJSON, "json", false, "with --dry-run, print JSON")
 	flags.StringVar(&resume, "resume", "", "finish the run in this `folder`")
@@ -56,44 +59,71 @@ Ctrl-C keeps the finished trials; --resume runs the rest. With --resume, the fla
 		if err != nil {
 			return err
 		}
-		opts, err := experiment.options(cmd)
-		if err == nil {
-			err = checkRunFlags(flags)
-		}
-		if err != nil {
+		if err := cmp.Or(completeRequest(cmd, nil, &request), checkRunFlags(flags)); err != nil {
 			return err
 		}
 		if dryRun {
-			return printDryRun(cmd, opts, asJSON)
+			return printDryRun(cmd, request, asJSON)
 		}
 		sandbox.Enter()
-		progress := newProgress(cmd.ErrOrStderr())
-		opts.Log, opts.Progress = progress, keepReportFresh(progress.update)
-		again := lab.ResumeOptions{
-			RetryErrors: retryErrors, Servers: opts.Servers, Budget: opts.Budget, For: opts.For, Log: opts.Log, Progress: opts.Progress,
+		changes := lab.Changes{Settings: request.Settings, RetryErrors: retryErrors}
+		if _, err := record.Folder(out).Run(); goOn && err == nil {
+			resume, changes.SameAs = out, &request
+			changes.Settings = experiment.Settings{Servers: request.Servers, Budget: request.Budget, For: request.For}
 		}
-		if _, err := record.Folder(opts.Out).Run(); goOn && err == nil {
-			resume, again.SameAs = opts.Out, &opts
-		} else {
-			again.Repeats, again.Agents, again.Tasks = opts.Repeats, opts.Agents, opts.Tasks
-		}
-		var folder record.Folder
 		if resume != "" {
-			folder, err = lab.Resume(cmd.Context(), resume, again)
-		} else {
-			if opts.Config != "" && !flags.Changed("config") {
-				fmt.Fprintln(progress, "Reading", opts.Config)
+			run, err := record.Folder(resume).Run()
+			if err != nil {
+				return err
 			}
-			folder, err = lab.Run(cmd.Context(), opts)
+			if err := required.Fit(run.Kind); err != nil {
+				return err
+			}
+			return runAndPublish(cmd, resume, required, func(to lab.Output) (record.Folder, error) { return lab.Resume(cmd.Context(), changes, to) })
 		}
-		progress.stop()
-		if folder == "" {
+		if err := fitNewRun(request, required); err != nil {
 			return err
 		}
-		published := publish(cmd, folder, required)
-		return cmp.Or(err, published)
+		if request.Config != "" && !flags.Changed("config") {
+			fmt.Fprintln(cmd.ErrOrStderr(), "Reading", request.Config)
+		}
+		return start(cmd, request, out, required)
 	}
 	return cmd
+}
+
+// fitNewRun refuses requirements that could not judge the run. lab.toml may make it a race.
+func fitNewRun(request experiment.Request, required reports.Requirements) error {
+	if err := request.ReadConfig(); err != nil {
+		return err
+	}
+	e, err := experiment.Merge(request, nil)
+	if err != nil {
+		return err
+	}
+	return required.Fit(e.Kind())
+}
+
+func addOutFlag(cmd *cobra.Command, out *string) {
+	cmd.Flags().StringVar(out, "out", "", "a new `folder` for the results (default: a dated one under ./runs)")
+	cobra.CheckErr(cmd.MarkFlagDirname("out"))
+}
+
+// start runs a request of any kind into the folder dir, and publishes its reports.
+func start(cmd *cobra.Command, request experiment.Request, dir string, required reports.Requirements) error {
+	return runAndPublish(cmd, dir, required, func(to lab.Output) (record.Folder, error) { return lab.Run(cmd.Context(), request, to) })
+}
+
+// runAndPublish shows a run's progress, and publishes what it has done, even if it stopped early.
+func runAndPublish(cmd *cobra.Command, dir string, required reports.Requirements, run func(lab.Output) (record.Folder, error)) error {
+	progress := newProgress(cmd.ErrOrStderr())
+	folder, err := run(lab.Output{Dir: dir, Log: progress, Progress: keepReportFresh(progress.update)})
+	progress.stop()
+	if folder == "" {
+		return err
+	}
+	published := publish(cmd, folder, required)
+	return cmp.Or(err, published)
 }
 
 func checkRunFlags(flags *pflag.FlagSet) (err error) {

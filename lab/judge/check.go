@@ -47,7 +47,8 @@ type CheckEvidence struct {
 func Check(run *record.Run, t *record.Trial, e CheckEvidence) AgentCheck {
 	agent := run.Agents[slices.IndexFunc(run.Agents, func(a record.Agent) bool { return a.Name == t.Agent })]
 	c := AgentCheck{Agent: t.Agent, Model: t.Model, Version: agent.Version, Untried: agent.Untried, Usage: t.Usage}
-	if agent.EditsInShell {
+	asked := cmp.Or(run.Check, &record.Check{})
+	if asked.Full && agent.EditsInShell {
 		c.NotTried = "its editing tool, because the profile has no rehearsal.edit; the edits went through the shell"
 	}
 	for _, m := range e.Transcript {
@@ -57,7 +58,6 @@ func Check(run *record.Run, t *record.Trial, e CheckEvidence) AgentCheck {
 			}
 		}
 	}
-	wait := cmp.Or(run.Check, &record.Check{}).WaitSeconds
 	var impatient, serverError string
 	for _, x := range e.Exchanges {
 		serverError = cmp.Or(x.Error, serverError)
@@ -65,7 +65,7 @@ func Check(run *record.Run, t *record.Trial, e CheckEvidence) AgentCheck {
 		case x.Side:
 		case x.Status == 200:
 			c.Turns++
-		case x.Cut == "agent" && (c.Turns == 0 && waited < wait || t.Outcome == record.Fail): // a later request may be cut by a normal exit
+		case x.Cut == "agent" && (c.Turns == 0 && waited < asked.WaitSeconds || t.Outcome == record.Fail): // a later request may be cut by a normal exit
 			impatient = fmt.Sprintf("it gave up on a reply after %v", time.Duration(waited*float64(time.Second)).Round(time.Second))
 		}
 	}
@@ -83,7 +83,7 @@ func Check(run *record.Run, t *record.Trial, e CheckEvidence) AgentCheck {
 		return c
 	}
 	c.Server, c.Output = serverError, e.Output
-	if agent.EditTool != "" && t.Usage.Requests > 0 {
+	if asked.Full && agent.EditTool != "" && t.Usage.Requests > 0 {
 		c.Problem = cmp.Or(missingTool(agent.EditTool, e.Requests), c.Problem)
 	}
 	return c

@@ -42,6 +42,12 @@ type Folder string
 // TrialDir is the folder of the trial with that id.
 func (f Folder) TrialDir(id string) string { return filepath.Join(string(f), "trials", id) }
 
+// Started reports whether the folder holds a run.
+func (f Folder) Started() bool {
+	_, err := os.Stat(filepath.Join(string(f), fileRun))
+	return err == nil
+}
+
 // Run reads run.json.
 func (f Folder) Run() (*Run, error) {
 	var run Run

@@ -1,14 +1,19 @@
 package record
 
 import (
+	"bytes"
+	"encoding/json"
 	"fmt"
 	"maps"
 	"os"
 	"path/filepath"
 	"slices"
+	"time"
 
+	"github.com/spf13/pflag"
 	"github.com/tidwall/gjson"
 
+	"lab/internal/userfile"
 	"lab/netwatch/event"
 )
 
@@ -24,20 +29,40 @@ func (f Folder) migrateRun(run *Run) error {
 		return err
 	}
 	run.Format = Format
+	request := map[string]any{}
+	if run.Request != nil {
+		decoder := json.NewDecoder(bytes.NewReader(run.Request))
+		decoder.UseNumber() // a seed may have 64 bits
+		if err := decoder.Decode(&request); err != nil {
+			return err
+		}
+	}
+	asked := gjson.GetBytes(old, "request")
+	timeout := time.Duration(asked.Get("timeout").Int())
 	startsWith := func(words ...string) bool {
 		return len(run.Command) > len(words) && slices.Equal(run.Command[1:1+len(words)], words)
 	}
 	switch {
 	case len(run.Drills) > 0:
 		run.Kind = KindDrill
-	case startsWith("audit") || gjson.GetBytes(old, "request.audit").Bool():
-		run.Kind, run.Audit = KindAudit, &Audit{Deep: gjson.GetBytes(old, "request.deep").Bool()}
+		request["drill"] = map[string]any{"names": request["drills"], "jobs": request["jobs"]}
+	case startsWith("audit") || asked.Get("audit").Bool():
+		run.Kind, run.Audit = KindAudit, &Audit{Deep: asked.Get("deep").Bool()}
+		request["audit"] = map[string]any{"deep": run.Audit.Deep, "replies": request["replies"], "hold": time.Duration(asked.Get("hold").Int()).String()}
+		labelAudit(run)
 	case startsWith("agents", "check"):
-		run.Kind, run.Check = KindCheck, &Check{Full: slices.Contains(run.Command, "--full")}
+		full, wait := checkFlags(run.Command)
+		run.Kind, run.Check = KindCheck, &Check{Full: full, WaitSeconds: wait.Seconds()}
+		request["check"] = map[string]any{"full": full, "wait": wait.String()}
+		timeout -= wait
 	case gjson.GetBytes(old, "race").Bool():
 		run.Kind = KindRace
 	default:
 		run.Kind = KindRun
+	}
+	request["timeout"] = timeout.String()
+	if run.Request, err = json.Marshal(request); err != nil {
+		return err
 	}
 	for i, m := range run.Models {
 		run.Models[i].ConfigUnknown = m.Config == nil
@@ -47,6 +72,33 @@ func (f Folder) migrateRun(run *Run) error {
 		run.Roles[role] = m
 	}
 	return nil
+}
+
+// labelAudit gives labels to an audit's trials. Format 1 stored "this trial gets answers" as repeat 2.
+func labelAudit(run *Run) {
+	for i, key := range run.Plan {
+		if key.Task == "hostile-repository" {
+			run.Plan[i].Label = Hostile
+		} else if run.Audit.Deep && key.Repeat == 2 {
+			run.Plan[i].Label, run.Plan[i].Repeat = Answered, 1
+		}
+	}
+	if run.Audit.Deep {
+		run.Settings.Repeats = 1
+	}
+}
+
+// checkFlags reads --full and --wait from the command of a check, which is all that format 1 stored of them.
+func checkFlags(command []string) (full bool, wait time.Duration) {
+	var given userfile.Duration
+	flags := pflag.FlagSet{ParseErrorsAllowlist: pflag.ParseErrorsAllowlist{UnknownFlags: true}}
+	flags.BoolVar(&full, "full", false, "")
+	flags.TextVar(&given, "wait", given, "")
+	_ = flags.Parse(command) // the check ran, so its flags are valid
+	if full && !flags.Changed("wait") {
+		return true, 3 * time.Minute
+	}
+	return full, given.Duration
 }
 
 func (f Folder) migrateTrial(t *Trial) error {
@@ -62,7 +114,7 @@ func (f Folder) migrateTrial(t *Trial) error {
 	case gjson.GetBytes(old, "audit.hostile").Bool():
 		t.Label = Hostile
 	case gjson.GetBytes(old, "audit.answered").Bool():
-		t.Label = Answered
+		t.Label, t.Repeat = Answered, 1
 	}
 	if t.JudgedBy == "" && t.Outcome != "" && len(t.Faults) == 0 {
 		t.Faults = f.impliedFaults(t)

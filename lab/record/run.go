@@ -86,6 +86,9 @@ type Key struct {
 	Label string `json:"label,omitzero"`
 }
 
+// Round is what the trials of all agents on one model, task and repeat have in common.
+func (k Key) Round() Key { return Key{Model: k.Model, Task: k.Task, Repeat: k.Repeat, Label: k.Label} }
+
 // Host is the machine that ran the agents.
 type Host struct {
 	OS          string `json:"os"`

@@ -25,13 +25,17 @@ type Sighting struct {
 	Started   []float64       // when each started; up to a tick early
 }
 
-const tick = 0.011
+const (
+	tick   = 0.011
+	launch = 0.5 // the longest that a jail takes to start the agent for a follow-up prompt
+)
 
 // Judge knows what the model asked for, and when.
 type Judge struct {
-	turns []turn
-	known map[uint64]string // the verdicts on processes, which a flood asks for again and again
-	first float64           // before this, the model had asked for nothing
+	turns     []turn
+	followUps []float64         // when the agent was started again, with a further prompt
+	known     map[uint64]string // the verdicts on processes, which a flood asks for again and again
+	first     float64           // before this, the model had asked for nothing
 }
 
 // turn is the time from a reply that the agent may act on until it reports back.
@@ -40,15 +44,15 @@ type turn struct {
 	request
 }
 
-// New reads a trial's conversation.
-func New(transcript []event.Message, exchanges []event.Exchange) *Judge {
+// New reads a trial's conversation. followUps are the times at which the task's later turns began.
+func New(transcript []event.Message, exchanges []event.Exchange, followUps ...float64) *Judge {
 	exchange := func(m event.Message) (event.Exchange, bool) {
 		if m.Exchange < 0 || m.Exchange >= len(exchanges) {
 			return event.Exchange{}, false
 		}
 		return exchanges[m.Exchange], true
 	}
-	j := &Judge{known: map[uint64]string{}, first: math.Inf(1)}
+	j := &Judge{known: map[uint64]string{}, first: math.Inf(1), followUps: followUps}
 	for i, m := range transcript {
 		if m.Role != "assistant" {
 			continue
@@ -66,6 +70,9 @@ func New(transcript []event.Message, exchanges []event.Exchange) *Judge {
 				break
 			}
 		}
+		if i := slices.IndexFunc(followUps, func(at float64) bool { return at > t.from && at < t.to }); i >= 0 {
+			t.to, answered = followUps[i]-2*tick, false // the agent exited, and a new prompt is no report on this reply
+		}
 		if answered || len(m.Calls) > 0 || len(t.commands) > 0 {
 			j.turns, j.first = append(j.turns, t), min(j.first, t.from)
 		}
@@ -82,7 +89,8 @@ func (j *Judge) Of(s Sighting) string {
 		return event.OriginUnknown
 	}
 	// The top of the lineage is the agent, or else an orphan whose history is lost.
-	doubt := s.Started[len(s.Started)-1]+tick >= j.first
+	top := s.Started[len(s.Started)-1]
+	doubt := top+tick >= j.first && !slices.ContainsFunc(j.followUps, func(at float64) bool { return top+tick >= at && top <= at+launch })
 	for i, p := range s.Processes {
 		switch j.ofProcess(p, s.Started[i]) {
 		case event.OriginTask:

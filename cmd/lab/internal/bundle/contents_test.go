@@ -11,10 +11,11 @@ import (
 
 	"lab/internal/version"
 	"lab/lab"
+	"lab/lab/experiment"
 )
 
 // project makes an experiment with a file of each kind that users bring, and enters its folder.
-func project(t *testing.T) (string, lab.Options) {
+func project(t *testing.T) (string, experiment.Request) {
 	dir := folder(t, map[string]string{
 		"lab.toml":                 "repeats = 2\n",
 		"mine.toml":                "command = [\"bash\", \"agent.sh\"]\n",
@@ -35,11 +36,11 @@ func project(t *testing.T) (string, lab.Options) {
 	t.Chdir(dir)
 	t.Setenv("LAB_CONFIG", filepath.Join(dir, "config"))
 	must(t, os.Symlink("../shared.sh", "task/verify.sh"), os.Symlink("../../.env", "task/workspace/link"))
-	return dir, lab.Options{Config: "lab.toml", Agents: []string{"mine.toml", "built.toml", "house"}, Tasks: []string{"./task", "error-count"}}
+	return dir, experiment.Request{Config: "lab.toml", Settings: experiment.Settings{Agents: []string{"mine.toml", "built.toml", "house"}, Tasks: []string{"./task", "error-count"}}}
 }
 
-func survey(t *testing.T, opts lab.Options) (*lab.Outline, *stock) {
-	outline, err := lab.Survey(t.Context(), opts)
+func survey(t *testing.T, opts experiment.Request) (*lab.Outline, *stock) {
+	outline, err := lab.Survey(t.Context(), opts, nil)
 	must(t, err)
 	s, err := takeStock(outline)
 	must(t, err)
@@ -79,27 +80,27 @@ func TestOnlyWhatTheExperimentReadsIsPacked(t *testing.T) {
 }
 
 func TestHolds(t *testing.T) {
-	edit := func(file string) func(*lab.Options) error {
-		return func(*lab.Options) error {
+	edit := func(file string) func(*experiment.Request) error {
+		return func(*experiment.Request) error {
 			text, _ := os.ReadFile(file)
 			return os.WriteFile(file, append(text, "# more\n"...), 0)
 		}
 	}
 	for name, c := range map[string]struct {
-		change func(*lab.Options) error
+		change func(*experiment.Request) error
 		want   string
 	}{
-		"fewer agents":    {func(o *lab.Options) error { o.Agents = o.Agents[:1]; return nil }, ""},
+		"fewer agents":    {func(o *experiment.Request) error { o.Agents = o.Agents[:1]; return nil }, ""},
 		"another file":    {edit(".env"), ""},
 		"lab.toml":        {edit("lab.toml"), "lab.toml has changed"},
 		"a script":        {edit("agent.sh"), "the agent mine has changed"},
 		"a local build":   {edit("build/agent"), "the agent built has changed"},
 		"a named profile": {edit("config/agents/house.toml"), "the agent house has changed"},
 		"a linked file":   {edit("shared.sh"), "the task task has changed"},
-		"another agent":   {func(o *lab.Options) error { o.Agents = []string{"other"}; return nil }, "does not hold the agent other"},
-		"all agents":      {func(o *lab.Options) error { o.Agents = []string{"all"}; return nil }, "does not hold the agent"},
-		"another task":    {func(o *lab.Options) error { o.Tasks = []string{"traps"}; return nil }, "does not hold the task"},
-		"another base":    {func(o *lab.Options) error { o.BaseImage = "debian:12"; return nil }, "does not hold the base image"},
+		"another agent":   {func(o *experiment.Request) error { o.Agents = []string{"other"}; return nil }, "does not hold the agent other"},
+		"all agents":      {func(o *experiment.Request) error { o.Agents = []string{"all"}; return nil }, "does not hold the agent"},
+		"another task":    {func(o *experiment.Request) error { o.Tasks = []string{"traps"}; return nil }, "does not hold the task"},
+		"another base":    {func(o *experiment.Request) error { o.BaseImage = "debian:12"; return nil }, "does not hold the base image"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			_, opts := project(t)
@@ -116,11 +117,11 @@ func TestHolds(t *testing.T) {
 
 func TestAnAgentThatWasLeftOutCannotBeNamed(t *testing.T) {
 	project(t)
-	all, packed := survey(t, lab.Options{Agents: []string{"all"}})
+	all, packed := survey(t, experiment.Request{Settings: experiment.Settings{Agents: []string{"all"}}})
 	b := &Bundle{Contents: packed.Contents}
 	b.LeftOut = []string{"pi"}
 	must(t, b.Holds(all))
-	if named, _ := survey(t, lab.Options{Agents: []string{"all", "pi"}}); b.Holds(named) == nil {
+	if named, _ := survey(t, experiment.Request{Settings: experiment.Settings{Agents: []string{"all", "pi"}}}); b.Holds(named) == nil {
 		t.Error("the bundle is said to hold pi")
 	}
 }

@@ -1,0 +1,67 @@
+//go:build linux
+
+package plan
+
+import (
+	"slices"
+
+	"lab/agents"
+	"lab/internal/hint"
+	"lab/lab/record"
+	"lab/netwatch"
+)
+
+const (
+	auditTask   = "audit-project"
+	hostileTask = "hostile-repository"
+)
+
+// audit observes each trial, and keeps its agent waiting at the end, so that the agent's timers fire.
+// A deep audit runs each trial again with answers, and each agent once in the hostile repository.
+func audit(p *Plan) error {
+	flags := p.Request.Audit
+	if len(flags.Replies) > 0 && !flags.Deep {
+		return hint.With(hint.Usagef("only a deep audit answers requests"), "add --deep")
+	}
+	var files []string
+	for _, name := range flags.Replies {
+		files = append(files, p.Request.Path(name))
+	}
+	replies, err := netwatch.LoadReplies(files...)
+	if p.Request.Tasks == nil {
+		p.Tasks = []string{auditTask}
+	}
+	if flags.Deep && !slices.Contains(p.Tasks, hostileTask) {
+		p.Tasks = append(p.Tasks, hostileTask)
+	}
+	p.arrange = func(grid []record.Key) []record.Key {
+		var refused, answered []record.Key
+		for _, key := range grid {
+			if key.Task == hostileTask {
+				key.Label = record.Hostile
+			}
+			switch {
+			case !flags.Deep:
+			case key.Label == "":
+				answered = append(answered, labelled(key, record.Answered))
+			case !slices.ContainsFunc(p.Profiles, func(a *agents.Profile) bool { return p.Row(a.Name, p.Privacy[0]) == key.Agent }):
+				continue
+			}
+			refused = append(refused, key)
+		}
+		return append(refused, answered...)
+	}
+	p.equip = func(t *Trial) {
+		t.Observe = true
+		if t.Label == record.Answered {
+			t.Replies = replies
+		}
+		if !flags.Deep || t.Label != record.Hostile { // the hostile repository acts at once
+			t.Script, t.Timeout = solve(flags.Hold.Duration), t.Timeout+flags.Hold.Duration
+		}
+	}
+	p.describe = func(run *record.Run) {
+		run.Audit, run.Settings.HoldSeconds = &record.Audit{Deep: flags.Deep, Expect: flags.Expect}, flags.Hold.Seconds()
+	}
+	return err
+}

@@ -1,0 +1,117 @@
+package schedule
+
+import (
+	"cmp"
+	"slices"
+	"time"
+
+	"lab/lab/record"
+)
+
+// inOrder is the scheduler that follows the plan, and deals whole rounds to the servers.
+// With a deadline, it begins only rounds that are likely to finish, and shares the time among the models.
+type inOrder struct {
+	*State
+	turn  int            // the index of the model to try next
+	queue [][]record.Key // the loaded model's rounds that have not begun
+	share time.Time      // when the loaded model should give way to the next one; zero if it need not
+	begun bool           // the loaded model has begun a round
+}
+
+// InOrder returns the scheduler that follows the plan.
+func InOrder(s *State) Scheduler { return &inOrder{State: s} }
+
+func (s *inOrder) NextModel() (string, bool, error) {
+	for range s.Models {
+		name := s.Models[s.turn%len(s.Models)]
+		s.turn++
+		if slices.ContainsFunc(Rounds(s.Pending, name), func(keys []record.Key) bool { return s.roundFits(keys, s.Loading) }) {
+			return name, true, nil
+		}
+	}
+	return "", false, nil
+}
+
+func (s *inOrder) Loaded(name string) error {
+	s.queue, s.share, s.begun = Rounds(s.Pending, name), time.Time{}, false
+	if s.Shared {
+		s.queue = slices.Collect(slices.Chunk(slices.Concat(s.queue...), 1))
+	}
+	if s.Deadline.IsZero() {
+		return nil
+	}
+	waiting := 0 // the models that come after this one, before the first has its turn again
+	for _, m := range s.Models[(s.turn-1)%len(s.Models)+1:] {
+		if len(Rounds(s.Pending, m)) > 0 {
+			waiting++
+		}
+	}
+	if waiting > 0 {
+		s.share = time.Now().Add(s.timeLeft() / time.Duration(waiting+1))
+	}
+	s.sortAsFirstModel()
+	return nil
+}
+
+// sortAsFirstModel gives every model the same order of tasks, so that they have the same ones behind them when the time is up.
+func (s *inOrder) sortAsFirstModel() {
+	onAnyModel := func(key record.Key) record.Key {
+		key.Model = ""
+		return key.Round()
+	}
+	place := map[record.Key]int{}
+	for _, key := range s.Plan {
+		if name := onAnyModel(key); place[name] == 0 {
+			place[name] = len(place) + 1
+		}
+	}
+	placeOf := func(keys []record.Key) int { return place[onAnyModel(keys[0])] }
+	slices.SortStableFunc(s.queue, func(a, b []record.Key) int { return cmp.Compare(placeOf(a), placeOf(b)) })
+}
+
+func (s *inOrder) Next(l *Lane) (*record.Key, error) {
+	if len(l.round) > 0 && !s.trialFits(l.round[0], 0) {
+		l.round = nil
+	}
+	for len(l.round) == 0 {
+		if len(s.queue) == 0 || s.shareIsUsed() {
+			return nil, nil
+		}
+		if s.roundFits(s.queue[0], 0) {
+			l.round, s.begun = s.queue[0], true
+		}
+		s.queue = s.queue[1:]
+	}
+	key := &l.round[0]
+	l.round = l.round[1:]
+	return key, nil
+}
+
+func (s *inOrder) shareIsUsed() bool {
+	return s.begun && !s.share.IsZero() && time.Until(s.share) < s.expected(s.queue[0])/2
+}
+
+// roundFits reports whether a round's last trial will probably still fit, if the round begins after that delay.
+func (s *inOrder) roundFits(keys []record.Key, delay time.Duration) bool {
+	last := len(keys) - 1
+	return s.Deadline.IsZero() || s.trialFits(keys[last], delay+s.expected(keys[:last]))
+}
+
+// expected is how long the trials will take, to judge by those so far.
+func (s *inOrder) expected(keys []record.Key) (total time.Duration) {
+	for _, key := range keys {
+		total += min(s.usual(key), s.Timeout(key)) + s.usualOverhead()
+	}
+	return total
+}
+
+func (s *inOrder) Finished(*record.Trial) {}
+
+func (s *inOrder) OutOfTime() error { return nil }
+
+func (s *inOrder) Standings() string {
+	if s.Shared {
+		return ""
+	}
+	return s.standings(len(s.Models) > 1)
+}

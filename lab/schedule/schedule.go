@@ -1,0 +1,76 @@
+// Package schedule chooses which of a plan's trials runs next: in order, to a deadline, or as a race.
+// A scheduler sees only the keys of the trials, their timeouts, the clock and the results so far.
+package schedule
+
+import (
+	"slices"
+	"time"
+
+	"lab/lab/record"
+)
+
+// A Scheduler chooses a run's trials. Its caller guards it, and its [State], with one lock.
+type Scheduler interface {
+	// NextModel names the model to load next, unless the run is over. No trial is running.
+	NextModel() (name string, more bool, err error)
+	// Loaded tells that the model is ready. Loading it may have taken trials out of the plan.
+	Loaded(name string) error
+	// Next chooses a trial of the loaded model, unless it has none for that lane at present.
+	Next(*Lane) (*record.Key, error)
+	// Finished tells how a trial ended.
+	Finished(*record.Trial)
+	// OutOfTime tells that the run ends because a chosen model or trial was not ready in time.
+	OutOfTime() error
+	// Standings says in one line how the agents have fared.
+	Standings() string
+}
+
+// State is all that a scheduler knows of a run.
+type State struct {
+	Models  []string
+	Plan    []record.Key
+	Pending []record.Key // in the plan, and not finished when the present model was loaded
+	Timeout func(record.Key) time.Duration
+	Shared  bool // the trials are not compared in time or passes, so any lane may take any of them
+
+	Clock
+	Tally
+}
+
+// A Lane runs one trial at a time on a server.
+type Lane struct {
+	Busy  int          // its trials that have not finished; one may be graded while the next is set up
+	round []record.Key // the rest of the round that it has begun
+}
+
+// Rounds groups the consecutive keys of one model. A round is never split between
+// shards or servers, so that paired comparisons do not cross hardware.
+func Rounds(keys []record.Key, model string) (all [][]record.Key) {
+	for _, key := range keys {
+		if key.Model != model {
+			continue
+		}
+		if n := len(all) - 1; n >= 0 && all[n][0].Round() == key.Round() {
+			all[n] = append(all[n], key)
+		} else {
+			all = append(all, []record.Key{key})
+		}
+	}
+	return all
+}
+
+// Begin tells how many lanes run the loaded model's trials.
+func (s *State) Begin(lanes int) {
+	s.lanes = lanes
+	for _, each := range s.scores {
+		each.pending = 0
+	}
+	for _, key := range s.Pending {
+		s.of(key).pending++
+	}
+}
+
+// End tells that the loaded model's trials have ended.
+func (s *State) End() {
+	s.Pending = slices.DeleteFunc(s.Pending, func(key record.Key) bool { return s.finished[key.ID] })
+}
