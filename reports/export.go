@@ -1,15 +1,11 @@
 package reports
 
 import (
-	"bytes"
-	"errors"
 	"fmt"
 	"io"
-	"os"
 	"path/filepath"
 	"slices"
 
-	"lab/internal/home"
 	"lab/internal/plain"
 	"lab/lab/record"
 	"lab/reports/internal/atif"
@@ -47,22 +43,10 @@ func Export(dir, out string, filter Filter, log io.Writer) (paths []string, err 
 			fmt.Fprintf(log, "left out %s: it has no conversation\n", plain.Text(t.ID))
 			continue
 		}
-		path := filepath.Join(out, t.ID+".json")
-		if err := writeTrajectory(path, trajectory); err != nil {
+		if err := write(out, files{t.ID + ".json": func(w io.Writer) error { return encodeIndented(w, trajectory) }}); err != nil {
 			return paths, err
 		}
-		paths = append(paths, path)
+		paths = append(paths, filepath.Join(out, t.ID+".json"))
 	}
 	return paths, nil
-}
-
-func writeTrajectory(path string, trajectory *atif.Trajectory) error {
-	var data bytes.Buffer
-	if err := errors.Join(encodeIndented(&data, trajectory), home.MkdirAll(filepath.Dir(path))); err != nil {
-		return err
-	}
-	if err := os.WriteFile(path, data.Bytes(), 0o644); err != nil {
-		return err
-	}
-	return home.Give(path)
 }

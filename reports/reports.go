@@ -70,12 +70,14 @@ func (r *Report) JSON(w io.Writer) error { return encodeIndented(w, r.data) }
 func (r *Report) Main() string { return r.main }
 
 // Write makes dir if need be, and replaces all the report's files in it.
-func (r *Report) Write(dir string) (err error) {
+func (r *Report) Write(dir string) error { return write(dir, r.files) }
+
+func write(dir string, all files) (err error) {
 	if err := home.MkdirAll(dir); err != nil {
 		return fmt.Errorf("writing the report: %w", err)
 	}
-	for _, name := range slices.Sorted(maps.Keys(r.files)) {
-		err = errors.Join(err, writeFile(dir, name, r.files[name]))
+	for _, name := range slices.Sorted(maps.Keys(all)) {
+		err = errors.Join(err, writeFile(dir, name, all[name]))
 	}
 	return err
 }

@@ -16,6 +16,7 @@ import (
 	"lab/lab/record"
 	"lab/reports/internal/index"
 	"lab/reports/internal/listing"
+	"lab/reports/internal/pool"
 )
 
 // Query asks for the trials in which one message holds all the words of Text.
@@ -87,7 +88,7 @@ func runsToSearch(dirs []string, skip func(error)) (folders []record.Folder, run
 	for _, dir := range dirs {
 		if _, err := record.Folder(dir).Run(); err == nil {
 			found = append(found, record.Folder(dir))
-		} else if inside := runsIn(dir); inside != nil {
+		} else if inside := pool.RunsIn(dir); inside != nil {
 			found = append(found, inside...)
 		} else if _, missing := os.Stat(dir); missing != nil {
 			return nil, nil, hint.With(err, "to search for several words, put them in quotes")
@@ -103,7 +104,7 @@ func runsToSearch(dirs []string, skip func(error)) (folders []record.Folder, run
 		for _, dir := range past {
 			found = append(found, record.Folder(dir))
 		}
-		found = append(found, runsIn("runs")...)
+		found = append(found, pool.RunsIn("runs")...)
 	}
 	for _, f := range found {
 		path, err := filepath.Abs(string(f))
@@ -126,14 +127,4 @@ func runsToSearch(dirs []string, skip func(error)) (folders []record.Folder, run
 		return nil, nil, hint.With(hint.Usagef("there are no past runs to search"), "make one with lab run, or name a run folder after the text")
 	}
 	return folders, runs, nil
-}
-
-func runsIn(dir string) (folders []record.Folder) {
-	entries, _ := os.ReadDir(dir) // what cannot be listed holds no runs
-	for _, e := range entries {
-		if _, err := os.Stat(filepath.Join(dir, e.Name(), "run.json")); err == nil {
-			folders = append(folders, record.Folder(filepath.Join(dir, e.Name())))
-		}
-	}
-	return folders
 }

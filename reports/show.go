@@ -1,7 +1,6 @@
 package reports
 
 import (
-	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -43,9 +42,7 @@ func ListTrials(w io.Writer, dir string, filter Filter, asJSON bool) error {
 			trials = append(trials, t)
 		}
 	}
-	slices.SortFunc(trials, func(a, b *record.Trial) int {
-		return cmp.Or(cmp.Compare(a.Agent, b.Agent), cmp.Compare(a.Model, b.Model), cmp.Compare(a.Task, b.Task), cmp.Compare(a.Repeat, b.Repeat))
-	})
+	slices.SortFunc(trials, pool.Order)
 	if asJSON {
 		return encodeIndented(w, trials)
 	}
@@ -66,11 +63,7 @@ const shownFileLimit = 16 << 20
 // The name is its id, or a part that no other id has.
 func ShowTrial(w io.Writer, dir, name string, view View) error {
 	f := record.Folder(dir)
-	run, err := f.Run()
-	if err != nil {
-		return err
-	}
-	t, err := findTrial(f, run, name)
+	run, t, err := findTrial(f, name)
 	if err != nil {
 		return err
 	}
@@ -103,11 +96,7 @@ const (
 // Only on a terminal are control characters spelled out.
 func ShowBody(w io.Writer, dir, name string, n int, which Body) error {
 	f := record.Folder(dir)
-	run, err := f.Run()
-	if err != nil {
-		return err
-	}
-	t, err := findTrial(f, run, name)
+	_, t, err := findTrial(f, name)
 	if err != nil {
 		return err
 	}

@@ -56,7 +56,11 @@ func (f Filter) allows(t *record.Trial) bool {
 }
 
 // findTrial reads the trial that name stands for: its id, its folder, or a part of only one id.
-func findTrial(f record.Folder, run *record.Run, name string) (*record.Trial, error) {
+func findTrial(f record.Folder, name string) (*record.Run, *record.Trial, error) {
+	run, err := f.Run()
+	if err != nil {
+		return nil, nil, err
+	}
 	name = filepath.Base(strings.TrimSpace(name))
 	var ids, partial []string
 	for _, key := range run.Plan {
@@ -71,15 +75,15 @@ func findTrial(f record.Folder, run *record.Run, name string) (*record.Trial, er
 	case len(partial) == 1:
 		name = partial[0]
 	case len(partial) > 1:
-		return nil, hint.With(hint.Usagef("%q is part of %d trials' names", name, len(partial)), "name one, such as %s; lab show %s lists them", hint.Quote(partial[0]), hint.Quote(f))
+		return nil, nil, hint.With(hint.Usagef("%q is part of %d trials' names", name, len(partial)), "name one, such as %s; lab show %s lists them", hint.Quote(partial[0]), hint.Quote(f))
 	case hint.Nearest(name, ids) != "":
-		return nil, hint.Unknown("trial", name, ids)
+		return nil, nil, hint.Unknown("trial", name, ids)
 	default:
-		return nil, hint.With(hint.Usagef("unknown trial %q", name), "lab show %s lists the trials", hint.Quote(f))
+		return nil, nil, hint.With(hint.Usagef("unknown trial %q", name), "lab show %s lists the trials", hint.Quote(f))
 	}
 	t, _ := pool.Record(f, run.Plan[slices.Index(ids, name)])
 	if t == nil {
-		return nil, hint.With(hint.Usagef("trial %s has not finished", name), "if the run was interrupted: lab run --resume %s", hint.Quote(f))
+		return nil, nil, hint.With(hint.Usagef("trial %s has not finished", name), "if the run was interrupted: lab run --resume %s", hint.Quote(f))
 	}
-	return t, nil
+	return run, t, nil
 }

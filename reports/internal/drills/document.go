@@ -7,6 +7,7 @@ import (
 
 	"lab/internal/plain"
 	"lab/lab/judge"
+	"lab/reports/internal/sections"
 	"lab/reports/internal/table"
 )
 
@@ -37,11 +38,8 @@ func (g *Grid) Document() *table.Document {
 }
 
 func (g *Grid) alerts() table.Section {
-	s := table.Section{ID: "unfinished", Alert: true}
+	s := sections.Unfinished(g.pool)
 	for _, run := range g.pool.Runs {
-		if run.Finished < len(run.Plan) {
-			s.Text = append(s.Text, fmt.Sprintf("Only %d of %s have finished. lab run --resume runs the rest.", run.Finished, table.Plural(len(run.Plan), "trial")))
-		}
 		for _, out := range run.LeftOut {
 			if out.Task == "" {
 				s.Text = append(s.Text, fmt.Sprintf("%s was left out: %s", out.Agent, plain.Sentence(out.Reason)))

@@ -9,6 +9,7 @@ import (
 	"lab/netwatch/event"
 	"lab/reports/internal/figures"
 	"lab/reports/internal/pool"
+	"lab/reports/internal/sections"
 	"lab/reports/internal/table"
 )
 
@@ -21,9 +22,9 @@ type Summary struct {
 func Summarize(t *pool.Trial) Summary {
 	v := Summary{
 		Outcome: table.Cell{Text: string(t.Outcome), Tone: table.Warn},
-		Time:    cell(figures.Seconds(t), plain.Seconds),
-		Tokens:  cell(figures.Tokens(t), table.Count),
-		Reuse:   cell(figures.TrialReuse(t), table.Percent),
+		Time:    sections.Figure(figures.Seconds(t), plain.Seconds),
+		Tokens:  sections.Figure(figures.Tokens(t), table.Count),
+		Reuse:   sections.Figure(figures.TrialReuse(t), table.Percent),
 		Why:     table.Text(why(t.Trial)),
 	}
 	if t.WallSeconds == nil && t.Usage.Requests == 0 { // nothing was metered
@@ -42,16 +43,8 @@ func Summarize(t *pool.Trial) Summary {
 			*attempts.Value += float64(n)
 		}
 	}
-	v.Attempts = cell(attempts, table.Count)
+	v.Attempts = sections.Figure(attempts, table.Count)
 	return v
-}
-
-func cell(f figures.Figure, format func(float64) string) table.Cell {
-	c := table.Number(f.Value, format)
-	if f.Value != nil && f.LowerBound {
-		c.Text = "≥" + c.Text
-	}
-	return c
 }
 
 func why(t *record.Trial) string {
@@ -109,4 +102,6 @@ func Count(n *int64) string {
 }
 
 // Total writes one of the sums in u, marked if it is a lower bound.
-func Total(u event.Usage, n *int64) string { return cell(figures.Counted(u, n), table.Count).Text }
+func Total(u event.Usage, n *int64) string {
+	return sections.Figure(figures.Counted(u, n), table.Count).Text
+}

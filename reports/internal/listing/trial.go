@@ -79,7 +79,7 @@ func (s *trialOutput) heading(title string) { s.line("\n" + bold.Render(title)) 
 
 func (s *trialOutput) header(run *record.Run) {
 	t, u, v := s.Trial, s.Trial.Usage, s.summary
-	s.line(bold.Render(name(t.ID)), outcome(t.Outcome), plain.Line(t.Reason, sentenceWidth))
+	s.line(bold.Render(name(t.ID)), name(t.Label), outcome(t.Outcome), plain.Line(t.Reason, sentenceWidth))
 	s.line(name(fmt.Sprintf("%s on %s, task %s, repeat %d, started %s", t.Agent, t.Model, t.Task, t.Repeat, t.Started.Local().Format(time.DateTime))))
 	tokens := "unknown"
 	if u.PromptTokens != nil || u.OutputTokens != nil {

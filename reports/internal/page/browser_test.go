@@ -3,6 +3,7 @@ package page_test
 import (
 	"bufio"
 	"encoding/json"
+	"fmt"
 	"os"
 	"os/exec"
 	"syscall"
@@ -21,10 +22,13 @@ type browser struct {
 	session  string
 	sent     int
 
-	requests []string // every address that a page asked for
-	problems []string // its exceptions, and what its policy refused
-	loaded   bool
+	requests []string        // every address that a page asked for
+	problems []string        // its exceptions, and what its policy refused
+	loaded   map[string]bool // the navigations whose page has loaded
 }
+
+// patience only ends a test that would hang. A busy machine must stay far below it.
+const patience = 2 * time.Minute
 
 type object = map[string]any
 
@@ -49,6 +53,7 @@ func startBrowser(t *testing.T) *browser {
 	must(t, err)
 	cmd := exec.Command(program, "--headless", "--disable-gpu", "--disable-quic", "--no-first-run", "--disable-background-networking",
 		"--disable-component-update", "--disable-sync", "--no-proxy-server", "--host-resolver-rules=MAP * ~NOTFOUND",
+		"--disable-hang-monitor", "--disable-background-timer-throttling", "--disable-renderer-backgrounding",
 		"--remote-debugging-pipe", "--hide-scrollbars", "--user-data-dir="+home)
 	if os.Geteuid() == 0 {
 		cmd.Args = append(cmd.Args, "--no-sandbox")
@@ -67,12 +72,13 @@ func startBrowser(t *testing.T) *browser {
 		os.RemoveAll(home)
 	})
 
-	b := &browser{t: t, commands: commands, answers: answers, reader: bufio.NewReader(answers)}
+	b := &browser{t: t, commands: commands, answers: answers, reader: bufio.NewReader(answers), loaded: map[string]bool{}}
 	target := b.call("Target.createTarget", object{"url": "about:blank"}).Get("targetId").Str
 	b.session = b.call("Target.attachToTarget", object{"targetId": target, "flatten": true}).Get("sessionId").Str
 	for _, domain := range []string{"Page", "Network", "Runtime", "Log"} {
 		b.call(domain+".enable", object{})
 	}
+	b.call("Page.setLifecycleEventsEnabled", object{"enabled": true})
 	b.call("Emulation.setFocusEmulationEnabled", object{"enabled": true})
 	return b
 }
@@ -100,17 +106,24 @@ func (b *browser) call(method string, params object) gjson.Result {
 
 func (b *browser) read() gjson.Result {
 	b.t.Helper()
-	must(b.t, b.answers.SetReadDeadline(time.Now().Add(3*time.Minute)))
+	must(b.t, b.answers.SetReadDeadline(time.Now().Add(2*patience)))
 	data, err := b.reader.ReadString(0)
 	must(b.t, err)
 	m := gjson.Parse(data)
 	switch m.Get("method").Str {
 	case "Network.requestWillBeSent":
 		b.requests = append(b.requests, m.Get("params.request.url").Str)
-	case "Runtime.exceptionThrown", "Log.entryAdded":
+	case "Runtime.exceptionThrown":
 		b.problems = append(b.problems, m.Get("params").Raw)
-	case "Page.loadEventFired":
-		b.loaded = true
+	case "Log.entryAdded": // on a busy machine, Chromium also remarks on what was slow
+		entry := m.Get("params.entry")
+		if level := entry.Get("level").Str; level == "error" || level == "warning" && entry.Get("source").Str != "violation" {
+			b.problems = append(b.problems, entry.Raw)
+		}
+	case "Page.lifecycleEvent":
+		if m.Get("params.name").Str == "load" {
+			b.loaded[m.Get("params.loaderId").Str] = true
+		}
 	}
 	return m
 }
@@ -121,9 +134,9 @@ func (b *browser) open(path string, width int, scheme string) {
 	b.call("Emulation.setDeviceMetricsOverride", object{"width": width, "height": 860, "deviceScaleFactor": 1, "mobile": false})
 	b.call("Emulation.setEmulatedMedia", object{"features": []object{{"name": "prefers-color-scheme", "value": scheme}}})
 	for _, url := range []string{"about:blank", "file://" + path} {
-		b.requests, b.problems, b.loaded = nil, nil, false
-		b.call("Page.navigate", object{"url": url})
-		for !b.loaded {
+		b.requests, b.problems = nil, nil
+		navigation := b.call("Page.navigate", object{"url": url}).Get("loaderId").Str
+		for !b.loaded[navigation] { // an earlier page may be late to say that it has loaded
 			b.read()
 		}
 	}
@@ -143,8 +156,8 @@ func (b *browser) eval(script string) gjson.Result {
 // await fails the test unless the condition comes to hold.
 func (b *browser) await(condition string) {
 	b.t.Helper()
-	b.eval(`(async () => { for (let i = 0; !(` + condition + `); i++) {
-		if (i > 3000) throw new Error("it never held");
+	b.eval(`(async () => { for (const end = Date.now() + ` + fmt.Sprint(patience.Milliseconds()) + `; !(` + condition + `);) {
+		if (Date.now() > end) throw new Error("it never held");
 		await new Promise(r => setTimeout(r, 10));
 	}})()`)
 }

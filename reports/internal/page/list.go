@@ -3,13 +3,14 @@ package page
 import (
 	"encoding/json"
 	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+
 	"lab/internal/plain"
 	"lab/reports/internal/evidence"
 	"lab/reports/internal/pool"
 	"lab/reports/internal/table"
-	"slices"
-	"strconv"
-	"strings"
 )
 
 // trialTable lists every trial, in the pool's order. The script picks the rows that a link asks for.
@@ -70,6 +71,9 @@ func whichTrial(t *pool.Trial, p *pool.Pool) string {
 	}
 	if t.Repeat > 1 || t.Run.Settings.Repeats > 1 {
 		words = append(words, fmt.Sprint("repeat ", t.Repeat))
+	}
+	if t.Label != "" {
+		words = append(words, t.Label)
 	}
 	if len(p.Runs) > 1 {
 		words = append(words, fmt.Sprint("run ", t.Run.Number))

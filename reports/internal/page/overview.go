@@ -66,10 +66,7 @@ func facts(p *pool.Pool) []string {
 	if len(p.Models) > 1 {
 		facts = append(facts, table.Plural(len(p.Models), "model"))
 	}
-	if len(p.Runs) > 0 {
-		facts = append(facts, p.Runs[0].Started.UTC().Format(time.DateOnly))
-	}
-	return facts
+	return append(facts, p.Runs[0].Started.UTC().Format(time.DateOnly))
 }
 
 func layOut(doc *table.Document, p *pool.Pool, boards []*figures.Board) []section {

@@ -6,6 +6,7 @@ import (
 	"path/filepath"
 	"regexp"
 	"strings"
+	"time"
 
 	"lab/lab/record"
 	"lab/netwatch/event"
@@ -187,8 +188,8 @@ func dragsAndTabs(b *browser, _ string) {
 	for i, cell := range []string{".cells[0].firstChild", ".cells[2]"} {
 		b.click(fmt.Sprint(visibleRows, "[", 5*i, "]", cell), ctrl)
 		want := []string{"ant on csv: fail", "bee on csv: fail"}[i]
-		for try := 0; !strings.Contains(b.call("Target.getTargets", object{}).Raw, want); try++ {
-			if b.eval(`new Promise(r => setTimeout(r, 50))`); try > 600 {
+		for began := time.Now(); !strings.Contains(b.call("Target.getTargets", object{}).Raw, want); {
+			if b.eval(`new Promise(r => setTimeout(r, 50))`); time.Since(began) > patience {
 				b.t.Fatalf("no tab is named %q", want)
 			}
 		}

@@ -82,23 +82,24 @@ func Load(dirs ...string) (*Pool, error) {
 
 // runFolders is dir, unless dir is no run folder and holds some, as the results of shards do.
 func runFolders(dir string) []record.Folder {
-	var inside []record.Folder
-	if !IsRun(dir) {
-		entries, _ := os.ReadDir(dir) // Folder.Run says what is wrong with dir
-		for _, e := range entries {
-			if sub := filepath.Join(dir, e.Name()); IsRun(sub) {
-				inside = append(inside, record.Folder(sub))
-			}
-		}
+	if inside := RunsIn(dir); inside != nil && !isRun(dir) {
+		return inside
 	}
-	if len(inside) == 0 {
-		return []record.Folder{record.Folder(dir)}
-	}
-	return inside
+	return []record.Folder{record.Folder(dir)} // Folder.Run says what is wrong with it
 }
 
-// IsRun reports whether dir is a run folder.
-func IsRun(dir string) bool {
+// RunsIn lists the run folders in dir.
+func RunsIn(dir string) (folders []record.Folder) {
+	entries, _ := os.ReadDir(dir) // what cannot be listed holds no runs
+	for _, e := range entries {
+		if sub := filepath.Join(dir, e.Name()); isRun(sub) {
+			folders = append(folders, record.Folder(sub))
+		}
+	}
+	return folders
+}
+
+func isRun(dir string) bool {
 	_, err := os.Stat(filepath.Join(dir, "run.json"))
 	return err == nil
 }
@@ -160,10 +161,7 @@ func (p *Pool) addTrials(run *Run) {
 	}
 	group.Wait()
 	trials = slices.DeleteFunc(trials, func(t *Trial) bool { return t == nil })
-	slices.SortFunc(trials, func(a, b *Trial) int {
-		return cmp.Or(cmp.Compare(a.Model, b.Model), cmp.Compare(a.Agent, b.Agent), cmp.Compare(a.Task, b.Task), cmp.Compare(a.Repeat, b.Repeat),
-			cmp.Compare(a.Label, b.Label), cmp.Compare(a.ID, b.ID))
-	})
+	slices.SortFunc(trials, func(a, b *Trial) int { return cmp.Or(cmp.Compare(a.Model, b.Model), Order(a.Trial, b.Trial)) })
 	trials = slices.CompactFunc(trials, func(a, b *Trial) bool { return a.ID == b.ID })
 	for _, t := range trials {
 		t.Index, t.Machine = len(p.Trials), p.machine(t)

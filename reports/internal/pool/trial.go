@@ -4,11 +4,11 @@ import (
 	"cmp"
 	"errors"
 	"io/fs"
-	"lab/netwatch/event"
 	"path"
 	"slices"
 
 	"lab/lab/record"
+	"lab/netwatch/event"
 )
 
 // Trial is a finished trial. Two runs of one plan have trials with the same ID.
@@ -56,6 +56,12 @@ func Record(folder record.Folder, key record.Key) (t *record.Trial, damaged bool
 		return &record.Trial{Key: key, Outcome: record.Error, Reason: reason}, true
 	}
 	return t, false
+}
+
+// Order sorts trials by agent, model, task, repeat and label.
+func Order(a, b *record.Trial) int {
+	return cmp.Or(cmp.Compare(a.Agent, b.Agent), cmp.Compare(a.Model, b.Model), cmp.Compare(a.Task, b.Task),
+		cmp.Compare(a.Repeat, b.Repeat), cmp.Compare(a.Label, b.Label), cmp.Compare(a.ID, b.ID))
 }
 
 // read returns the newest record of a trial among the run's copies, or nil if it has not finished.

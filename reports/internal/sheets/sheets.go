@@ -70,6 +70,7 @@ type Trial struct {
 	Note       words `csv:"note"`
 	Damaged    words `csv:"damaged"`
 	Unread     words `csv:"unread"`
+	Label      words `csv:"label"`
 }
 
 // Trials has a row for each finished trial.
@@ -86,7 +87,7 @@ func Trials(p *pool.Pool) []Trial {
 			Dropped: t.Network.Dropped, Leaked: list(t.Network.Leaked), SecretRead: t.Network.SecretRead,
 			NotApplied: list(t.NotApplied), ExitStatus: t.ExitStatus, Started: words(t.Started.UTC().Format("2006-01-02 15:04:05")),
 			Run: t.Run.Number, Server: max(t.Server, 1), Machine: words(pool.MachineName(t.Machine)), Note: note(model), Damaged: list(t.Damaged),
-			Unread: words(t.Network.Unread.String()),
+			Unread: words(t.Network.Unread.String()), Label: words(t.Label),
 		}
 		if t.Lacks(record.FileTrial) {
 			row.Started = ""
