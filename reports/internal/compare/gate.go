@@ -59,19 +59,18 @@ func ParseGate(rules []string) (Gate, error) {
 // Check returns a failed check if the gate's figures got worse. One that cannot
 // be judged is an error too, since a gate that could not have closed proves nothing.
 func (c *Comparison) Check() error {
-	gate := c.gate
 	var failed, unjudged []string
-	if len(gate) > 0 {
+	if len(c.gate) > 0 {
 		unjudged = c.lost
 	}
 	for _, p := range c.Pairs {
 		for _, name := range gateNames {
-			if _, gated := gate[name]; gated && p.missingEvidence(name) != "" {
+			if _, gated := c.gate[name]; gated && p.missingEvidence(name) != "" {
 				unjudged = append(unjudged, fmt.Sprintf("%s of %s (%s)", name, p.Name, p.missingEvidence(name)))
 			}
 		}
 		for _, change := range p.Changes {
-			allowed, ok := gate[change.Figure]
+			allowed, ok := c.gate[change.Figure]
 			switch {
 			case !ok:
 			case change.Verdict == Noise && change.worsening() > max(allowed, largeChange):
@@ -82,10 +81,10 @@ func (c *Comparison) Check() error {
 				failed = append(failed, fmt.Sprintf("%s of %s (%s)", change.Figure, p.Name, change.size()))
 			}
 		}
-		if _, ok := gate["passes"]; ok && p.Incompatible > 0 {
+		if _, ok := c.gate["passes"]; ok && p.Incompatible > 0 {
 			failed = append(failed, fmt.Sprintf("passes of %s (now incompatible on %s)", p.Name, table.Plural(p.Incompatible, "task")))
 		}
-		if _, ok := gate[onDestinations]; !ok {
+		if _, ok := c.gate[onDestinations]; !ok {
 			continue
 		}
 		if places := p.alarming(); places != nil && p.Watched && !slices.ContainsFunc(p.a.Trials, lacksAttempts) {

@@ -21,7 +21,7 @@ type Summary struct {
 // Summarize sums up a trial.
 func Summarize(t *pool.Trial) Summary {
 	v := Summary{
-		Outcome: table.Cell{Text: string(t.Outcome), Tone: table.Warn},
+		Outcome: table.Cell{Text: string(t.Outcome), Tone: sections.Tone(t.Outcome)},
 		Time:    sections.Figure(figures.Seconds(t), plain.Seconds),
 		Tokens:  sections.Figure(figures.Tokens(t), table.Count),
 		Reuse:   sections.Figure(figures.TrialReuse(t), table.Percent),
@@ -29,12 +29,6 @@ func Summarize(t *pool.Trial) Summary {
 	}
 	if t.WallSeconds == nil && t.Usage.Requests == 0 { // nothing was metered
 		v.Tokens = table.Number(nil, nil)
-	}
-	switch t.Outcome {
-	case record.Pass:
-		v.Outcome.Tone = table.Good
-	case record.Fail, record.Timeout:
-		v.Outcome.Tone = table.Bad
 	}
 	attempts := figures.Figure{LowerBound: t.Network.Dropped}
 	if counts := figures.Attempts(t); counts != nil {

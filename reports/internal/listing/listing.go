@@ -28,6 +28,8 @@ var (
 	red   = lipgloss.NewStyle().Foreground(lipgloss.Red)
 	amber = lipgloss.NewStyle().Foreground(lipgloss.Yellow)
 	blue  = lipgloss.NewStyle().Foreground(lipgloss.Cyan)
+
+	tones = map[table.Tone]lipgloss.Style{table.Good: green, table.Bad: red, table.Warn: amber}
 )
 
 const nameWidth = 200
@@ -139,12 +141,5 @@ func clip(text string, width int) string {
 func name(text string) string { return plain.Line(text, nameWidth) }
 
 func outcome(o record.Outcome) string {
-	switch o {
-	case record.Pass:
-		return green.Render(string(o))
-	case record.Fail, record.Timeout:
-		return red.Render(string(o))
-	default:
-		return amber.Render(name(string(o)))
-	}
+	return tones[sections.Tone(o)].Render(name(string(o)))
 }

@@ -15,9 +15,15 @@ import (
 // terminalCells is the largest grid that is worth scrolling past the main table for.
 const terminalCells = 200
 
-var outcomeTones = map[record.Outcome]table.Tone{
-	record.Pass: table.Good, record.Fail: table.Bad, record.Timeout: table.Bad,
-	record.Incompatible: table.Warn, record.Error: table.Warn,
+// Tone is the colour of an outcome, wherever it is shown.
+func Tone(o record.Outcome) table.Tone {
+	switch o {
+	case record.Pass:
+		return table.Good
+	case record.Fail, record.Timeout:
+		return table.Bad
+	}
+	return table.Warn
 }
 
 func (r report) grid(b *figures.Board) table.Section {
@@ -84,7 +90,7 @@ func result(trials []*pool.Trial) table.Cell {
 	c := passes(trials, figures.Figure{})
 	switch tally := figures.Tally(trials); {
 	case len(trials) == 1:
-		c.Text, c.Tone, c.Detail = string(trials[0].Outcome), outcomeTones[trials[0].Outcome], trials[0].Reason
+		c.Text, c.Tone, c.Detail = string(trials[0].Outcome), Tone(trials[0].Outcome), trials[0].Reason
 	case tally.Of == len(trials) && tally.Passed == tally.Of:
 		c.Tone = table.Good
 	case tally.Of > 0 && tally.Passed == 0:

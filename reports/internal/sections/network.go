@@ -53,7 +53,8 @@ func (r report) destinations() []table.Section {
 			brief.Table.Add(table.Cell{}, table.Cell{Text: "and " + table.Plural(rest, "other") + ": see report.md", Tone: table.Muted}, table.Cell{})
 		}
 		for _, d := range places[:min(len(places), filePlaces)] {
-			full.Table.Add(agent(a), Place(d), table.Text(d.Origin), table.Text(strings.Join(d.Purposes, ", ")),
+			place := table.Code(plain.Line(strings.Join(d.Methods, ",")+" "+d.Place, placeWidth))
+			full.Table.Add(agent(a), behind(place, d.Trials), table.Text(d.Origin), table.Text(strings.Join(d.Purposes, ", ")),
 				table.Text(cmp.Or(table.Some(d.Processes), "unknown")), leakCell(d),
 				count(d.Trials), table.Int(d.Attempts))
 		}
@@ -104,11 +105,6 @@ func byHost(places []*figures.Destination) []*figures.Destination {
 		folded = append(folded, found[key])
 	}
 	return folded
-}
-
-// Place is the cell that names a destination.
-func Place(d *figures.Destination) table.Cell {
-	return behind(table.Code(plain.Line(strings.Join(d.Methods, ",")+" "+d.Place, placeWidth)), d.Trials)
 }
 
 func purpose(d *figures.Destination) table.Cell {

@@ -15,16 +15,14 @@ import (
 // fileTools is how many of one agent's tools are listed.
 const fileTools = 10
 
-// measured lists the rows that have a counted trial.
-func (r report) measured() []*figures.Row {
-	return slices.DeleteFunc(slices.Clone(r.rows), func(row *figures.Row) bool { return len(row.Counted) == 0 })
-}
-
 func (r report) tokens() table.Section {
 	s := table.Section{ID: "tokens", Title: "Tokens and cache", Where: table.FilesOnly,
 		Table: r.byRow(titles(figures.Detailed)...)}
 	var marks []string
-	for _, row := range r.measured() {
+	for _, row := range r.rows {
+		if len(row.Counted) == 0 {
+			continue
+		}
 		s.Table.Add(r.lead(row, cells(row, figures.Detailed)...)...)
 		if row.Passed == 0 {
 			marks = figures.Insert(marks, "An agent that solved nothing has no tokens per solved task.")
