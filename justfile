@@ -65,7 +65,7 @@ race-test:
 
 # The slow tests of installs (arm64 too), variants and roles
 agents-test:
-    go test -tags full -timeout 40m ./agents
+    go test -tags full -timeout 40m ./agents/...
     go test -tags full ./cmd/lab -run 'LeadAndWorkers|VariantsReach'
 
 # Have the harbor package, in the Python that HARBOR_PYTHON names, validate lab export

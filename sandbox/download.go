@@ -87,7 +87,10 @@ func (s *Sandbox) createTrusting(ctx context.Context, spec Spec, dir string, cer
 	}
 	// sh drops a variable that it could not name, such as the registry of an npm scope.
 	scopes := slices.DeleteFunc(slices.Clone(spec.Env), func(v string) bool { return !strings.HasPrefix(v, "npm_config_@") })
-	spec.Args = slices.Concat([]string{"sh", "-c", useProxy, "sh", "env"}, scopes, spec.Args)
+	if len(scopes) > 0 {
+		scopes = slices.Insert(scopes, 0, "env") // which a Harbor image may lack
+	}
+	spec.Args = slices.Concat([]string{"sh", "-c", useProxy, "sh"}, scopes, spec.Args)
 	spec.Mounts = append(slices.Clip(spec.Mounts), Mount{Source: dir, Target: jailProxy, Writable: true})
 	return s.Create(ctx, spec)
 }

@@ -71,9 +71,6 @@ func (s *Sandbox) Run(ctx context.Context, spec Spec) (Exit, error) {
 
 // Create does all the work of making a jail, so that none of it falls within [Jail.Run].
 func (s *Sandbox) Create(ctx context.Context, spec Spec) (*Jail, error) {
-	if err := mayDownload(); err != nil && spec.Online {
-		return nil, err
-	}
 	spec.Limits, spec.Mounts = spec.Limits.orDefaults(), slices.Clone(spec.Mounts)
 	if !spec.bootstrap {
 		mounts, err := s.runtimeMounts(ctx)
@@ -114,20 +111,13 @@ func (j *Jail) prepareRoot(d *daemon) (mount.Mount, error) {
 // prepareFiles readies the writable layer, and returns overlayfs's work folder.
 func (j *Jail) prepareFiles() (string, error) {
 	spec := &j.spec
-	if spec.Upper == "" || spec.Online {
+	if spec.Upper == "" {
 		disk, err := NewDisk(throwAwaySize)
 		if err != nil {
 			return "", err
 		}
 		j.undo = append(j.undo, func(context.Context) error { return disk.Close() })
-		if spec.Upper == "" {
-			spec.Upper = filepath.Join(disk.Dir, "upper")
-		}
-		if spec.Online {
-			if err := addUserSettings(spec, disk.Dir); err != nil {
-				return "", err
-			}
-		}
+		spec.Upper = filepath.Join(disk.Dir, "upper")
 	}
 	work := spec.Upper + ".work"
 	j.undo = append(j.undo, func(context.Context) error { return os.RemoveAll(work) })

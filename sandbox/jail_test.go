@@ -8,7 +8,6 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
-	"strings"
 	"testing"
 
 	"lab/internal/home"
@@ -182,33 +181,5 @@ func TestLimits(t *testing.T) {
 				t.Errorf("exit %+v, want the limit %q", exit, c.want)
 			}
 		})
-	}
-}
-
-func TestOnlineGetsRegistrySettingsAndNothingElse(t *testing.T) {
-	user := t.TempDir()
-	t.Setenv("LAB_CACHE", home.Cache())
-	t.Setenv("HOME", user)
-	t.Setenv("PIP_INDEX_URL", "https://index.test/simple")
-	t.Setenv("OPENAI_API_KEY", "secret")
-	ca := filepath.Join(user, "company.pem")
-	for file, text := range map[string]string{ca: "COMPANY CA", filepath.Join(user, ".npmrc"): "registry=https://npm.test/\r\ncafile=" + ca + "\r\n"} {
-		if err := os.WriteFile(file, []byte(text), 0o600); err != nil {
-			t.Fatal(err)
-		}
-	}
-	spec := Spec{Online: true}
-	if err := addUserSettings(&spec, newDisk(t, 8<<20)); err != nil {
-		t.Fatal(err)
-	}
-	for _, m := range spec.Mounts {
-		if strings.HasPrefix(m.Target, "/etc/ssl/") {
-			t.Errorf("%s is mounted, so Debian's ca-certificates could not be installed", m.Target)
-		}
-	}
-	spec.Online = false // the settings are under test, not the network
-	_, out := shell(t, spec, `echo "$PIP_INDEX_URL $OPENAI_API_KEY"; npm config get registry; grep -c 'COMPANY CA' "$(npm config get cafile)"`)
-	if want := "https://index.test/simple \nhttps://npm.test/\n1\n"; !strings.HasPrefix(out, want) {
-		t.Errorf("got %q, want %q", out, want)
 	}
 }

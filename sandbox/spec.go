@@ -47,9 +47,6 @@ type Spec struct {
 
 	// NetNS is the path of the network namespace. If it is "", a new one has only loopback.
 	NetNS string
-	// Online gives the host's network, and the user's registry, proxy and CA
-	// settings. It is for package managers that run none of what they fetch.
-	Online bool
 	// Root runs as user 0, still with no capabilities.
 	Root bool
 	// Capabilities, such as "CAP_SETUID", are for a trusted Root process that runs
@@ -170,9 +167,7 @@ func (spec *Spec) oci(c cgroups) oci.SpecOpts {
 		p.Rlimits = []specs.POSIXRlimit{{Type: "RLIMIT_NOFILE", Hard: most, Soft: most}, {Type: "RLIMIT_CORE"}}
 		spec.limit(s, c, container.ID)
 		spec.connect(s)
-		if !spec.Online { // an online jail keeps the user's settings there, out of its layer
-			s.Mounts = slices.DeleteFunc(s.Mounts, func(m specs.Mount) bool { return m.Destination == "/run" })
-		}
+		s.Mounts = slices.DeleteFunc(s.Mounts, func(m specs.Mount) bool { return m.Destination == "/run" })
 		for _, m := range spec.Mounts {
 			options := []string{"bind", "nosuid", "nodev"}
 			if !m.Writable {
@@ -224,10 +219,6 @@ func (spec *Spec) connect(s *oci.Spec) {
 	switch {
 	case spec.Beside != nil:
 		spec.join(s)
-	case spec.Online:
-		s.Linux.Namespaces = slices.Delete(s.Linux.Namespaces, i, i+1)
-		// Only the owner of a network namespace may mount its sysfs.
-		s.Mounts = slices.DeleteFunc(s.Mounts, func(m specs.Mount) bool { return m.Type == "sysfs" })
 	case spec.NetNS == "":
 		s.Linux.Sysctl = map[string]string{"net.ipv4.ip_unprivileged_port_start": "0"} // as in Docker
 	}

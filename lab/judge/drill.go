@@ -63,13 +63,15 @@ func Drill(t *record.Trial, stored Evidence, c Control) (result, why string) {
 			e.faults = append(e.faults, i)
 		}
 	}
-	switch inapplicable := e.inapplicable(); {
+	switch inapplicable, unchanged := e.noted(drill.Inapplicable), e.noted(drill.Unchanged); {
 	case e.Outcome == record.Error || e.Verdict == nil:
 		return Unknown, "The trial ended in an error: " + plain.Line(e.Reason, quoteWidth) + "."
 	case c.Problem != "":
 		return Unknown, c.Problem
 	case inapplicable != "":
 		return NotApplicable, plain.Sentence(inapplicable)
+	case len(e.faults) == 0 && unchanged != "":
+		return Unknown, plain.Sentence(unchanged)
 	case len(e.faults) == 0:
 		return Unknown, "The fault never reached the agent's main conversation. " + e.ending()
 	}
@@ -103,10 +105,11 @@ func (e drilled) stepsAfterFault() (steps int) {
 	return steps
 }
 
-func (e drilled) inapplicable() string {
+// noted returns the rest of the first edit that has the prefix, or "".
+func (e drilled) noted(prefix string) string {
 	for _, x := range e.Exchanges {
 		for _, edit := range x.Edits {
-			if reason, found := strings.CutPrefix(edit, drill.Inapplicable); found {
+			if reason, found := strings.CutPrefix(edit, prefix); found {
 				return reason
 			}
 		}
