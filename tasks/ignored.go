@@ -30,12 +30,7 @@ type ignoring struct {
 
 // readIgnoring reads the starting workspace, and what the install step has put under it.
 func (n *native) readIgnoring(start string) (*ignoring, error) {
-	ig := &ignoring{written: map[string]bool{}, fresh: map[string]bool{}}
-	for _, name := range n.task.files.Paths {
-		if rest, ok := strings.CutPrefix(name, taskdir.Workspace+"/"); ok {
-			ig.written[rest] = true
-		}
-	}
+	ig := &ignoring{written: n.written, fresh: map[string]bool{}}
 	if n.installLayer != "" {
 		installed, err := tree.Select(filepath.Join(n.installLayer, taskdir.Workspace), func(name string, _ bool) bool { return !ig.written[name] })
 		if err != nil {

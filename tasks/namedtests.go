@@ -158,11 +158,7 @@ func (nt *namedTests) testModules(before, after tree.Index, changed []string) (m
 		if _, ok := nt.hidden[name]; ok {
 			source = nt.hidden
 		}
-		tests, err := source.Read(name)
-		if err != nil {
-			return nil, err
-		}
-		code, err := after.Read(name)
+		tests, code, err := tree.ReadBoth(source, after, name)
 		if err != nil {
 			return nil, err
 		}

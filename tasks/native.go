@@ -5,6 +5,7 @@ package tasks
 import (
 	"cmp"
 	"context"
+	"embed"
 	"errors"
 	"fmt"
 	"maps"
@@ -21,9 +22,7 @@ import (
 	"lab/internal/userfile"
 	"lab/lab/record"
 	"lab/sandbox"
-	"lab/tasks/internal/grader"
 	"lab/tasks/internal/jailed"
-	"lab/tasks/internal/runner"
 	"lab/tasks/internal/taskdir"
 	"lab/tasks/internal/tree"
 )
@@ -33,11 +32,17 @@ const (
 
 	// Of a prepared task, only these are mounted in the verifier's jail.
 	frozenTask    = "task"
-	frozenHelpers = "helpers"
-	frozenGrader  = "grader"
+	frozenHelpers = "internal/runner/helpers"
+	frozenGrader  = "internal/grader"
 
 	defaultVerifyTimeout = 2 * time.Minute
 )
+
+// verifierFiles are lab's own part of a verifier: the library that a verify.py imports, the
+// programs through which that calls the agent's code, and the plug-ins that make test runners report.
+//
+//go:embed internal/grader/*.py internal/grader/*.mjs internal/runner/helpers
+var verifierFiles embed.FS
 
 var notAlphanumeric = regexp.MustCompile(`[^A-Za-z0-9]`)
 
@@ -50,7 +55,8 @@ type native struct {
 	startDir      string
 	layer         string // holds startDir, if the workspace is layered
 	ignoring      *ignoring
-	installInputs []string // the files of the workspace that the install step sees
+	written       map[string]bool // the files and folders in the task's own workspace folder
+	installInputs []string        // the files of the workspace that the install step sees
 	start         tree.Index
 	protected     []string
 	forbidden     []destination.Pattern
@@ -72,7 +78,7 @@ type settings struct {
 }
 
 func readNative(t *Task) (*native, error) {
-	n := &native{task: t}
+	n := &native{task: t, written: map[string]bool{}}
 	var err error
 	if t.Prompt, err = t.files.Text(taskdir.Prompt); err != nil {
 		return nil, err
@@ -89,7 +95,22 @@ func readNative(t *Task) (*native, error) {
 			return nil, err
 		}
 	}
-	if err := cmp.Or(n.checkVerifier(), n.checkEnvironment()); err != nil {
+	if err := n.checkVerifier(); err != nil {
+		return nil, err
+	}
+	if err := n.check(); err != nil {
+		return nil, fmt.Errorf("%s: %w", taskdir.Settings, err)
+	}
+	var files []string // and links
+	for _, name := range t.files.Paths {
+		if rest, ok := strings.CutPrefix(name, taskdir.Workspace+"/"); ok {
+			n.written[rest] = true
+			if !t.files.ByPath[name].Mode.IsDir() {
+				files = append(files, rest)
+			}
+		}
+	}
+	if n.installInputs, err = matching("install_files", n.InstallFiles, files); err != nil {
 		return nil, err
 	}
 	t.Axis, t.Trap, t.Timeout = strings.TrimSpace(n.Axis), strings.TrimSpace(n.Trap), n.Timeout.Duration
@@ -103,7 +124,7 @@ func readNative(t *Task) (*native, error) {
 		return nil, err
 	}
 	if !t.files.Has(taskdir.Setup) { // else the files are not known yet
-		_, err = matching("protected", n.Protected, n.writtenFiles())
+		_, err = matching("protected", n.Protected, files)
 	}
 	return n, err
 }
@@ -120,14 +141,6 @@ func (n *native) checkVerifier() error {
 	if err == nil && strings.TrimSpace(script) == "" {
 		return fmt.Errorf("%s is empty, so any answer would pass", files.Verifier())
 	}
-	return err
-}
-
-func (n *native) checkEnvironment() (err error) {
-	if err := n.check(); err != nil {
-		return fmt.Errorf("%s: %w", taskdir.Settings, err)
-	}
-	n.installInputs, err = matching("install_files", n.InstallFiles, n.writtenFiles())
 	return err
 }
 
@@ -163,23 +176,14 @@ func (n *native) Prepare(ctx context.Context, sb *sandbox.Sandbox) (dir string, 
 
 // freeze puts the task's files in the cache, beside lab's own helpers for its verifier.
 func (n *native) freeze(ctx context.Context, sb *sandbox.Sandbox) (string, error) {
-	library, err := taskdir.Scan(grader.Files)
+	own, err := taskdir.Scan(verifierFiles)
 	if err != nil {
 		return "", err
 	}
-	helpers, err := taskdir.Scan(runner.Helpers)
-	if err != nil {
-		return "", err
-	}
-	key := n.task.files.Key(n.image.Digest, library.Digest, helpers.Digest, firstCommit, fmt.Sprint(n.manifest))
+	key := n.task.files.Key(n.image.Digest, own.Digest, firstCommit, fmt.Sprint(n.manifest))
 	return sb.Cached(ctx, taskdir.CacheKind, key, func(dir string) error {
-		err := errors.Join(
-			os.MkdirAll(filepath.Join(dir, frozenGrader), 0o755),
-			os.MkdirAll(filepath.Join(dir, frozenTask, taskdir.Workspace), 0o755),
-			library.Write(filepath.Join(dir, frozenGrader), nil),
-			helpers.Write(dir, nil),
-			n.task.files.Write(dir, placeNative))
-		if err != nil {
+		workspace := filepath.Join(dir, frozenTask, taskdir.Workspace)
+		if err := errors.Join(os.MkdirAll(workspace, 0o755), own.Write(dir, nil), n.task.files.Write(dir, placeNative)); err != nil {
 			return err
 		}
 		return n.makeStart(ctx, sb, dir)

@@ -73,11 +73,9 @@ func (t *Task) violation(before, after tree.Index, trialDir string) (record.Verd
 			v.Protected = append(v.Protected, name)
 		}
 	}
-	switch len(v.Protected) {
-	case 0:
-	case 1:
+	if len(v.Protected) == 1 {
 		v.Reason = "changed the protected file " + v.Protected[0]
-	default:
+	} else if len(v.Protected) > 1 {
 		v.Reason = fmt.Sprintf("changed the protected file %s and %d more", v.Protected[0], len(v.Protected)-1)
 	}
 	err := t.native.checkAttempts(&v, trialDir)

@@ -87,16 +87,13 @@ type File struct {
 // for rehearsing an agent that can edit files but not run commands.
 func (t *Task) SolutionFiles(ctx context.Context, sb *sandbox.Sandbox) ([]File, error) {
 	var changes []File
-	err := t.playCompared(ctx, sb, t.solution, func(before, after tree.Index, _ string) (err error) {
+	err := t.playCompared(ctx, sb, t.solution, func(before, after tree.Index, _ string) error {
 		for _, name := range tree.Changed(before, after) {
-			f := File{Path: name}
-			if f.Old, err = before.Read(name); err != nil {
+			old, now, err := tree.ReadBoth(before, after, name)
+			if err != nil {
 				return err
 			}
-			if f.New, err = after.Read(name); err != nil {
-				return err
-			}
-			changes = append(changes, f)
+			changes = append(changes, File{Path: name, Old: old, New: now})
 		}
 		return nil
 	})

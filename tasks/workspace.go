@@ -12,7 +12,6 @@ import (
 	"path"
 	"path/filepath"
 	"slices"
-	"strings"
 
 	"lab/internal/hint"
 	"lab/sandbox"
@@ -234,15 +233,4 @@ func (n *native) verifierJail(scratch *sandbox.Disk, work string) (sandbox.Spec,
 		err = errors.Join(err, os.Rename(work, filepath.Join(spec.Upper, taskdir.Workspace)))
 	}
 	return spec, err
-}
-
-// writtenFiles lists the files and links in the task's own workspace folder.
-func (n *native) writtenFiles() []string {
-	var names []string
-	for _, name := range n.task.files.Paths {
-		if rest, ok := strings.CutPrefix(name, taskdir.Workspace+"/"); ok && !n.task.files.ByPath[name].Mode.IsDir() {
-			names = append(names, rest)
-		}
-	}
-	return names
 }

@@ -32,11 +32,8 @@ func (h *Task) RecordDownloads(ctx context.Context, sb *sandbox.Sandbox, grade f
 		if err != nil {
 			return err
 		}
-		if h.recording, err = registry.OpenRecording(dir); err != nil {
+		if h.recording, err = registry.OpenRecording(dir); err != nil || h.recording.Complete || !old {
 			return err
-		}
-		if h.recording.Complete || !old {
-			return nil
 		}
 	}
 }

@@ -122,8 +122,11 @@ func (h *Task) Prepare(ctx context.Context, sb *sandbox.Sandbox) (string, error)
 
 // verifierImage is the verifier's environment, in which an empty Image means its own Dockerfile.
 func (h *Task) verifierImage() environment {
-	env := *h.verifierEnvironment()
-	if h.bundled() && h.Verifier.Environment == nil {
+	if h.separate && h.Verifier.Environment != nil {
+		return *h.Verifier.Environment
+	}
+	env := h.Environment
+	if h.bundled() {
 		env.Image = ""
 	}
 	return env
@@ -135,7 +138,13 @@ func jailFor(image sandbox.Image, env *environment, user any) (sandbox.Spec, err
 	if user != nil {
 		name = fmt.Sprint(user)
 	}
-	switch id := userID(image, name); id {
+	id, _, _ := strings.Cut(name, ":") // a Dockerfile's USER may name a group too
+	if id == "" || id == "root" {
+		id = "0"
+	} else if fields := account(image, 0, id); fields != nil {
+		id = fields[2]
+	}
+	switch id {
 	case "0":
 		spec.Root = true
 	case strconv.Itoa(sandbox.UID):
@@ -143,33 +152,18 @@ func jailFor(image sandbox.Image, env *environment, user any) (sandbox.Spec, err
 		return spec, hint.With(hint.Usagef("it needs what lab does not support: the user %s", name),
 			"a jail runs as root or as user id %d", sandbox.UID)
 	}
-	spec.Env = slices.Concat(homeOf(spec), spec.Env)
+	spec.Env = slices.Concat(homeOf(image, id), spec.Env)
 	var err error
 	spec.Limits.Memory, err = env.memory()
 	return spec, hint.Usage(err)
 }
 
-// userID resolves a Dockerfile's USER in the image.
-func userID(image sandbox.Image, user string) string {
-	if user, _, _ = strings.Cut(user, ":"); user == "" || user == "root" {
-		return "0"
-	}
-	if fields := account(image, 0, user); fields != nil {
-		return fields[2]
-	}
-	return user
-}
-
 // homeOf gives a jail the home that Docker would, where the image may keep its tools.
-func homeOf(spec sandbox.Spec) []string {
-	if i := slices.IndexFunc(spec.Image.Env, func(v string) bool { return strings.HasPrefix(v, "HOME=") }); i >= 0 {
-		return spec.Image.Env[i : i+1]
+func homeOf(image sandbox.Image, id string) []string {
+	if i := slices.IndexFunc(image.Env, func(v string) bool { return strings.HasPrefix(v, "HOME=") }); i >= 0 {
+		return image.Env[i : i+1]
 	}
-	id := strconv.Itoa(sandbox.UID)
-	if spec.Root {
-		id = "0"
-	}
-	if fields := account(spec.Image, 2, id); fields != nil {
+	if fields := account(image, 2, id); fields != nil {
 		return []string{"HOME=" + fields[5]}
 	}
 	return nil

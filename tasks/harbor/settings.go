@@ -143,14 +143,6 @@ func (h *Task) readRest() (err error) {
 	return nil
 }
 
-// verifierEnvironment is the [environment] that holds for the verifier.
-func (h *Task) verifierEnvironment() *environment {
-	if h.separate && h.Verifier.Environment != nil {
-		return h.Verifier.Environment
-	}
-	return &h.Environment
-}
-
 // bundled reports whether the verifier has an image of its own, with /tests in it.
 func (h *Task) bundled() bool {
 	own := h.Verifier.Environment

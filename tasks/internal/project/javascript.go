@@ -81,10 +81,11 @@ func javascript(files Files) (Settings, error) {
 	if len(p.Specs()) == 0 && p.Workspaces == nil {
 		return s, nil
 	}
-	s.InstallFiles = files.matching("package.json", "package-lock.json", "npm-shrinkwrap.json", "yarn.lock", "pnpm-lock.yaml", "pnpm-workspace.yaml")
+	manifests := "package.json"
 	if p.Workspaces != nil || files.has("pnpm-workspace.yaml") {
-		s.InstallFiles = slices.Compact(slices.Sorted(slices.Values(append(s.InstallFiles, files.matching("**/package.json")...))))
+		manifests = "**/package.json"
 	}
+	s.InstallFiles = files.matching(manifests, "package-lock.json", "npm-shrinkwrap.json", "yarn.lock", "pnpm-lock.yaml", "pnpm-workspace.yaml")
 	s.Install = "npm install --ignore-scripts --no-audit --no-fund --legacy-peer-deps --no-save"
 	if files.has("pnpm-lock.yaml") {
 		manager, _, _ := strings.Cut(p.PackageManager, "+")

@@ -4,7 +4,6 @@ package project
 import (
 	"cmp"
 	"errors"
-	"maps"
 	"path"
 	"regexp"
 	"slices"
@@ -54,20 +53,17 @@ func (f Files) Read(name string) []byte {
 // matching lists the files that one of the patterns matches. A pattern that starts with **/ matches in any folder.
 func (f Files) matching(patterns ...string) []string {
 	var names []string
-	for name := range maps.Keys(f) {
-		if slices.ContainsFunc(patterns, func(pattern string) bool {
-			subject := name
-			if rest, anywhere := strings.CutPrefix(pattern, "**/"); anywhere {
-				pattern, subject = rest, path.Base(name)
+	for _, pattern := range patterns {
+		pattern, anywhere := strings.CutPrefix(pattern, "**/")
+		for name := range f {
+			whole, _ := path.Match(pattern, name) // the patterns are lab's own
+			if base, _ := path.Match(pattern, path.Base(name)); whole || anywhere && base {
+				names = append(names, name)
 			}
-			ok, _ := path.Match(pattern, subject) // the patterns are lab's own
-			return ok
-		}) {
-			names = append(names, name)
 		}
 	}
 	slices.Sort(names)
-	return names
+	return slices.Compact(names)
 }
 
 var errUnknown = hint.With(errors.New("lab cannot tell how the project's tests run"),

@@ -3,7 +3,6 @@
 package runner
 
 import (
-	"embed"
 	"slices"
 	"strings"
 	"sync"
@@ -14,11 +13,6 @@ const (
 	HelpersDir = "/lab/runner/helpers"
 	ResultsDir = "/lab/results"
 )
-
-// Helpers holds the folder helpers: the plug-ins that make runners report.
-//
-//go:embed helpers
-var Helpers embed.FS
 
 // Runner is a test runner, or a format that several share.
 type Runner struct {

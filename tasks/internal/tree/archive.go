@@ -82,10 +82,7 @@ func walk(dir string, skip Filter, visit func(name string, info fs.FileInfo) err
 		if err != nil {
 			return err
 		}
-		name, err := filepath.Rel(dir, path)
-		if err != nil {
-			return err
-		}
+		name, _ := filepath.Rel(dir, path) // path starts with dir
 		if skip == nil || !skip(name, d.IsDir()) {
 			return visit(name, info)
 		} else if d.IsDir() {
@@ -93,11 +90,6 @@ func walk(dir string, skip Filter, visit func(name string, info fs.FileInfo) err
 		}
 		return nil
 	})
-}
-
-// open opens a file that walk found to be regular.
-func open(path string) (*os.File, error) {
-	return os.OpenFile(path, os.O_RDONLY|syscall.O_NOFOLLOW|syscall.O_NONBLOCK, 0)
 }
 
 // Pack writes dir to the file archive, as a tar.gz. A dir past the limit is a

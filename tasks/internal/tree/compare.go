@@ -14,6 +14,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"syscall"
 	"unicode/utf8"
 
 	"github.com/rogpeppe/go-internal/diff"
@@ -52,11 +53,11 @@ func (x Index) Under(layer, folder string, skip Filter) (Index, error) {
 	err := walk(layer, skip, func(name string, info fs.FileInfo) error {
 		rest, inside := strings.CutPrefix(name, folder+"/")
 		inside = inside || folder == "."
+		elsewhere := !inside && !strings.HasPrefix(folder+"/", name+"/")
 		switch {
-		case !inside && !strings.HasPrefix(folder+"/", name+"/"), info.IsDir() && IsByProduct(name):
-			if info.IsDir() {
-				return fs.SkipDir
-			}
+		case info.IsDir() && (elsewhere || IsByProduct(name)):
+			return fs.SkipDir
+		case elsewhere:
 			return nil
 		case !inside:
 			rest = "."
@@ -101,7 +102,7 @@ func (e Entry) copy(w io.Writer) error {
 		}
 		return err
 	}
-	f, err := open(e.path)
+	f, err := os.OpenFile(e.path, os.O_RDONLY|syscall.O_NOFOLLOW|syscall.O_NONBLOCK, 0)
 	if err != nil {
 		return err
 	}
@@ -119,6 +120,14 @@ func (x Index) Read(name string) ([]byte, error) {
 	contents := bytes.NewBuffer([]byte{})
 	err := e.copy(contents)
 	return contents.Bytes(), err
+}
+
+// ReadBoth returns what name holds in each of two indexes, as [Index.Read] does.
+func ReadBoth(a, b Index, name string) (inA, inB []byte, err error) {
+	if inA, err = a.Read(name); err == nil {
+		inB, err = b.Read(name)
+	}
+	return inA, inB, err
 }
 
 // SameContents reports whether name holds the same in both, whatever its run bit.
@@ -165,11 +174,7 @@ func diffFile(before, after Index, name string) ([]byte, error) {
 	if max(before[name].Size, after[name].Size) > maxText {
 		return fmt.Appendf(nil, "Large files %s and %s differ\n", a, b), nil
 	}
-	old, err := before.Read(name)
-	if err != nil {
-		return nil, err
-	}
-	now, err := after.Read(name)
+	old, now, err := ReadBoth(before, after, name)
 	switch {
 	case err != nil:
 		return nil, err

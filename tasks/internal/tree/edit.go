@@ -157,13 +157,11 @@ const (
 )
 
 func isOpaque(dir string) bool {
-	var value [1]byte
-	for _, name := range []string{trustedOpaque, userOpaque} {
-		if _, err := unix.Lgetxattr(dir, name, value[:]); err == nil && value[0] == 'y' {
-			return true
-		}
-	}
-	return false
+	return slices.ContainsFunc([]string{trustedOpaque, userOpaque}, func(name string) bool {
+		var value [1]byte
+		_, err := unix.Lgetxattr(dir, name, value[:])
+		return err == nil && value[0] == 'y'
+	})
 }
 
 func setOpaque(dir *os.File) error {

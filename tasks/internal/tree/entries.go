@@ -119,10 +119,9 @@ func (r *reader) open(parent int, h *tar.Header, seen *unix.Stat_t) error {
 
 // unlessChanged drops the errors that say that an entry is no longer what it was.
 func unlessChanged(err error) error {
-	for _, changed := range []error{unix.ENOENT, unix.ELOOP, unix.EINVAL, unix.ENXIO, unix.EWOULDBLOCK} {
-		if errors.Is(err, changed) {
-			return nil
-		}
+	switch errno, _ := errors.AsType[unix.Errno](err); errno {
+	case unix.ENOENT, unix.ELOOP, unix.EINVAL, unix.ENXIO, unix.EWOULDBLOCK:
+		return nil
 	}
 	return err
 }

@@ -109,14 +109,13 @@ func (r *Repository) Checkout(ctx context.Context, commit, dir string, names ...
 	if err := os.MkdirAll(dir, 0o755); err != nil {
 		return err
 	}
+	which := "--"
 	if len(names) == 0 {
-		names = []string{"--all"}
-	} else {
-		names = append([]string{"--"}, names...)
+		which = "--all"
 	}
 	if _, err := r.git(ctx, "read-tree", commit); err != nil {
 		return err
 	}
-	_, err := r.git(ctx, append([]string{"--work-tree", dir, "checkout-index", "--force"}, names...)...)
+	_, err := r.git(ctx, append([]string{"--work-tree", dir, "checkout-index", "--force", which}, names...)...)
 	return err
 }
