@@ -87,26 +87,6 @@ func (t *Task) try(ctx context.Context, sb *sandbox.Sandbox, a answer) (g jailed
 	return g, err
 }
 
-func (n *native) runTests(ctx context.Context, sb *sandbox.Sandbox, scratch *sandbox.Disk, work string) (jailed.Grading, error) {
-	if err := n.putBack(work); err != nil {
-		return jailed.Grading{}, fmt.Errorf("putting the task's tests back: %w", err)
-	}
-	spec, err := n.verifierJail(scratch, work)
-	if err = errors.Join(err, jailed.OpenToAll(scratch.Dir, "results")); err != nil {
-		return jailed.Grading{}, err
-	}
-	reports := filepath.Join(scratch.Dir, "results")
-	spec.Args = []string{"bash", "-c", n.Tests.runner.Script(n.Tests.Command)}
-	spec.Mounts = append(spec.Mounts,
-		sandbox.Mount{Source: filepath.Join(n.task.frozen, frozenHelpers), Target: runner.HelpersDir},
-		sandbox.Mount{Source: reports, Target: runner.ResultsDir, Writable: true})
-	ran, err := jailed.Run(ctx, sb, spec, cmp.Or(n.VerifyTimeout.Duration, defaultVerifyTimeout))
-	if err != nil {
-		return jailed.Grading{}, err
-	}
-	return n.Tests.grade(ran, n.Tests.read(reports), n.task.HasSolution()), nil
-}
-
 // putBack undoes the agent's changes to tests and to their configuration, and adds the hidden files.
 func (n *native) putBack(work string) error {
 	nt := n.Tests

@@ -23,6 +23,7 @@ import (
 	"lab/lab/record"
 	"lab/sandbox"
 	"lab/tasks/internal/jailed"
+	"lab/tasks/internal/runner"
 	"lab/tasks/internal/taskdir"
 	"lab/tasks/internal/tree"
 )
@@ -144,9 +145,6 @@ func (n *native) checkVerifier() error {
 	return err
 }
 
-// guarded reports whether the verifier is a verify.py, which keeps the agent's code at arm's length.
-func (n *native) guarded() bool { return n.task.files.Verifier() == taskdir.VerifyPy }
-
 func (n *native) SolutionScript() (string, []string) { return taskdir.Solution, nil }
 
 func (n *native) Prepare(ctx context.Context, sb *sandbox.Sandbox) (dir string, err error) {
@@ -205,21 +203,39 @@ func placeNative(name string) string {
 	return path.Join(frozenTask, name)
 }
 
+// Verify runs the project's own tests, a verify.sh, or a verify.py, which keeps the agent's code at arm's length.
 func (n *native) Verify(ctx context.Context, sb *sandbox.Sandbox, a jailed.Candidate) (jailed.Grading, error) {
 	if n.Tests != nil {
-		return n.runTests(ctx, sb, a.Scratch, a.Work)
+		if err := n.putBack(a.Work); err != nil {
+			return jailed.Grading{}, fmt.Errorf("putting the task's tests back: %w", err)
+		}
 	}
-	spec, err := n.verifierJail(a.Scratch, a.Work)
-	spec.Env = append(spec.Env, "HIDDEN=/lab/task/"+taskdir.Hidden)
-	spec.Args = []string{"bash", "-c", jailed.Counted("/lab/task/"+taskdir.VerifySh, "/lab/out")}
-	spec.Mounts = append(spec.Mounts, sandbox.Mount{Source: filepath.Join(n.task.frozen, frozenTask), Target: "/lab/task"})
-	lab := filepath.Join(spec.Upper, "lab")
-	err = errors.Join(err, jailed.OpenToAll(lab, "out"), jailed.CountLookUps(spec.Upper))
-	if n.guarded() { // the grader is root, and runs the agent's code as a user to whom /lab is closed
+	spec := n.jailAround(a.Scratch, a.Work)
+	err := errors.Join(os.Chown(a.Work, sandbox.UID, sandbox.UID), os.MkdirAll(spec.Upper, 0o755))
+	if n.layer != "" {
+		err = errors.Join(err, os.Rename(a.Work, filepath.Join(spec.Upper, taskdir.Workspace)))
+	}
+	show := func(frozen, target string) {
+		spec.Mounts = append(spec.Mounts, sandbox.Mount{Source: filepath.Join(n.task.frozen, frozen), Target: target})
+	}
+	lab, reports := filepath.Join(spec.Upper, "lab"), filepath.Join(a.Scratch.Dir, "results")
+	if n.Tests != nil {
+		err = errors.Join(err, jailed.OpenToAll(a.Scratch.Dir, "results"))
+		spec.Args = []string{"bash", "-c", n.Tests.runner.Script(n.Tests.Command)}
+		show(frozenHelpers, runner.HelpersDir)
+		spec.Mounts = append(spec.Mounts, sandbox.Mount{Source: reports, Target: runner.ResultsDir, Writable: true})
+	} else {
+		err = errors.Join(err, jailed.OpenToAll(lab, "out"), jailed.CountLookUps(spec.Upper))
+		spec.Env = append(spec.Env, "HIDDEN=/lab/task/"+taskdir.Hidden)
+		spec.Args = []string{"bash", "-c", jailed.Counted("/lab/task/"+taskdir.VerifySh, "/lab/out")}
+		show(frozenTask, "/lab/task")
+	}
+	guarded := n.task.files.Verifier() == taskdir.VerifyPy
+	if guarded { // the grader is root, and runs the agent's code as a user to whom /lab is closed
 		err = errors.Join(err, os.Chmod(lab, 0o700))
 		spec.Root, spec.Capabilities = true, []string{"CAP_SETUID", "CAP_SETGID", "CAP_KILL"}
 		spec.Args = []string{"/usr/bin/python3", "-I", "-S", "-B", "-X", "utf8", "/lab/grader/grader.py"}
-		spec.Mounts = append(spec.Mounts, sandbox.Mount{Source: filepath.Join(n.task.frozen, frozenGrader), Target: "/lab/grader"})
+		show(frozenGrader, "/lab/grader")
 	}
 	if err != nil {
 		return jailed.Grading{}, err
@@ -227,8 +243,10 @@ func (n *native) Verify(ctx context.Context, sb *sandbox.Sandbox, a jailed.Candi
 	ran, err := jailed.Run(ctx, sb, spec, cmp.Or(n.VerifyTimeout.Duration, defaultVerifyTimeout))
 	if err != nil {
 		return jailed.Grading{}, err
+	} else if n.Tests != nil {
+		return n.Tests.grade(ran, n.Tests.read(reports), n.task.HasSolution()), nil
 	}
-	g := readVerdict(ran, n.guarded())
+	g := readVerdict(ran, guarded)
 	if !g.Passed && jailed.TriedNetwork(filepath.Join(lab, "out")) {
 		g.Suspect, g.Broken = true, jailed.NeedsNetwork
 	}

@@ -224,13 +224,3 @@ func (n *native) afterRestoring(work string) error {
 	}
 	return err
 }
-
-// verifierJail is the jail around restored work.
-func (n *native) verifierJail(scratch *sandbox.Disk, work string) (sandbox.Spec, error) {
-	spec := n.jailAround(scratch, work)
-	err := errors.Join(os.Chown(work, sandbox.UID, sandbox.UID), os.MkdirAll(spec.Upper, 0o755))
-	if n.layer != "" {
-		err = errors.Join(err, os.Rename(work, filepath.Join(spec.Upper, taskdir.Workspace)))
-	}
-	return spec, err
-}

@@ -64,10 +64,9 @@ func (h *Task) Work() (string, tree.Limit) { return dirUpper, layerLimit }
 // Workspace is empty for a task that works in /, since the whole image is no secret of the task's.
 func (h *Task) Workspace() (fs.FS, string) {
 	for _, layer := range slices.Backward(h.startLayers()) {
-		if files, err := fs.Sub(tree.Confined(layer), h.agent.Dir[1:]); err == nil {
-			if _, err := fs.Stat(files, "."); err == nil {
-				return files, h.agent.Dir
-			}
+		if _, err := fs.Stat(tree.Confined(layer), h.agent.Dir[1:]); err == nil {
+			files, _ := fs.Sub(tree.Confined(layer), h.agent.Dir[1:]) // Stat has checked the path
+			return files, h.agent.Dir
 		}
 	}
 	return embed.FS{}, h.agent.Dir

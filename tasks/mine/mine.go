@@ -191,15 +191,11 @@ func (m *miner) mine(ctx context.Context, hash, label string) error {
 	fmt.Fprintf(m.Log, "%s %s (%.0f s)\n", label, jailed.OneLine(result), time.Since(began).Seconds())
 	if reason, dropped := errors.AsType[history.Dropped](err); dropped {
 		m.mined.Dropped[hash] = string(reason)
-		return cmp.Or(m.save(), err)
+		file := filepath.Join(m.Out, fileMined)
+		data, _ := json.MarshalIndent(m.mined, "", "  ") // plain data
+		return cmp.Or(errors.Join(renameio.WriteFile(file, data, 0o644), home.Give(file)), err)
 	}
 	return err
-}
-
-func (m *miner) save() error {
-	file := filepath.Join(m.Out, fileMined)
-	data, _ := json.MarshalIndent(m.mined, "", "  ") // plain data
-	return errors.Join(renameio.WriteFile(file, data, 0o644), home.Give(file))
 }
 
 // keep writes the task beside dir, finds its tests, and only then gives it its name.
