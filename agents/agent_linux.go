@@ -48,7 +48,7 @@ type Agent struct {
 // New returns the agent that starts p from what has been installed for it.
 func New(p *Profile, installed Installation) *Agent {
 	a := &Agent{Profile: p, Installation: installed}
-	a.findProgram()
+	a.program = a.findProgram()
 	return a
 }
 
@@ -122,14 +122,13 @@ func (a *Agent) Record(privacy string) (record.Agent, error) {
 // findProgram looks for the command's first word in the install. The install's
 // folders never join PATH, where its Python or Node would displace the task's;
 // nor does a task's Node ever run the agent.
-func (a *Agent) findProgram() {
+func (a *Agent) findProgram() []string {
 	name, node := a.command[0], sandbox.NodeDir+"/bin/node"
 	if a.peek(RuntimeDir+"/bin/node") != nil {
 		node = RuntimeDir + "/bin/node"
 	}
 	if name == "node" {
-		a.program = []string{node}
-		return
+		return []string{node}
 	}
 	for _, dir := range ProgramDirs {
 		program := name
@@ -137,13 +136,12 @@ func (a *Agent) findProgram() {
 			program = path.Join(InstallDir, dir, name)
 		}
 		if head := a.peek(program); bytes.HasPrefix(head, []byte("#!/usr/bin/env node")) {
-			a.program = []string{node, program}
-			return
+			return []string{node, program}
 		} else if head != nil {
-			a.program = []string{program}
-			return
+			return []string{program}
 		}
 	}
+	return nil
 }
 
 // peek returns the start of the file that a jail sees at name, or nil unless it is one of the agent's.

@@ -3,7 +3,6 @@ package agents
 import (
 	"errors"
 	"fmt"
-	"slices"
 
 	"lab/internal/hint"
 )
@@ -21,14 +20,6 @@ func (c continuation) empty() bool { return len(c.Args)+len(c.Command)+len(c.Fir
 
 // CanContinue reports whether the profile says how its agent continues a session.
 func (p *Profile) CanContinue() bool { return !p.continuation.empty() }
-
-// deriveContinuation applies d's table to p. A variant with a command of its
-// own may start another program, so it does not inherit its parent's table.
-func (p *Profile) deriveContinuation(d Definition, dir string) {
-	if c := d.Continue; !c.empty() || len(d.Command) > 0 {
-		p.continuation = continuation{Args: p.locate(dir, c.Args), Command: p.locate(dir, c.Command), First: p.locate(dir, c.First)}
-	}
-}
 
 // checkContinuation renders both kinds of turn, to find mistakes in their templates.
 func (p *Profile) checkContinuation() error {
@@ -59,13 +50,12 @@ func (p *Profile) turn(params Params) (command, args []string, err error) {
 		return nil, nil, hint.With(errors.New("its profile does not say how it continues a session"), "add a [continue] table to the profile")
 	case params.Continue && len(c.Command) > 0:
 		return c.Command, c.Args, nil
-	case (params.Continue || params.KeepSession) && len(c.First) > 0:
-		command = c.First
-	default:
-		command = p.command
+	case params.Continue && len(c.First) > 0:
+		return c.First, c.Args, nil
+	case params.Continue:
+		return p.command, c.Args, nil
+	case params.KeepSession && len(c.First) > 0:
+		return c.First, nil, nil
 	}
-	if params.Continue {
-		args = slices.Clone(c.Args)
-	}
-	return command, args, nil
+	return p.command, nil, nil
 }

@@ -5,6 +5,8 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+
+	"lab/internal/userfile"
 )
 
 // locate returns words with those that name a local file changed to the file's
@@ -19,11 +21,11 @@ func (p *Profile) locate(dir string, words []string) []string {
 	for i, word := range words {
 		switch {
 		case !filepath.IsLocal(word):
-		case p.Recipe.Path != "" && isRegular(filepath.Join(p.Recipe.Path, word)):
+		case p.Recipe.Path != "" && userfile.IsRegular(filepath.Join(p.Recipe.Path, word)):
 			words[i] = filepath.Join(InstallDir, word)
-		case p.Recipe.Path == filepath.Join(dir, word) && isRegular(p.Recipe.Path):
+		case p.Recipe.Path == filepath.Join(dir, word) && userfile.IsRegular(p.Recipe.Path):
 			words[i] = filepath.Join(InstallDir, filepath.Base(word))
-		case isRegular(filepath.Join(dir, word)):
+		case userfile.IsRegular(filepath.Join(dir, word)):
 			words[i] = filepath.Join(BesideDir, word)
 			if p.Beside == nil {
 				p.Beside = map[string]string{}
@@ -42,17 +44,12 @@ func withModules(dir, name string) []string {
 	if ext := filepath.Ext(name); slices.Contains([]string{".py", ".js", ".mjs", ".cjs", ".ts"}, ext) {
 		neighbours, _ := os.ReadDir(filepath.Join(dir, filepath.Dir(name))) // unlisted, it offers only the script
 		for _, n := range neighbours {
-			if other := filepath.Join(filepath.Dir(name), n.Name()); filepath.Ext(other) == ext && isRegular(filepath.Join(dir, other)) {
+			if other := filepath.Join(filepath.Dir(name), n.Name()); filepath.Ext(other) == ext && userfile.IsRegular(filepath.Join(dir, other)) {
 				names = append(names, other)
 			}
 		}
 	}
 	return names
-}
-
-func isRegular(path string) bool {
-	info, err := os.Stat(path)
-	return err == nil && info.Mode().IsRegular()
 }
 
 // Inputs lists, by absolute path, the host's files that selecting p has read, and those that its command names.

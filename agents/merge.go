@@ -3,6 +3,7 @@ package agents
 import (
 	"encoding/json"
 	"fmt"
+	"maps"
 	"path/filepath"
 	"strings"
 
@@ -23,11 +24,13 @@ var formats = map[string]format{
 	".yml":  {yaml.Unmarshal, yaml.Marshal},
 }
 
-// mergeFiles adds more to files. Where both have a JSON, TOML or YAML file,
+// add lays more over l. Where both have a JSON, TOML or YAML file,
 // their tables are merged; any other file is replaced.
-func mergeFiles(files, more map[string]string) error {
-	for name, text := range more {
-		old, exists := files[name]
+func (l *layer) add(more layer) error {
+	l.Args = append(l.Args, more.Args...)
+	maps.Copy(l.Env, more.Env)
+	for name, text := range more.Files {
+		old, exists := l.Files[name]
 		f, mergeable := formats[strings.ToLower(filepath.Ext(name))]
 		if exists && mergeable {
 			var err error
@@ -35,7 +38,7 @@ func mergeFiles(files, more map[string]string) error {
 				return fmt.Errorf("cannot merge the settings for %s: %w", name, err)
 			}
 		}
-		files[name] = text
+		l.Files[name] = text
 	}
 	return nil
 }

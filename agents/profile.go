@@ -149,7 +149,10 @@ func (p Profile) derive(d Definition, dir string) (*Profile, error) {
 	if len(d.Command) > 0 {
 		p.command = p.locate(dir, slices.Concat([]string{strings.TrimSpace(d.Command[0])}, d.Command[1:]))
 	}
-	p.deriveContinuation(d, dir)
+	// A variant with a command of its own may start another program, so it does not inherit its parent's [continue].
+	if c := d.Continue; !c.empty() || len(d.Command) > 0 {
+		p.continuation = continuation{Args: p.locate(dir, c.Args), Command: p.locate(dir, c.Command), First: p.locate(dir, c.First)}
+	}
 	d.Args = p.locate(dir, d.Args)
 	for i, s := range []settings{d.settings, d.Privacy.Stock, d.Privacy.TelemetryOff, d.Privacy.Offline} {
 		l, err := s.load(i-1, dir)

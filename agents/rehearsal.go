@@ -10,6 +10,8 @@ import (
 	"unicode"
 	"unicode/utf8"
 
+	"al.essio.dev/pkg/shellescape"
+
 	"lab/internal/hint"
 	"lab/netwatch/script"
 )
@@ -85,6 +87,7 @@ func (r rehearsal) editsOnly() bool { return r.Shell == reply{} && r.Edit.Text !
 
 // conversation collects steps, and keeps the first error.
 type conversation struct {
+	rehearsal
 	steps []script.Step
 	err   error
 }
@@ -98,16 +101,16 @@ func (s *conversation) say(r reply, a action) {
 	s.steps = append(s.steps, step)
 }
 
-func (s *conversation) finish(r rehearsal) (*script.Script, error) {
-	s.say(r.Finish, action{})
-	return &script.Script{Steps: s.steps, Final: r.Final, Ends: r.Finish != reply{} || r.editsOnly() && len(s.steps) > 0}, s.err
+func (s *conversation) finish() (*script.Script, error) {
+	s.say(s.Finish, action{})
+	return &script.Script{Steps: s.steps, Final: s.Final, Ends: s.Finish != reply{} || s.editsOnly() && len(s.steps) > 0}, s.err
 }
 
-func (s *conversation) shell(r rehearsal, command string) {
-	if r.Shell == (reply{}) {
+func (s *conversation) shell(command string) {
+	if s.Shell == (reply{}) {
 		s.steps = append(s.steps, script.Step{Command: command})
 	}
-	s.say(r.Shell, action{Command: command})
+	s.say(s.Shell, action{Command: command})
 }
 
 // Script returns what the scripted model says to make the agent run command. An
@@ -115,33 +118,32 @@ func (s *conversation) shell(r rehearsal, command string) {
 // edits of the same effect instead. Only then is edits called, and each edit must
 // hold its file's whole text.
 func (p *Profile) Script(command string, edits func() ([]Edit, error)) (*script.Script, error) {
-	r := p.rehearsal
-	if r.editsOnly() || r.Confined {
+	s := conversation{rehearsal: p.rehearsal}
+	if s.editsOnly() || s.Confined {
 		list, err := edits()
 		if err != nil {
 			return nil, err
 		}
-		if r.editsOnly() {
-			return p.textEdits(list)
+		if s.editsOnly() {
+			return s.textEdits(list)
 		}
 		command = writeFiles(list)
 	}
-	var s conversation
-	s.shell(r, command)
-	return s.finish(r)
+	s.shell(command)
+	return s.finish()
 }
 
 // writeFiles returns a command that gives each file its new text, and names no path outside the workspace.
 func writeFiles(edits []Edit) string {
 	commands := []string{"pwd"}
 	for _, e := range edits {
-		file := shellWord(e.Path)
+		file := shellescape.Quote(e.Path)
 		if e.New == "" && e.Old != "" {
 			commands = append(commands, "unlink "+file)
 			continue
 		}
 		if dir := path.Dir(e.Path); dir != "." {
-			commands = append(commands, "mkdir -p -- "+shellWord(dir))
+			commands = append(commands, "mkdir -p -- "+shellescape.Quote(dir))
 		}
 		commands = append(commands, "printf '"+octal(e.New)+"' >"+file)
 	}
@@ -167,33 +169,31 @@ func octal(text string) string {
 // one reply, and so gets them all at once. If the profile names no editing
 // tool, the shell makes the edits.
 func (p *Profile) EditScript(workspace string, edits []Edit) (*script.Script, error) {
-	r := p.rehearsal
-	if r.editsOnly() {
-		return p.textEdits(edits)
+	s := conversation{rehearsal: p.rehearsal}
+	if s.editsOnly() {
+		return s.textEdits(edits)
 	}
 	const replace = `python3 -c 'import sys, pathlib; p = pathlib.Path(sys.argv[1]); p.write_text(p.read_text().replace(*sys.argv[2:], 1))'`
-	var s conversation
 	read := map[string]bool{}
 	for _, e := range edits {
 		a := action{Path: workspace + "/" + e.Path, Old: e.Old, New: e.New}
 		if !read[e.Path] {
 			read[e.Path] = true
-			s.say(r.Read, a)
+			s.say(s.Read, a)
 		}
-		if r.Edit == (reply{}) {
-			s.shell(r, strings.Join([]string{replace, shellWord(a.Path), shellWord(a.Old), shellWord(a.New)}, " "))
+		if s.Edit == (reply{}) {
+			s.shell(replace + " " + shellescape.QuoteCommand([]string{a.Path, a.Old, a.New}))
 		}
-		s.say(r.Edit, a)
+		s.say(s.Edit, a)
 	}
-	return s.finish(r)
+	return s.finish()
 }
 
 // textEdits puts all edits into one reply. It is said twice, since such an agent
 // answers the first mention of a file by showing it, and asks again.
-func (p *Profile) textEdits(edits []Edit) (*script.Script, error) {
-	var s conversation
+func (s *conversation) textEdits(edits []Edit) (*script.Script, error) {
 	for _, e := range edits {
-		s.say(p.rehearsal.Edit, action{Path: e.Path, Old: e.Old, New: e.New})
+		s.say(s.Edit, action{Path: e.Path, Old: e.Old, New: e.New})
 	}
 	var text strings.Builder
 	for _, step := range s.steps {
@@ -202,7 +202,7 @@ func (p *Profile) textEdits(edits []Edit) (*script.Script, error) {
 	if len(s.steps) > 0 {
 		s.steps = []script.Step{{Text: text.String()}, {Text: text.String()}}
 	}
-	return s.finish(p.rehearsal)
+	return s.finish()
 }
 
 // EditTool is the tool that [Profile.EditScript] calls. It is "" if the edits go through the shell, or as text.

@@ -12,6 +12,8 @@ import (
 	"strings"
 	"text/template"
 
+	"al.essio.dev/pkg/shellescape"
+
 	"lab/internal/hint"
 )
 
@@ -90,31 +92,29 @@ func (p *Profile) values(params Params) values {
 }
 
 func (p *Profile) render(params Params) (rendered, error) {
-	r := rendered{env: map[string]string{}, files: map[string]string{}}
 	level := slices.Index(Levels(), params.Privacy)
 	if level < 0 {
-		return r, hint.Unknown("privacy level", params.Privacy, Levels())
+		return rendered{}, hint.Unknown("privacy level", params.Privacy, Levels())
 	}
 	command, turnArgs, err := p.turn(params)
 	if err != nil {
-		return r, err
+		return rendered{}, err
 	}
 	f := &filler{data: p.values(params)}
-	var added []string
-	var switches layer
+	whole := layer{Env: map[string]string{}, Files: map[string]string{}}
+	switches := layer{Env: map[string]string{}, Files: map[string]string{}}
 	for _, l := range p.layers {
 		if l.Level > level || l.Level == 0 && level > 0 {
 			continue
 		}
 		l = l.fill(f)
-		added = append(added, l.Args...)
-		maps.Copy(r.env, l.Env)
-		f.fail(mergeFiles(r.files, l.Files))
+		f.fail(whole.add(l))
 		if l.Level >= 0 {
 			f.fail(switches.add(l))
 		}
 	}
-	added = append(added, f.fillAll("args", turnArgs)...)
+	r := rendered{env: whole.Env, files: whole.Files, switches: switches.lines()}
+	added := append(whole.Args, f.fillAll("args", turnArgs)...)
 	for _, word := range command {
 		if strings.ReplaceAll(word, " ", "") == argsWord {
 			r.args, added = append(r.args, added...), nil
@@ -124,7 +124,6 @@ func (p *Profile) render(params Params) (rendered, error) {
 	}
 	r.args = append(r.args, added...)
 	r.stdin = f.fill("stdin", p.stdin)
-	r.switches = switches.lines()
 	return r, f.err
 }
 
@@ -141,27 +140,14 @@ func (l layer) fill(f *filler) layer {
 	return out
 }
 
-func (l *layer) add(more layer) error {
-	if l.Env == nil {
-		l.Env, l.Files = map[string]string{}, map[string]string{}
-	}
-	l.Args = append(l.Args, more.Args...)
-	maps.Copy(l.Env, more.Env)
-	return mergeFiles(l.Files, more.Files)
-}
-
 // lines spells l out for a user to paste into their own set-up.
 func (l layer) lines() []string {
 	var lines []string
 	for _, name := range slices.Sorted(maps.Keys(l.Env)) {
-		lines = append(lines, "export "+name+"="+shellWord(l.Env[name]))
+		lines = append(lines, "export "+name+"="+shellescape.Quote(l.Env[name]))
 	}
 	if len(l.Args) > 0 {
-		words := make([]string, len(l.Args))
-		for i, arg := range l.Args {
-			words[i] = shellWord(arg)
-		}
-		lines = append(lines, "# on the command line", strings.Join(words, " "))
+		lines = append(lines, "# on the command line", shellescape.QuoteCommand(l.Args))
 	}
 	for _, name := range slices.Sorted(maps.Keys(l.Files)) {
 		lines = append(lines, "# in ~/"+name)
@@ -170,18 +156,9 @@ func (l layer) lines() []string {
 	return lines
 }
 
-var plainWord = regexp.MustCompile(`^[\w@%+=:,./-]+$`)
-
-func shellWord(s string) string {
-	if plainWord.MatchString(s) {
-		return s
-	}
-	return "'" + strings.ReplaceAll(s, "'", `'\''`) + "'"
-}
-
 var functions = template.FuncMap{
 	"json":    jsonText, // a JSON string is also a TOML and a YAML one
-	"shell":   shellWord,
+	"shell":   shellescape.Quote,
 	"oneline": func(s string) string { return strings.Join(strings.Fields(s), " ") },
 	"lines":   wholeLines,
 }

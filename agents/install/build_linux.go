@@ -1,7 +1,6 @@
 package install
 
 import (
-	"bytes"
 	"context"
 	"encoding/json"
 	"errors"
@@ -14,6 +13,7 @@ import (
 	"lab/agents"
 	"lab/internal/hint"
 	"lab/internal/plain"
+	"lab/internal/userfile"
 	"lab/sandbox"
 )
 
@@ -49,17 +49,14 @@ func (b *builder) begin(ctx context.Context) (err error) {
 	b.manifest = agents.Manifest{Packages: map[string]string{}, Sums: map[string]string{}}
 	b.image, err = b.sb.DefaultImage(ctx)
 	for _, dir := range []string{agents.InstallDir, workDir, onlineDir} {
-		err = errors.Join(err, openDir(b.host(dir)))
+		err = errors.Join(err, os.MkdirAll(b.host(dir), 0o755))
 	}
 	return err
 }
 
 func (b *builder) build(ctx context.Context) error {
-	if err := b.begin(ctx); err != nil {
-		return err
-	}
 	// Every download comes before the first jail that could tamper with a client.
-	for _, fetch := range []func(context.Context) error{b.fetchLocal, b.fetchRuntime, b.fetchRelease, b.fetchNPM, b.fetchPyPI, b.fetchCrate} {
+	for _, fetch := range []func(context.Context) error{b.begin, b.fetchLocal, b.fetchRuntime, b.fetchRelease, b.fetchNPM, b.fetchPyPI, b.fetchCrate} {
 		if err := fetch(ctx); err != nil {
 			return err
 		}
@@ -74,7 +71,7 @@ func (b *builder) build(ctx context.Context) error {
 
 // localSource is the local build's place in the jails.
 func (b *builder) localSource() string {
-	if isRegular(b.Source()) {
+	if userfile.IsRegular(b.Source()) {
 		return filepath.Join(sourceDir, filepath.Base(b.Source()))
 	}
 	return sourceDir
@@ -102,22 +99,14 @@ func (b *builder) fetchRuntime(ctx context.Context) error {
 		return nil
 	}
 	b.say("downloading " + strings.Join(specs, ", "))
-	if err := openDir(b.host(agents.RuntimeDir)); err != nil {
-		return err
-	}
 	if lock := b.Locked(lockConda); lock != nil {
 		specs = strings.Split(strings.TrimSpace(string(lock)), "\n")
 	}
 	resolved, err := b.sb.Conda(ctx, b.host(agents.RuntimeDir), agents.RuntimeDir, specs...)
-	b.resolved("conda", resolved)
-	return err
-}
-
-// resolved records the versions of one registry's packages.
-func (b *builder) resolved(registry string, versions map[string]string) {
-	for name, version := range versions {
-		b.manifest.Packages[registry+":"+name] = version
+	for name, version := range resolved {
+		b.manifest.Packages["conda:"+name] = version
 	}
+	return err
 }
 
 func (b *builder) runScript(ctx context.Context) error {
@@ -148,7 +137,7 @@ func (b *builder) finish(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	return writeFile(filepath.Join(b.dir, manifestFile), bytes.NewReader(data), 0o644)
+	return os.WriteFile(filepath.Join(b.dir, manifestFile), data, 0o644)
 }
 
 // online runs a shell script that downloads, and runs none of the agent's code.

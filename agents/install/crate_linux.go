@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"os"
 	"runtime"
+	"strings"
 
 	"github.com/pelletier/go-toml/v2"
 
@@ -74,12 +75,9 @@ func (b *builder) recordCrates() error {
 		return fmt.Errorf("reading Cargo.lock: %w", err)
 	}
 	for _, p := range lock.Package {
-		if other := b.manifest.Packages["crate:"+p.Name]; other != "" {
-			b.manifest.Packages["crate:"+p.Name] = other + ", " + p.Version
-		} else {
-			b.manifest.Packages["crate:"+p.Name] = p.Version
-		}
-		b.manifest.Sums["crate:"+p.Name+"@"+p.Version] = p.Checksum
+		name := "crate:" + p.Name
+		b.manifest.Packages[name] = strings.TrimPrefix(b.manifest.Packages[name]+", "+p.Version, ", ")
+		b.manifest.Sums[name+"@"+p.Version] = p.Checksum
 	}
 	source, err := listTree(b.host(sourceDir), nil)
 	if err == nil {

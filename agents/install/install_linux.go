@@ -100,7 +100,7 @@ func Agents(ctx context.Context, sb *sandbox.Sandbox, profiles []*agents.Profile
 		group.Go(func() error {
 			a, err := install(ctx, sb, p, lines)
 			if err != nil {
-				a, errs[i] = nil, fmt.Errorf("cannot install %s: %w", p.Name, err)
+				errs[i] = fmt.Errorf("cannot install %s: %w", p.Name, err)
 			}
 			installed[i] = a
 			return nil
@@ -112,7 +112,7 @@ func Agents(ctx context.Context, sb *sandbox.Sandbox, profiles []*agents.Profile
 
 func install(ctx context.Context, sb *sandbox.Sandbox, p *agents.Profile, progress *log.Logger) (*agents.Agent, error) {
 	if p.WantsLatest() {
-		if err := resolveLatest(ctx, sb, p); err != nil {
+		if err := withScratchBuilder(ctx, sb, p, runtime.GOARCH, func(b *builder) error { return b.setLatest(ctx, p) }); err != nil {
 			return nil, err
 		}
 		progress.Printf("The latest version of %s is %s", p.Base, p.Version())
@@ -158,18 +158,4 @@ func install(ctx context.Context, sb *sandbox.Sandbox, p *agents.Profile, progre
 		}
 	}
 	return agents.New(p, in), nil
-}
-
-func resolveLatest(ctx context.Context, sb *sandbox.Sandbox, p *agents.Profile) error {
-	r, err := p.Recipe.ForArch(runtime.GOARCH)
-	if err != nil {
-		return err
-	}
-	return withScratchBuilder(ctx, sb, r, func(b *builder) error {
-		version, err := b.latestVersion(ctx)
-		if err != nil {
-			return err
-		}
-		return p.SetLatest(version)
-	})
 }

@@ -2,7 +2,9 @@ package install
 
 import (
 	"bytes"
+	"cmp"
 	"crypto/sha256"
+	"errors"
 	"fmt"
 	"io"
 	"io/fs"
@@ -70,7 +72,7 @@ func isPrivate(root, name string) bool {
 // listTree lists a folder without the folders named in skip, or a single file. withhold may be nil.
 func listTree(root string, withhold func(root, name string) bool, skip ...string) (tree, error) {
 	t := tree{files: map[string]string{}, links: map[string]string{}}
-	if isRegular(root) {
+	if userfile.IsRegular(root) {
 		t.files[filepath.Base(root)] = root
 		return t, nil
 	}
@@ -152,18 +154,8 @@ func (t tree) digest() (string, error) {
 	return agents.Digest(sums, t.links), nil
 }
 
-// copyTo writes t below dir, readable by everyone.
+// copyTo writes t below dir. It is readable by everyone, since sandbox.Enter has set the umask.
 func (t tree) copyTo(dir string) error {
-	for _, name := range slices.Concat(slices.Collect(maps.Keys(t.files)), slices.Collect(maps.Keys(t.links))) {
-		for sub := filepath.Dir(name); ; sub = filepath.Dir(sub) {
-			if err := openDir(filepath.Join(dir, sub)); err != nil {
-				return err
-			}
-			if sub == "." {
-				break
-			}
-		}
-	}
 	for name, path := range t.files {
 		err := readLocal(path, func(content io.Reader, mode fs.FileMode) error {
 			return writeFile(filepath.Join(dir, name), content, mode)
@@ -173,34 +165,24 @@ func (t tree) copyTo(dir string) error {
 		}
 	}
 	for name, target := range t.links {
-		if err := os.Symlink(target, filepath.Join(dir, name)); err != nil {
+		link := filepath.Join(dir, name)
+		if err := cmp.Or(os.MkdirAll(filepath.Dir(link), 0o755), os.Symlink(target, link)); err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
-// openDir makes a folder that the jail's user can read, whatever the umask.
-func openDir(dir string) error {
-	if err := os.MkdirAll(dir, 0o755); err != nil {
+func writeFile(path string, content io.Reader, mode fs.FileMode) error {
+	if err := os.MkdirAll(filepath.Dir(path), 0o755); err != nil {
 		return err
 	}
-	return os.Chmod(dir, 0o755)
-}
-
-func writeFile(path string, content io.Reader, mode fs.FileMode) error {
 	f, err := os.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_EXCL, mode)
 	if err != nil {
 		return err
 	}
-	defer f.Close()
-	if _, err := io.Copy(f, content); err != nil {
-		return err
-	}
-	if err := f.Chmod(mode); err != nil {
-		return err
-	}
-	return f.Close()
+	_, err = io.Copy(f, content)
+	return errors.Join(err, f.Close())
 }
 
 // Inputs lists, by absolute path, the host's files that selecting and
@@ -219,9 +201,4 @@ func Inputs(p *agents.Profile) (files, links []string, err error) {
 	}
 	slices.Sort(files)
 	return slices.Compact(files), links, nil
-}
-
-func isRegular(path string) bool {
-	info, err := os.Stat(path)
-	return err == nil && info.Mode().IsRegular()
 }

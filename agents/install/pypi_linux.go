@@ -79,8 +79,13 @@ func (b *builder) fetchPyPI(ctx context.Context) error {
 	}
 	b.later = append(b.later, func(ctx context.Context) error {
 		b.say("installing wheels, without network")
+		var pretend string
+		if b.tagged != "" { // for the build tools that would ask git
+			pretend = fmt.Sprintf("SETUPTOOLS_SCM_PRETEND_VERSION=%s PDM_BUILD_SCM_VERSION=%[1]s "+
+				"POETRY_DYNAMIC_VERSIONING_BYPASS=%[1]s UV_DYNAMIC_VERSIONING_BYPASS=%[1]s ", b.tagged)
+		}
 		// Bytecode is compiled now, or every trial would pay for it on the read-only install.
-		return b.offline(ctx, "pip", b.pretendVersion()+pip+` install --root-user-action=ignore --no-index --find-links `+wheelDir+` -- "$@"`, wanted...)
+		return b.offline(ctx, "pip", pretend+pip+` install --root-user-action=ignore --no-index --find-links `+wheelDir+` -- "$@"`, wanted...)
 	})
 	return nil
 }
@@ -123,17 +128,6 @@ func taggedVersion(dir string) string {
 	}
 	tag, _ := exec.Command("git", "-C", dir, "describe", "--tags", "--abbrev=0").Output() // it may have no tag yet
 	return cmp.Or(string(versionInTag.Find(tag)), "0.0.0")
-}
-
-// pretendVersion gives that version to the build tools that would ask git.
-func (b *builder) pretendVersion() (script string) {
-	if b.tagged == "" {
-		return ""
-	}
-	for _, name := range []string{"SETUPTOOLS_SCM_PRETEND_VERSION", "PDM_BUILD_SCM_VERSION", "POETRY_DYNAMIC_VERSIONING_BYPASS", "UV_DYNAMIC_VERSIONING_BYPASS"} {
-		script += name + "=" + b.tagged + " "
-	}
-	return script
 }
 
 func wheelName(file string) (name, version string) {

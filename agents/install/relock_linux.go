@@ -28,11 +28,7 @@ func Lock(ctx context.Context, sb *sandbox.Sandbox, p *agents.Profile, dir strin
 	files := map[string]map[string][]byte{lockNPM: {}, lockPyPI: {}, lockConda: {}}
 	var errs []error
 	for i, arch := range architectures {
-		r, err := p.Recipe.ForArch(arch)
-		if err != nil {
-			return err
-		}
-		err = withScratchBuilder(ctx, sb, r, func(b *builder) (err error) {
+		err := withScratchBuilder(ctx, sb, p, arch, func(b *builder) (err error) {
 			// npm's lock file has the packages of every platform, unless the profile names one itself.
 			if first, _ := p.Recipe.ForArch(architectures[0]); i > 0 && slices.Equal(plan{Recipe: first}.npmArgs(""), b.npmArgs("")) {
 				files[lockNPM][arch] = files[lockNPM][architectures[0]]
@@ -71,7 +67,11 @@ func Lock(ctx context.Context, sb *sandbox.Sandbox, p *agents.Profile, dir strin
 }
 
 // withScratchBuilder lends a builder whose folders are thrown away.
-func withScratchBuilder(ctx context.Context, sb *sandbox.Sandbox, r agents.Recipe, use func(*builder) error) error {
+func withScratchBuilder(ctx context.Context, sb *sandbox.Sandbox, p *agents.Profile, arch string, use func(*builder) error) error {
+	r, err := p.Recipe.ForArch(arch)
+	if err != nil {
+		return err
+	}
 	disk, err := sandbox.NewDisk(4 << 30)
 	if err != nil {
 		return err
@@ -184,8 +184,8 @@ func (b *builder) resolvePyPI(ctx context.Context, arch string, conda []byte) ([
 	return []byte(strings.Join(lines, "")), err
 }
 
-// latestVersion asks the agent's registry, with the client that would install it.
-func (b *builder) latestVersion(ctx context.Context) (string, error) {
+// setLatest asks the agent's registry, with the client that would install it.
+func (b *builder) setLatest(ctx context.Context, p *agents.Profile) error {
 	name, _, _ := strings.Cut(b.Source(), "[")
 	script := map[string]string{
 		"npm":   `npm view --cache=cache --no-update-notifier -- "$1" dist-tags.latest`,
@@ -194,12 +194,15 @@ func (b *builder) latestVersion(ctx context.Context) (string, error) {
 	}[b.Kind()]
 	if b.Crate != "" {
 		if err := b.getRust(ctx); err != nil {
-			return "", err
+			return err
 		}
 	}
 	if err := b.online(ctx, "asking for its latest version", "set -o pipefail; "+script+" >version", name); err != nil {
-		return "", err
+		return err
 	}
 	version, err := os.ReadFile(b.host(onlineDir + "/version"))
-	return strings.TrimSpace(string(version)), err
+	if err != nil {
+		return err
+	}
+	return p.SetLatest(strings.TrimSpace(string(version)))
 }

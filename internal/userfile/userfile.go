@@ -40,6 +40,12 @@ func Read(path string) ([]byte, error) {
 	return Text(data), nil
 }
 
+// IsRegular reports whether path leads to an ordinary file.
+func IsRegular(path string) bool {
+	info, err := os.Stat(path)
+	return err == nil && info.Mode().IsRegular()
+}
+
 // Text honours and drops a byte-order mark, and turns CRLF into LF.
 func Text(data []byte) []byte {
 	// The decoders replace what they cannot read, and so never fail.
