@@ -101,18 +101,13 @@ func (n sizeNotice) Write(p []byte) (int, error) {
 
 // runtimeMounts returns what every jail gets beside its image: Node and an init.
 func (s *Sandbox) runtimeMounts(ctx context.Context) ([]Mount, error) {
-	s.runtimeLock.Lock()
-	defer s.runtimeLock.Unlock()
-	if s.runtimeDir == "" {
-		dir, err := s.Cached(ctx, "tools", nodePackage, func(dir string) error { return s.buildRuntime(ctx, dir) })
-		if err != nil {
-			return nil, fmt.Errorf("installing Node: %w", err)
-		}
-		s.runtimeDir = dir
+	dir, err := s.Cached(ctx, "tools", nodePackage, func(dir string) error { return s.buildRuntime(ctx, dir) })
+	if err != nil {
+		return nil, fmt.Errorf("installing Node: %w", err)
 	}
 	return []Mount{
-		{Source: filepath.Join(s.runtimeDir, "node"), Target: NodeDir},
-		{Source: filepath.Join(s.runtimeDir, "init"), Target: initPath},
+		{Source: filepath.Join(dir, "node"), Target: NodeDir},
+		{Source: filepath.Join(dir, "init"), Target: initPath},
 	}, nil
 }
 

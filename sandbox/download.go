@@ -61,7 +61,21 @@ func (s *Sandbox) CreateProxied(ctx context.Context, spec Spec, transport http.R
 	if err != nil {
 		return nil, err
 	}
-	j, err := s.createTrusting(ctx, spec, disk.Dir, certificate)
+	authorities := filepath.Join(disk.Dir, "authorities.pem")
+	err = errors.Join(
+		os.WriteFile(authorities, certificate, 0o644), os.Chmod(authorities, 0o666),
+		os.WriteFile(filepath.Join(disk.Dir, "apt.conf"), []byte(aptSettings), 0o644))
+	if err != nil {
+		return nil, errors.Join(err, disk.Close())
+	}
+	// sh drops a variable that it could not name, such as the registry of an npm scope.
+	scopes := slices.DeleteFunc(slices.Clone(spec.Env), func(v string) bool { return !strings.HasPrefix(v, "npm_config_@") })
+	if len(scopes) > 0 {
+		scopes = slices.Insert(scopes, 0, "env") // which a Harbor image may lack
+	}
+	spec.Args = slices.Concat([]string{"sh", "-c", useProxy, "sh"}, scopes, spec.Args)
+	spec.Mounts = append(slices.Clip(spec.Mounts), Mount{Source: disk.Dir, Target: jailProxy, Writable: true})
+	j, err := s.Create(ctx, spec)
 	if err != nil {
 		return nil, errors.Join(err, disk.Close())
 	}
@@ -74,25 +88,6 @@ func (s *Sandbox) CreateProxied(ctx context.Context, spec Spec, transport http.R
 	go func() { _ = server.Serve(listener) }() // it ends with Close
 	j.undo = append(j.undo, func(context.Context) error { return server.Close() })
 	return j, nil
-}
-
-// createTrusting makes a jail whose clients use the proxy, and trust its certificate. Their settings go into dir.
-func (s *Sandbox) createTrusting(ctx context.Context, spec Spec, dir string, certificate []byte) (*Jail, error) {
-	authorities := filepath.Join(dir, "authorities.pem")
-	err := errors.Join(
-		os.WriteFile(authorities, certificate, 0o644), os.Chmod(authorities, 0o666),
-		os.WriteFile(filepath.Join(dir, "apt.conf"), []byte(aptSettings), 0o644))
-	if err != nil {
-		return nil, err
-	}
-	// sh drops a variable that it could not name, such as the registry of an npm scope.
-	scopes := slices.DeleteFunc(slices.Clone(spec.Env), func(v string) bool { return !strings.HasPrefix(v, "npm_config_@") })
-	if len(scopes) > 0 {
-		scopes = slices.Insert(scopes, 0, "env") // which a Harbor image may lack
-	}
-	spec.Args = slices.Concat([]string{"sh", "-c", useProxy, "sh"}, scopes, spec.Args)
-	spec.Mounts = append(slices.Clip(spec.Mounts), Mount{Source: dir, Target: jailProxy, Writable: true})
-	return s.Create(ctx, spec)
 }
 
 // Download is [Sandbox.Build] for a package client, which reaches the user's registries through the proxy.

@@ -29,17 +29,15 @@ var platform = v1.Platform{OS: "linux", Architecture: runtime.GOARCH}
 
 const importKind = "imports"
 
-// An imageSource opens an image. It may fill the folder scratch.
-type imageSource func(ctx context.Context, ref, scratch string) (v1.Image, error)
-
 // ImportImage unpacks an image into the cache. ref is the path of an OCI or
 // Docker archive, or else a registry reference, which is pulled only once.
 func (s *Sandbox) ImportImage(ctx context.Context, ref string) (Image, error) {
-	key, open := ref, imageSource(s.pull)
+	key, open := ref, func(string) (v1.Image, error) { return s.pull(ctx, ref) }
 	if info, err := os.Stat(ref); err == nil {
-		key, open = fmt.Sprint(info.Name(), " ", info.Size(), info.ModTime().UnixNano()), openArchive
+		key = fmt.Sprint(info.Name(), " ", info.Size(), info.ModTime().UnixNano())
+		open = func(scratch string) (v1.Image, error) { return openArchive(ctx, ref, scratch) }
 	}
-	image, err := s.cachedImage(ctx, key, ref, open)
+	image, err := s.cachedImage(ctx, key, open)
 	if err != nil {
 		return Image{}, fmt.Errorf("image %s: %w", ref, err)
 	}
@@ -49,7 +47,7 @@ func (s *Sandbox) ImportImage(ctx context.Context, ref string) (Image, error) {
 // BuildImage returns the image of that key. If the cache lacks it, build must
 // write it as an OCI or Docker archive, which is unpacked and then deleted.
 func (s *Sandbox) BuildImage(ctx context.Context, key string, build func(archive string) error) (Image, error) {
-	return s.cachedImage(ctx, key, "", func(ctx context.Context, _, scratch string) (v1.Image, error) {
+	return s.cachedImage(ctx, key, func(scratch string) (v1.Image, error) {
 		if err := os.Mkdir(scratch, 0o700); err != nil {
 			return nil, err
 		}
@@ -68,10 +66,11 @@ func HasImage(key string) bool {
 	return ok
 }
 
-func (s *Sandbox) cachedImage(ctx context.Context, key, ref string, open imageSource) (Image, error) {
+// cachedImage unpacks the image that open returns, once. open may fill the folder scratch.
+func (s *Sandbox) cachedImage(ctx context.Context, key string, open func(scratch string) (v1.Image, error)) (Image, error) {
 	dir, err := s.Cached(ctx, importKind, key, func(dir string) error {
 		scratch := filepath.Join(dir, "archive")
-		source, err := open(ctx, ref, scratch)
+		source, err := open(scratch)
 		if err != nil {
 			return err
 		}
@@ -89,7 +88,7 @@ func (s *Sandbox) cachedImage(ctx context.Context, key, ref string, open imageSo
 	return image, err
 }
 
-func (s *Sandbox) pull(ctx context.Context, ref, _ string) (v1.Image, error) {
+func (s *Sandbox) pull(ctx context.Context, ref string) (v1.Image, error) {
 	parsed, err := name.ParseReference(ref)
 	if ext := filepath.Ext(ref); err != nil || filepath.IsAbs(ref) || ext == ".tar" || ext == ".gz" {
 		return nil, hint.Usagef("no such file, and not a registry reference")

@@ -12,6 +12,7 @@ import (
 	"slices"
 	"strings"
 
+	"al.essio.dev/pkg/shellescape"
 	"github.com/containerd/containerd/v2/pkg/oci"
 	"github.com/opencontainers/runtime-spec/specs-go"
 	"golang.org/x/sys/unix"
@@ -100,8 +101,6 @@ var (
 	escapeBytes   = strings.NewReplacer(`\`, `\\`, "\x00", `\0000`).Replace
 )
 
-func quote(word string) string { return "'" + strings.ReplaceAll(word, "'", `'\''`) + "'" }
-
 // writeCommand readies one turn only, so that the jail cannot read the later ones.
 func (j *Jail) writeCommand(c Command) error {
 	inherited := j.spec.environment()
@@ -111,13 +110,9 @@ func (j *Jail) writeCommand(c Command) error {
 	if len(words) > 0 {
 		words = slices.Insert(words, 0, "env")
 	}
-	script := "exec"
-	for _, word := range append(words, c.Args...) {
-		script += " " + quote(word)
-	}
-	script = "(" + script + " 2>&3 3>&-)"
+	script := "(exec " + shellescape.QuoteCommand(append(words, c.Args...)) + " 2>&3 3>&-)"
 	if len(c.Stdin) > 0 {
-		script = "printf %b " + quote(escapeBytes(string(c.Stdin))) + " | " + script
+		script = "printf %b " + shellescape.Quote(escapeBytes(string(c.Stdin))) + " | " + script
 	}
 	return os.WriteFile(j.spec.Upper+".keeper/command", []byte(script), 0o644)
 }

@@ -45,9 +45,6 @@ type Sandbox struct {
 	used    sync.Map // of the cache's entries
 
 	unobservable func() (string, error)
-
-	runtimeLock sync.Mutex
-	runtimeDir  string
 }
 
 // Open sweeps up after killed processes, and starts a private containerd.

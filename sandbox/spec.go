@@ -100,23 +100,20 @@ func (spec *Spec) user() int {
 }
 
 // HomeDir is the home of the jail's user: [Home], unless Env names another.
-func (spec *Spec) HomeDir() string {
-	for _, v := range slices.Backward(spec.Env) {
-		if dir, ok := strings.CutPrefix(v, "HOME="); ok {
-			return dir
+func (spec *Spec) HomeDir() string { return lastValue(spec.Env, "HOME", Home) }
+
+func lastValue(env []string, name, otherwise string) string {
+	for _, v := range slices.Backward(env) {
+		if value, ok := strings.CutPrefix(v, name+"="); ok {
+			return value
 		}
 	}
-	return Home
+	return otherwise
 }
 
 func (spec *Spec) environment(more ...string) []string {
-	path := systemPath
-	for _, v := range spec.Image.Env {
-		if value, ok := strings.CutPrefix(v, "PATH="); ok {
-			path = value
-		}
-	}
-	all := slices.Concat([]string{"LANG=C.UTF-8"}, spec.Image.Env, []string{"HOME=" + Home, "PATH=" + path + ":" + NodeDir + "/bin"}, spec.Env, more)
+	path := lastValue(spec.Image.Env, "PATH", systemPath) + ":" + NodeDir + "/bin"
+	all := slices.Concat([]string{"LANG=C.UTF-8"}, spec.Image.Env, []string{"HOME=" + Home, "PATH=" + path}, spec.Env, more)
 	var env []string
 	for i, v := range all {
 		name, _, _ := strings.Cut(v, "=")

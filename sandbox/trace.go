@@ -31,7 +31,7 @@ func (s *Sandbox) Trace(ctx context.Context, work func() error) (map[string]stri
 		return nil, err
 	}
 	s.used.Clear()
-	s.used.Store(s.runtimeDir, true)
+	s.used.Store(entryDir("tools", nodePackage), true)
 	err := work()
 	entries := map[string]string{}
 	for key := range s.used.Range {

@@ -3,6 +3,7 @@
 package home
 
 import (
+	"cmp"
 	"io/fs"
 	"os"
 	"os/exec"
@@ -62,15 +63,8 @@ func Cache() string { return folder("LAB_CACHE", "XDG_CACHE_HOME", ".cache") }
 func Config() string { return folder("LAB_CONFIG", "XDG_CONFIG_HOME", ".config") }
 
 func folder(own, xdg, fallback string) string {
-	dir := os.Getenv(own)
-	if dir == "" {
-		base := os.Getenv(xdg)
-		if base == "" {
-			base = filepath.Join(Dir(), fallback)
-		}
-		dir = filepath.Join(base, "lab")
-	}
-	return Abs("", dir)
+	base := cmp.Or(os.Getenv(xdg), filepath.Join(Dir(), fallback))
+	return Abs("", cmp.Or(os.Getenv(own), filepath.Join(base, "lab")))
 }
 
 // Abs makes absolute a path that a user wrote, which starts at dir, or at their home with "~/".

@@ -5,32 +5,21 @@
 package netthread
 
 import (
-	"os"
 	"runtime"
 	"sync"
-
-	"golang.org/x/sys/unix"
 )
+
+// /proc/self describes the main thread, so it must not move. This keeps it for the main goroutine.
+func init() { runtime.LockOSThread() }
 
 var worker = sync.OnceValue(func() chan<- func() {
 	jobs := make(chan func())
-	var serve func(locked chan<- struct{})
-	serve = func(locked chan<- struct{}) {
+	go func() {
 		runtime.LockOSThread()
-		if unix.Gettid() == os.Getpid() { // /proc/self describes the main thread, so it must not move
-			other := make(chan struct{})
-			go serve(other)
-			<-other
-			runtime.UnlockOSThread()
-			close(locked)
-			return
-		}
-		close(locked)
 		for job := range jobs {
 			job()
 		}
-	}
-	go serve(make(chan struct{}))
+	}()
 	return jobs
 })
 

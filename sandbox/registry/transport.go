@@ -3,7 +3,6 @@ package registry
 import (
 	"bytes"
 	"cmp"
-	"context"
 	"crypto/tls"
 	"crypto/x509"
 	"errors"
@@ -15,6 +14,7 @@ import (
 	"net/url"
 	"os"
 	"path"
+	"slices"
 	"strings"
 	"syscall"
 	"time"
@@ -112,21 +112,13 @@ func (t *transport) send(r *http.Request) (*http.Response, error) {
 	if proxy, err := t.proxy(r.URL); err != nil || proxy == nil {
 		return t.public.RoundTrip(r)
 	}
-	if err := refusePrivateName(r.Context(), r.URL.Hostname()); err != nil {
-		return nil, err
-	}
-	return t.anywhere.RoundTrip(r)
-}
-
-// refusePrivateName is for a host that the user's proxy will dial. Only that proxy may be able to look it up.
-func refusePrivateName(ctx context.Context, host string) error {
-	addrs, _ := net.DefaultResolver.LookupNetIP(ctx, "ip", host)
+	addrs, _ := net.DefaultResolver.LookupNetIP(r.Context(), "ip", r.URL.Hostname()) // only the user's proxy may be able to look it up
 	for _, addr := range addrs {
 		if err := refusePrivate(addr); err != nil {
-			return err
+			return nil, err
 		}
 	}
-	return nil
+	return t.anywhere.RoundTrip(r)
 }
 
 func (t *transport) mirrored(u *url.URL) *url.URL {
@@ -177,12 +169,7 @@ type secretGuard struct {
 }
 
 func (g *secretGuard) found(data []byte) bool {
-	for _, secret := range g.secrets {
-		if bytes.Contains(data, []byte(secret)) {
-			return true
-		}
-	}
-	return false
+	return slices.ContainsFunc(g.secrets, func(secret string) bool { return bytes.Contains(data, []byte(secret)) })
 }
 
 func (g *secretGuard) Read(p []byte) (int, error) {
