@@ -49,10 +49,8 @@ func attach(ctx context.Context, spec Spec) (*route, error) {
 	r := &route{client: newClient(base, key)}
 	models, err := r.identify(ctx, spec)
 	if err != nil {
-		r.close()
-		return nil, explain(fmt.Errorf("attaching to %s: %w", base, err), spec, key)
-	}
-	if r.Kind != exchange.LlamaServer || r.Router {
+		err = explain(fmt.Errorf("attaching to %s: %w", base, err), spec, key)
+	} else if r.Kind != exchange.LlamaServer || r.Router {
 		err = r.choose(spec, models)
 	}
 	if err == nil && spec.Source == Rehearsal && !r.scripted && !r.Router {

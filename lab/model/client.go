@@ -67,6 +67,17 @@ func (c *client) get(ctx context.Context, path string) (gjson.Result, error) {
 	return gjson.ParseBytes(reply), err
 }
 
+// entry returns the item, if any, whose field names our model, in the list at path.
+func (c *client) entry(ctx context.Context, path, list, field string) (gjson.Result, error) {
+	reply, err := c.get(ctx, path)
+	for _, item := range reply.Get(list).Array() {
+		if item.Get(field).Str == c.Model {
+			return item, nil
+		}
+	}
+	return gjson.Result{}, err
+}
+
 // post names the model, if the server needs that.
 func (c *client) post(ctx context.Context, path string, fields object) (gjson.Result, error) {
 	body := object{}

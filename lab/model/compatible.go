@@ -29,15 +29,11 @@ func (c compatible) describe(ctx context.Context) (description, error) {
 		d.Build = version.Get("version").Str
 		d.probeWords = 2048 // it caches whole blocks, which for a hybrid model are hundreds of tokens
 	}
-	list, err := c.get(ctx, path)
+	model, err := c.entry(ctx, path, entries, "id")
 	if statusOf(err) == http.StatusNotFound {
 		return d, nil
 	}
-	for _, m := range list.Get(entries).Array() {
-		if m.Get("id").Str == c.Model {
-			d.Context = int(m.Get(length).Int())
-		}
-	}
+	d.Context = int(model.Get(length).Int())
 	return d, err
 }
 

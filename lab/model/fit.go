@@ -21,7 +21,7 @@ func adjustable(spec Spec) bool {
 
 // startFitted starts our own server. llama-server works out how many layers fit on the GPU.
 // If some do not, and lab may choose the settings, it asks again with a smaller KV cache.
-func (s *Server) startFitted(ctx context.Context, p *process) (*client, error) {
+func (s *Server) startFitted(ctx context.Context, p *process) error {
 	if !adjustable(s.spec) {
 		return p.start(ctx, s.options)
 	}
@@ -33,28 +33,17 @@ func (s *Server) startFitted(ctx context.Context, p *process) (*client, error) {
 		}
 		return p.start(ctx, s.options)
 	}
-	c, err := p.start(ctx, s.options)
-	if err != nil {
-		return nil, err
+	if err := p.start(ctx, s.options); err != nil || p.loaded.cpuLayers() == 0 {
+		return err
 	}
 	before := p.loaded
-	if before.cpuLayers() == 0 {
-		return c, nil
-	}
-	c.close()
-	p.stop()
 	s.options.logf("%s: %d of %d layers do not fit on the GPU; loading it again with an 8-bit KV cache",
 		s.spec.Name, before.cpuLayers(), before.weights.layers)
 	p.flags = smaller
-	c, err = p.start(ctx, s.options)
-	if err == nil && p.loaded.cpuLayers() < before.cpuLayers() {
+	if p.start(ctx, s.options) == nil && p.loaded.cpuLayers() < before.cpuLayers() {
 		s.warn("lab chose an 8-bit KV cache (%s), because without it %d of the model's %d layers did not fit on the GPU",
 			strings.Join(smallCache, " "), before.cpuLayers(), before.weights.layers)
-		return c, nil
-	}
-	if err == nil {
-		c.close()
-		p.stop()
+		return nil
 	}
 	s.options.logf("%s: an 8-bit KV cache does not help here; loading it again without", s.spec.Name)
 	p.flags = usual

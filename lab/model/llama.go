@@ -47,13 +47,11 @@ func (l *llama) load(ctx context.Context) error {
 
 // routed returns what the router says of our model's own server.
 func (l *llama) routed(ctx context.Context) (gjson.Result, error) {
-	list, err := l.get(ctx, "/v1/models")
-	for _, m := range list.Get("data").Array() {
-		if m.Get("id").Str == l.Model {
-			return m.Get("status"), nil
-		}
+	model, err := l.entry(ctx, "/v1/models", "data", "id")
+	if err == nil && !model.Exists() {
+		err = fmt.Errorf("the router no longer lists %s", l.Model)
 	}
-	return gjson.Result{}, cmp.Or(err, fmt.Errorf("the router no longer lists %s", l.Model))
+	return model.Get("status"), err
 }
 
 func (l *llama) describe(ctx context.Context) (description, error) {

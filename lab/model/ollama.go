@@ -15,10 +15,10 @@ import (
 type ollama struct{ *client }
 
 func (o ollama) load(ctx context.Context) error {
-	if tag, err := o.entry(ctx, "/api/tags"); err != nil || hosted(tag) {
+	if tag, err := o.entry(ctx, "/api/tags", "models", "name"); err != nil || hosted(tag) {
 		return err
 	}
-	if running, err := o.entry(ctx, "/api/ps"); err != nil || running.Exists() {
+	if running, err := o.entry(ctx, "/api/ps", "models", "name"); err != nil || running.Exists() {
 		return err
 	}
 	_, err := o.post(ctx, "/api/generate", object{"stream": false}) // with no prompt, this only loads
@@ -28,21 +28,10 @@ func (o ollama) load(ctx context.Context) error {
 // hosted reports whether Ollama passes a model's requests on to a cloud.
 func hosted(tag gjson.Result) bool { return tag.Get("remote_host").Str != "" }
 
-// entry returns our model's entry, if any, in the list of models at path.
-func (o ollama) entry(ctx context.Context, path string) (gjson.Result, error) {
-	list, err := o.get(ctx, path)
-	for _, m := range list.Get("models").Array() {
-		if m.Get("name").Str == o.Model {
-			return m, nil
-		}
-	}
-	return gjson.Result{}, err
-}
-
 func (o ollama) describe(ctx context.Context) (description, error) {
 	version, err1 := o.get(ctx, "/api/version")
-	tag, err2 := o.entry(ctx, "/api/tags")
-	running, err3 := o.entry(ctx, "/api/ps")
+	tag, err2 := o.entry(ctx, "/api/tags", "models", "name")
+	running, err3 := o.entry(ctx, "/api/ps", "models", "name")
 	d := description{
 		Model: record.Model{Loaded: o.Model, Build: version.Get("version").Str, Context: int(running.Get("context_length").Int())},
 		paid:  hosted(tag),
@@ -85,7 +74,7 @@ func (o ollama) reload(ctx context.Context) error {
 		return err
 	}
 	err := poll(ctx, 10*time.Millisecond, workTimeout, "Ollama to unload "+o.Model, func() (bool, error) {
-		running, err := o.entry(ctx, "/api/ps")
+		running, err := o.entry(ctx, "/api/ps", "models", "name")
 		return !running.Exists(), err
 	})
 	if err != nil {

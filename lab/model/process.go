@@ -1,6 +1,7 @@
 package model
 
 import (
+	"cmp"
 	"context"
 	"crypto/sha256"
 	"errors"
@@ -36,6 +37,7 @@ type process struct {
 	dir     string   // where a path in flags may start
 	env     []string
 	address string
+	client  *client   // follows the address
 	pending *download // what the next start will fetch
 
 	pid    int
@@ -53,7 +55,7 @@ type download struct {
 
 // prepare finds the binary and the model for a checked spec.
 func prepare(ctx context.Context, spec Spec, o Options) (*process, error) {
-	p := &process{address: o.Listen, dir: spec.Dir, env: serverEnv()}
+	p := &process{address: o.Listen, dir: spec.Dir, env: serverEnv(), client: newClient(nil, o.Key)}
 	if o.Key != "" {
 		p.env = append(p.env, "LLAMA_API_KEY="+o.Key)
 	}
@@ -126,51 +128,51 @@ func (p *process) ask(ctx context.Context, args ...string) (string, error) {
 	return string(out), err
 }
 
-// start launches the server, and returns a client once the model is loaded.
-func (p *process) start(ctx context.Context, o Options) (*client, error) {
+// start launches the server, in place of any that runs, and returns once the model is loaded.
+func (p *process) start(ctx context.Context, o Options) error {
+	p.stop()
 	for try := 1; ; try++ {
-		c, err := p.startOnce(ctx, o)
+		err := p.startOnce(ctx, o)
 		if err == nil || o.Listen != "" || try == 3 || !errors.Is(err, syscall.EADDRINUSE) {
-			return c, err
+			return err
 		}
 		p.address = "" // another program took the port
 	}
 }
 
-func (p *process) startOnce(ctx context.Context, o Options) (*client, error) {
+func (p *process) startOnce(ctx context.Context, o Options) error {
 	host, port, err := p.reserve()
 	if err != nil {
-		return nil, err
+		return err
 	}
 	slots := filepath.Join(home.Cache(), "models", "slots") // stays empty: naming it is what allows a slot to be erased
 	if err := home.MkdirAll(slots); err != nil {
-		return nil, err
+		return err
 	}
 	if p.pending != nil {
 		o.logf("downloading %s from %s", humanize.Bytes(uint64(p.pending.size)), p.pending.ref.Repo)
 	}
 	reach := []string{"--host", host, "--port", port, "--slot-save-path", slots}
 	if err := p.launch(slices.Concat(p.model, reach, p.local, anchorPaths(p.flags, p.dir))); err != nil {
-		return nil, fmt.Errorf("starting llama-server: %w", err)
+		return fmt.Errorf("starting llama-server: %w", err)
 	}
 	if net.ParseIP(host).IsUnspecified() {
 		host = "127.0.0.1"
 	}
-	c := newClient(&url.URL{Scheme: "http", Host: net.JoinHostPort(host, port)}, o.Key)
-	if err := p.await(ctx, c, o); err != nil {
+	p.client.close() // its connections were to the server before this one
+	p.client.URL = &url.URL{Scheme: "http", Host: net.JoinHostPort(host, port)}
+	if err := p.await(ctx, o); err != nil {
 		p.stop()
-		return nil, err
+		return err
 	}
 	p.loaded = p.log.awaitLoad()
 	p.pending = nil
-	return c, nil
+	return nil
 }
 
 // reserve checks that the address is free. Without one, it picks a port on loopback.
 func (p *process) reserve() (host, port string, err error) {
-	if p.address == "" {
-		p.address = "127.0.0.1:0"
-	}
+	p.address = cmp.Or(p.address, "127.0.0.1:0")
 	if host, _, err = net.SplitHostPort(p.address); err != nil {
 		return "", "", hint.Usage(err)
 	}
@@ -203,6 +205,7 @@ func (p *process) launch(args []string) error {
 		}
 	}()
 	if err := <-started; err != nil {
+		<-p.exited // so that stop finds nothing to kill
 		return err
 	}
 	p.pid = cmd.Process.Pid
@@ -210,7 +213,7 @@ func (p *process) launch(args []string) error {
 }
 
 // await waits for the model to load, for as long as a download makes progress.
-func (p *process) await(ctx context.Context, c *client, o Options) error {
+func (p *process) await(ctx context.Context, o Options) error {
 	deadline, fetched := time.Now().Add(workTimeout), int64(0)
 	for pause := 10 * time.Millisecond; time.Now().Before(deadline); pause = min(pause+pause/8, 500*time.Millisecond) {
 		select {
@@ -220,7 +223,7 @@ func (p *process) await(ctx context.Context, c *client, o Options) error {
 			return p.death()
 		case <-time.After(pause):
 		}
-		if _, err := c.get(ctx, "/health"); err == nil {
+		if _, err := p.client.get(ctx, "/health"); err == nil {
 			return nil
 		}
 		if d := p.pending; d != nil && d.size > 0 {

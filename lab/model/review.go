@@ -50,7 +50,7 @@ func (s *Server) Review(exchanges []event.Exchange) error {
 		case first == "":
 			h.models[e.API] = e.Model
 		case e.Model != "" && e.Model != first:
-			h.swapped = s.changed(fmt.Sprintf("its replies named the model %s, and now name %s", plain.Line(first, 100), plain.Line(e.Model, 100)))
+			h.swapped = s.changed("its replies named the model %s, and now name %s", plain.Line(first, 100), plain.Line(e.Model, 100))
 		}
 	}
 	if slices.Contains(outageStatuses, lastStatus) {
@@ -84,8 +84,8 @@ func (s *Server) pauseAfterOutage(ctx context.Context) error {
 // errChanged is in the error for a server that answers, but is no longer the one that the record describes.
 var errChanged = errors.New("has changed during the run")
 
-func (s *Server) changed(what string) error {
-	return hint.With(fmt.Errorf("the server at %s %w: %s", s.client.URL, errChanged, what), "start it as it was, and resume the run")
+func (s *Server) changed(format string, args ...any) error {
+	return hint.With(fmt.Errorf("the server at %s %w: %s", s.client.URL, errChanged, fmt.Sprintf(format, args...)), "start it as it was, and resume the run")
 }
 
 // stillServes returns an error unless the server answers, and lists the model if it did so at first.
@@ -107,5 +107,5 @@ func (s *Server) stillServes(ctx context.Context) error {
 	case len(ids) == 0:
 		return fmt.Errorf("the server at %s lists no model", s.client.URL)
 	}
-	return s.changed(fmt.Sprintf("it listed the model %s, and now lists %s", s.client.Model, plain.Line(strings.Join(ids, ", "), 200)))
+	return s.changed("it listed the model %s, and now lists %s", s.client.Model, plain.Line(strings.Join(ids, ", "), 200))
 }

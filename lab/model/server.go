@@ -134,28 +134,18 @@ func (s *Server) start(ctx context.Context) error {
 	if s.spec.Source != Rehearsal {
 		s.options.logf("loading %s with %s", s.spec.Name, p.binary)
 	}
-	if s.client, err = s.startFitted(ctx, p); err != nil {
+	if err := s.startFitted(ctx, p); err != nil {
 		return err
 	}
+	s.process, s.client = p, p.client
 	s.client.Kind = exchange.LlamaServer
-	s.process = p
 	s.driver = &llama{client: s.client, restart: s.restart}
 	s.facts.Flags = p.flags
 	s.notePlacement(ctx)
 	return s.noteConfigFiles()
 }
 
-func (s *Server) restart(ctx context.Context) error {
-	s.process.stop()
-	s.client.close()
-	c, err := s.process.start(ctx, s.options)
-	if err != nil {
-		return err
-	}
-	c.close()
-	s.client.URL = c.URL
-	return nil
-}
+func (s *Server) restart(ctx context.Context) error { return s.process.start(ctx, s.options) }
 
 func (s *Server) attach(ctx context.Context) error {
 	r, err := attach(ctx, s.spec)

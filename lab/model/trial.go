@@ -8,7 +8,6 @@ import (
 	"time"
 
 	"lab/internal/hint"
-	"lab/lab/record"
 	"lab/netwatch/exchange"
 )
 
@@ -105,24 +104,18 @@ func (s *Server) confirm(ctx context.Context) error {
 }
 
 func (s *Server) unchanged(now description) error {
-	if what := difference(s.about.Model, now.Model); what != "" {
-		return s.changed(what)
-	}
-	return nil
-}
-
-func difference(was, now record.Model) string {
+	was := s.about
 	switch {
 	case was.Loaded != now.Loaded:
-		return fmt.Sprintf("it had %s loaded, and now has %s", was.Loaded, now.Loaded)
+		return s.changed("it had %s loaded, and now has %s", was.Loaded, now.Loaded)
 	case was.Context != now.Context && was.Context != 0 && now.Context != 0:
-		return fmt.Sprintf("its context was %d tokens, and is now %d", was.Context, now.Context)
+		return s.changed("its context was %d tokens, and is now %d", was.Context, now.Context)
 	case was.Build != now.Build:
-		return fmt.Sprintf("its build was %s, and is now %s", was.Build, now.Build)
+		return s.changed("its build was %s, and is now %s", was.Build, now.Build)
 	case was.Digest != now.Digest || was.Template != now.Template || !slices.Equal(was.Flags, now.Flags):
-		return "its model's digest, template or flags differ"
+		return s.changed("its model's digest, template or flags differ")
 	}
-	return ""
+	return nil
 }
 
 // Healthy returns an error if the server has died, has lost the model, or was restarted since Reset.
