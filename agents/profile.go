@@ -11,6 +11,7 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"os"
 	"path/filepath"
 	"regexp"
 	"slices"
@@ -256,4 +257,105 @@ func (p *Profile) check() error {
 		}
 	}
 	return p.checkContinuation()
+}
+
+// locate returns words with those that name a local file changed to the file's
+// place in the jail. The files are those of install.path, or else those in dir,
+// the profile's folder. Of dir only what is named enters the jail, with the
+// modules that a script may import: the rest may be tasks' verifiers, or keys.
+func (p *Profile) locate(dir string, words []string) []string {
+	if dir == "" {
+		return words
+	}
+	words = slices.Clone(words)
+	for i, word := range words {
+		switch {
+		case !filepath.IsLocal(word):
+		case p.Recipe.Path != "" && userfile.IsRegular(filepath.Join(p.Recipe.Path, word)):
+			words[i] = filepath.Join(InstallDir, word)
+		case p.Recipe.Path == filepath.Join(dir, word) && userfile.IsRegular(p.Recipe.Path):
+			words[i] = filepath.Join(InstallDir, filepath.Base(word))
+		case userfile.IsRegular(filepath.Join(dir, word)):
+			words[i] = filepath.Join(BesideDir, word)
+			if p.Beside == nil {
+				p.Beside = map[string]string{}
+			}
+			for _, name := range withModules(dir, filepath.Clean(word)) {
+				p.Beside[name] = filepath.Join(dir, name)
+			}
+		}
+	}
+	return words
+}
+
+// withModules lists name and, if it is a script, its neighbours in the same language.
+func withModules(dir, name string) []string {
+	names := []string{name}
+	if ext := filepath.Ext(name); slices.Contains([]string{".py", ".js", ".mjs", ".cjs", ".ts"}, ext) {
+		neighbours, _ := os.ReadDir(filepath.Join(dir, filepath.Dir(name))) // unlisted, it offers only the script
+		for _, n := range neighbours {
+			if other := filepath.Join(filepath.Dir(name), n.Name()); filepath.Ext(other) == ext && userfile.IsRegular(filepath.Join(dir, other)) {
+				names = append(names, other)
+			}
+		}
+	}
+	return names
+}
+
+// Inputs lists, by absolute path, the host's files that selecting p has read, and those that its command names.
+func (p *Profile) Inputs() []string {
+	return slices.AppendSeq(slices.Clone(p.read), maps.Values(p.Beside))
+}
+
+// continuation is a profile's [continue] table. It says how the agent takes a
+// further prompt in the session that it last had. It is no part of the agent's
+// digest, since a task of one turn never uses it.
+type continuation struct {
+	Args    []string `toml:"args"`    // added to the command in every turn but the first
+	Command []string `toml:"command"` // replaces the command in those turns
+	First   []string `toml:"first"`   // replaces the command in the first turn, if that would keep no session
+}
+
+func (c continuation) empty() bool { return len(c.Args)+len(c.Command)+len(c.First) == 0 }
+
+// CanContinue reports whether the profile says how its agent continues a session.
+func (p *Profile) CanContinue() bool { return !p.continuation.empty() }
+
+// checkContinuation renders both kinds of turn, to find mistakes in their templates.
+func (p *Profile) checkContinuation() error {
+	if !p.CanContinue() {
+		return nil
+	}
+	for _, command := range [][]string{p.continuation.Command, p.continuation.First} {
+		if len(command) > 0 && command[0] != p.command[0] {
+			return hint.With(fmt.Errorf("continue: %q is not the program that the command starts", command[0]), "begin with %q", p.command[0])
+		}
+	}
+	first, later := p.sample(Stock), p.sample(Stock)
+	first.KeepSession = true
+	later.Continue = true
+	for _, params := range []Params{first, later} {
+		if _, err := p.render(params); err != nil {
+			return fmt.Errorf("continue: %w", err)
+		}
+	}
+	return nil
+}
+
+// turn returns the command for one turn, and the arguments to add to it.
+func (p *Profile) turn(params Params) (command, args []string, err error) {
+	c := p.continuation
+	switch {
+	case params.Continue && c.empty():
+		return nil, nil, hint.With(errors.New("its profile does not say how it continues a session"), "add a [continue] table to the profile")
+	case params.Continue && len(c.Command) > 0:
+		return c.Command, c.Args, nil
+	case params.Continue && len(c.First) > 0:
+		return c.First, c.Args, nil
+	case params.Continue:
+		return p.command, c.Args, nil
+	case params.KeepSession && len(c.First) > 0:
+		return c.First, nil, nil
+	}
+	return p.command, nil, nil
 }

@@ -3,10 +3,12 @@ package agents
 import (
 	"cmp"
 	"crypto/sha256"
+	"embed"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"os"
+	"path"
 	"path/filepath"
 	"regexp"
 	"runtime"
@@ -199,4 +201,31 @@ func (r Recipe) checkRelease() error {
 func Digest(values ...any) string {
 	data, _ := json.Marshal(values) // strings, numbers and tables of them always encode
 	return fmt.Sprintf("%x", sha256.Sum256(data))
+}
+
+// The lock files of a built-in profile are in locks/NAME. Where architectures differ,
+// each has its own file, such as arm64.conda.txt.
+//
+//go:embed locks
+var locks embed.FS
+
+// Locked returns a lock file for this machine, or nil if the recipe has none of that kind.
+func (r Recipe) Locked(file string) []byte {
+	if r.lock == "" {
+		return nil
+	}
+	for _, name := range []string{runtime.GOARCH + "." + file, file} {
+		if data, err := locks.ReadFile(path.Join("locks", r.lock, name)); err == nil {
+			return data
+		}
+	}
+	return nil
+}
+
+// KeepUnlocked makes p use the install that an earlier lab made without lock files, if the
+// cache still has it. A run that began with that install can then go on.
+func (p *Profile) KeepUnlocked() {
+	unlocked := p.Recipe
+	unlocked.lock = ""
+	p.Unlocked = &unlocked
 }

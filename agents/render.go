@@ -6,6 +6,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"maps"
+	"path/filepath"
 	"regexp"
 	"runtime"
 	"slices"
@@ -13,6 +14,8 @@ import (
 	"text/template"
 
 	"al.essio.dev/pkg/shellescape"
+	"github.com/pelletier/go-toml/v2"
+	"go.yaml.in/yaml/v3"
 
 	"lab/internal/hint"
 )
@@ -227,4 +230,60 @@ func explain(where string, err error, data any) error {
 		return hint.With(fmt.Errorf("%s: unknown role %q", where, m[1]), "declare it: roles = [%q]", fold(m[1]))
 	}
 	return hint.With(fmt.Errorf("%s", strings.TrimPrefix(err.Error(), "template: ")), `for two braces that stand for themselves, write {{"{{"}}`)
+}
+
+// format reads and writes one kind of settings file.
+type format struct {
+	decode func([]byte, any) error
+	encode func(any) ([]byte, error)
+}
+
+var formats = map[string]format{
+	".json": {json.Unmarshal, func(v any) ([]byte, error) { return json.MarshalIndent(v, "", "  ") }},
+	".toml": {toml.Unmarshal, toml.Marshal},
+	".yaml": {yaml.Unmarshal, yaml.Marshal},
+	".yml":  {yaml.Unmarshal, yaml.Marshal},
+}
+
+// add lays more over l. Where both have a JSON, TOML or YAML file,
+// their tables are merged; any other file is replaced.
+func (l *layer) add(more layer) error {
+	l.Args = append(l.Args, more.Args...)
+	maps.Copy(l.Env, more.Env)
+	for name, text := range more.Files {
+		old, exists := l.Files[name]
+		f, mergeable := formats[strings.ToLower(filepath.Ext(name))]
+		if exists && mergeable {
+			var err error
+			if text, err = f.merge(old, text); err != nil {
+				return fmt.Errorf("cannot merge the settings for %s: %w", name, err)
+			}
+		}
+		l.Files[name] = text
+	}
+	return nil
+}
+
+func (f format) merge(texts ...string) (string, error) {
+	merged := map[string]any{}
+	for _, text := range texts {
+		var table map[string]any
+		if err := f.decode([]byte(text), &table); err != nil {
+			return "", err
+		}
+		mergeTables(merged, table)
+	}
+	data, err := f.encode(merged)
+	return string(data), err
+}
+
+func mergeTables(into, from map[string]any) {
+	for key, value := range from {
+		old, wasTable := into[key].(map[string]any)
+		if table, isTable := value.(map[string]any); isTable && wasTable {
+			mergeTables(old, table)
+		} else {
+			into[key] = value
+		}
+	}
 }

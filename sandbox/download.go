@@ -8,6 +8,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"net"
 	"net/http"
 	"os"
 	"path/filepath"
@@ -15,6 +16,10 @@ import (
 	"strings"
 	"time"
 
+	"golang.org/x/sys/unix"
+
+	"lab/internal/hint"
+	"lab/internal/netthread"
 	"lab/internal/plain"
 	"lab/sandbox/registry"
 )
@@ -90,6 +95,16 @@ func (s *Sandbox) CreateProxied(ctx context.Context, spec Spec, transport http.R
 	return j, nil
 }
 
+// OfflineVariable names the variable that makes every download by a jail fail at once. A bundle sets it.
+const OfflineVariable = "LAB_OFFLINE"
+
+func mayDownload() error {
+	if os.Getenv(OfflineVariable) == "" {
+		return nil
+	}
+	return hint.With(hint.Usage(errors.New("it would have to be downloaded, and "+OfflineVariable+" is set")), "name it to lab bundle, and use the new bundle")
+}
+
 // Download is [Sandbox.Build] for a package client, which reaches the user's registries through the proxy.
 // The proxy also admits the hosts of urls, which the user has named, and holds the logins in them.
 func (s *Sandbox) Download(ctx context.Context, what string, spec Spec, urls ...string) error {
@@ -133,4 +148,20 @@ func buildError(ctx context.Context, what string, exit Exit, err error, output s
 		return fmt.Errorf("%s ended with status %d: %s", what, exit.Status, plain.Line(output, 2000))
 	}
 	return nil
+}
+
+// Listen opens a TCP port on the loopback of a jail that has been created, for this program to answer on.
+func (j *Jail) Listen(address string) (listener net.Listener, err error) {
+	ns, err := os.Open(fmt.Sprintf("/proc/%d/ns/net", j.PID()))
+	if err != nil {
+		return nil, err
+	}
+	defer ns.Close()
+	err = netthread.Do(func() (err error) {
+		if err = unix.Setns(int(ns.Fd()), unix.CLONE_NEWNET); err == nil {
+			listener, err = net.Listen("tcp4", address)
+		}
+		return err
+	})
+	return listener, err
 }

@@ -21,8 +21,16 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"net"
+	"os"
+	"os/exec"
+	"path/filepath"
 	"sync"
 	"sync/atomic"
+	"syscall"
+	"time"
+
+	containerd "github.com/containerd/containerd/v2/client"
 )
 
 // Options configures a Sandbox.
@@ -84,4 +92,93 @@ func (s *Sandbox) Logf(format string, args ...any) {
 	if s.opts.Log != nil {
 		fmt.Fprintf(s.opts.Log, format+"\n", args...)
 	}
+}
+
+const (
+	namespace  = "lab"
+	runtimeV2  = "io.containerd.runc.v2"
+	systemPath = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
+)
+
+// The plug-ins left out are those that reach outside containerd's own folders.
+// Each release ignores the names that it does not know.
+const daemonConfig = `version = 2
+imports = []
+root = "%[1]s/root"
+state = "%[1]s/state"
+disabled_plugins = [
+  "io.containerd.grpc.v1.cri", "io.containerd.cri.v1.runtime", "io.containerd.cri.v1.images",
+  "io.containerd.nri.v1.nri", "io.containerd.internal.v1.opt", "io.containerd.snapshotter.v1.aufs",
+  "io.containerd.snapshotter.v1.btrfs", "io.containerd.snapshotter.v1.devmapper",
+  "io.containerd.snapshotter.v1.overlayfs", "io.containerd.snapshotter.v1.zfs",
+]
+[grpc]
+address = "%[1]s/containerd.sock"
+`
+
+type daemon struct {
+	*containerd.Client
+	dir    string
+	cmd    *exec.Cmd
+	exited chan struct{}
+}
+
+func startDaemon(ctx context.Context, name string) (*daemon, error) {
+	d := &daemon{dir: filepath.Join(runDir, name), exited: make(chan struct{})}
+	config := filepath.Join(d.dir, "config.toml")
+	if err := errors.Join(os.Mkdir(d.dir, 0o711), os.WriteFile(config, fmt.Appendf(nil, daemonConfig, d.dir), 0o600)); err != nil {
+		return nil, err
+	}
+	log, err := os.Create(filepath.Join(d.dir, "log"))
+	if err != nil {
+		return nil, err
+	}
+	defer log.Close()
+	d.cmd = exec.Command("containerd", "--config", config, "--log-level", "error")
+	d.cmd.Env = []string{"PATH=" + os.Getenv("PATH") + ":" + systemPath}
+	d.cmd.Stderr = log
+	d.cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true} // Ctrl-C is for us to handle
+	if err := d.cmd.Start(); err != nil {
+		return nil, err
+	}
+	go func() {
+		_ = d.cmd.Wait() // stop kills it, and an early end is explained by its log
+		close(d.exited)
+	}()
+	if err := d.connect(ctx); err != nil {
+		said, _ := os.ReadFile(log.Name())
+		return nil, errors.Join(fmt.Errorf("starting containerd: %w\n%s", err, said), d.stop())
+	}
+	return d, nil
+}
+
+// connect waits for the socket itself, since gRPC would back off for a second.
+func (d *daemon) connect(ctx context.Context) error {
+	ctx, cancel := context.WithTimeout(ctx, time.Minute)
+	defer cancel()
+	socket := filepath.Join(d.dir, "containerd.sock")
+	for {
+		if conn, err := net.Dial("unix", socket); err == nil {
+			conn.Close()
+			d.Client, err = containerd.New(socket, containerd.WithDefaultNamespace(namespace), containerd.WithDefaultRuntime(runtimeV2))
+			return err
+		}
+		select {
+		case <-d.exited:
+			return errors.New("it exited")
+		case <-ctx.Done():
+			return ctx.Err()
+		case <-time.After(3 * time.Millisecond):
+		}
+	}
+}
+
+// stop kills the daemon, whose state is in memory and of no further use.
+func (d *daemon) stop() error {
+	if d.Client != nil {
+		_ = d.Close()
+	}
+	_ = d.cmd.Process.Kill()
+	<-d.exited
+	return os.RemoveAll(d.dir)
 }

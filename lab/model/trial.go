@@ -4,10 +4,16 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"math"
+	"net/http"
 	"slices"
+	"strconv"
+	"strings"
 	"time"
 
 	"lab/internal/hint"
+	"lab/internal/plain"
+	"lab/netwatch/event"
 	"lab/netwatch/exchange"
 )
 
@@ -171,4 +177,156 @@ func (s *Server) Recover(ctx context.Context) error {
 		return hint.With(err, "start it again, and resume the run")
 	}
 	return s.Reset(ctx)
+}
+
+// settleTime is how long llama-server may take to drop a request whose client has gone.
+const settleTime = 5 * time.Second
+
+// Counters returns the tokens that the server has processed and generated since it
+// started, to six digits. It waits briefly for a busy server, whose counts still move.
+// They are not known for a server without llama-server's /metrics.
+func (s *Server) Counters(ctx context.Context) (counters exchange.Counters, known bool) {
+	if s.client.Kind != exchange.LlamaServer {
+		return counters, false
+	}
+	// A server that stays busy has another user, which its last counts will show.
+	_ = poll(ctx, firstIdlePause, settleTime, "an idle server", func() (bool, error) {
+		reply, err := s.client.send(ctx, workTimeout, http.MethodGet, "/metrics", nil)
+		processed, ok1 := metric(string(reply), "llamacpp:prompt_tokens_total")
+		output, ok2 := metric(string(reply), "llamacpp:tokens_predicted_total")
+		requests, _ := metric(string(reply), "llamacpp:requests_processing")
+		counters, known = exchange.Counters{Processed: processed, Output: output}, ok1 && ok2
+		counters.Cached, counters.CountsCached = metric(string(reply), "llamacpp:prompt_tokens_cached_total")
+		return requests == 0, err
+	})
+	return counters, known
+}
+
+// gaugesAboveZero is false for a server that has no /metrics.
+func (c *client) gaugesAboveZero(ctx context.Context, names ...string) (bool, error) {
+	text, err := c.send(ctx, workTimeout, http.MethodGet, "/metrics", nil)
+	if statusOf(err) != 0 {
+		return false, nil
+	}
+	for _, name := range names {
+		if n, _ := metric(string(text), name); n > 0 {
+			return true, nil
+		}
+	}
+	return false, err
+}
+
+// metric sums the samples of one count in Prometheus's text format, whatever their labels.
+func metric(text, name string) (sum int64, found bool) {
+	for line := range strings.Lines(text) {
+		rest, ok := strings.CutPrefix(line, name)
+		if ok && strings.HasPrefix(rest, "{") {
+			rest = rest[strings.LastIndex(rest, "}")+1:]
+		}
+		fields := strings.Fields(rest)
+		if !ok || !strings.HasPrefix(rest, " ") || len(fields) == 0 {
+			continue
+		}
+		value, err := strconv.ParseFloat(fields[0], 64)
+		if err != nil || math.IsNaN(value) || value < 0 || value > 1<<53-float64(sum) {
+			return 0, false
+		}
+		sum, found = sum+int64(value), true
+	}
+	return sum, found
+}
+
+// statusOverloaded is what Anthropic's API answers when it has no capacity.
+const statusOverloaded = 529
+
+// outageStatuses say that a server cannot answer now, and may later.
+var outageStatuses = []int{
+	http.StatusTooManyRequests, http.StatusBadGateway, http.StatusServiceUnavailable, http.StatusGatewayTimeout, statusOverloaded,
+}
+
+// history is what a server's replies to agents have shown. It matters on a server that says little of itself.
+type history struct {
+	models  map[string]string // the model that the first reply named, by API, since a gateway may spell it in several ways
+	swapped error
+	outages int // trials in a row whose last request met an outage
+}
+
+// Review takes in a trial's exchanges with this server. It returns an error if a reply names another
+// model than the earlier replies did. The trial must then not count, and every later Reset fails.
+func (s *Server) Review(exchanges []event.Exchange) error {
+	if s.client.Kind == exchange.LlamaServer {
+		return nil // it says what it has loaded, and whether it is ready
+	}
+	h := &s.history
+	if h.models == nil {
+		h.models = map[string]string{}
+	}
+	lastStatus := 0
+	for _, e := range exchanges {
+		if e.Refused || e.Unsent || e.Injected != "" {
+			continue
+		}
+		lastStatus = e.Status
+		switch first := h.models[e.API]; {
+		case first == "":
+			h.models[e.API] = e.Model
+		case e.Model != "" && e.Model != first:
+			h.swapped = s.changed("its replies named the model %s, and now name %s", plain.Line(first, 100), plain.Line(e.Model, 100))
+		}
+	}
+	if slices.Contains(outageStatuses, lastStatus) {
+		h.outages++
+	} else {
+		h.outages = 0
+	}
+	return h.swapped
+}
+
+// outagePauses are the waits after trials that ended in an outage, in 256ths of the patience.
+// A run stops after five such trials, so the four waits add up to all of it.
+var outagePauses = []time.Duration{1, 15, 60, 180}
+
+// pauseAfterOutage waits for a server that lists its models, but refused the last trial's request.
+// Only a request that may cost money could show whether it is back, so the next trial finds that out.
+func (s *Server) pauseAfterOutage(ctx context.Context) error {
+	if s.history.outages == 0 {
+		return nil
+	}
+	pause := s.options.Patience / 256 * outagePauses[min(s.history.outages, len(outagePauses))-1]
+	s.options.logf("the server at %s is overloaded or down; waiting %v before the next trial", s.client.URL, pause.Round(time.Second))
+	select {
+	case <-ctx.Done():
+		return ctx.Err()
+	case <-time.After(pause):
+		return nil
+	}
+}
+
+// errChanged is in the error for a server that answers, but is no longer the one that the record describes.
+var errChanged = errors.New("has changed during the run")
+
+func (s *Server) changed(format string, args ...any) error {
+	return hint.With(fmt.Errorf("the server at %s %w: %s", s.client.URL, errChanged, fmt.Sprintf(format, args...)), "start it as it was, and resume the run")
+}
+
+// stillServes returns an error unless the server answers, and lists the model if it did so at first.
+func (s *Server) stillServes(ctx context.Context) error {
+	list, err := s.client.get(ctx, "/v1/models")
+	if status := statusOf(err); status != 0 && status < http.StatusInternalServerError {
+		return nil // some cloud APIs have no list, or limit how often it is read
+	}
+	if err != nil || !s.listed {
+		return err
+	}
+	var ids []string
+	for _, id := range list.Get("data.#.id").Array() {
+		ids = append(ids, id.Str)
+	}
+	switch {
+	case slices.Contains(ids, s.client.Model):
+		return nil
+	case len(ids) == 0:
+		return fmt.Errorf("the server at %s lists no model", s.client.URL)
+	}
+	return s.changed("it listed the model %s, and now lists %s", s.client.Model, plain.Line(strings.Join(ids, ", "), 200))
 }
