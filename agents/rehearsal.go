@@ -10,8 +10,6 @@ import (
 	"unicode"
 	"unicode/utf8"
 
-	"al.essio.dev/pkg/shellescape"
-
 	"lab/internal/hint"
 	"lab/netwatch/drill"
 	"lab/netwatch/script"
@@ -138,13 +136,13 @@ func (p *Profile) Script(command string, edits func() ([]Edit, error)) (*script.
 func writeFiles(edits []Edit) string {
 	commands := []string{"pwd"}
 	for _, e := range edits {
-		file := shellescape.Quote(e.Path)
+		file := shellWords(e.Path)
 		if e.New == "" && e.Old != "" {
 			commands = append(commands, "unlink "+file)
 			continue
 		}
 		if dir := path.Dir(e.Path); dir != "." {
-			commands = append(commands, "mkdir -p -- "+shellescape.Quote(dir))
+			commands = append(commands, "mkdir -p -- "+shellWords(dir))
 		}
 		commands = append(commands, "printf '"+octal(e.New)+"' >"+file)
 	}
@@ -183,7 +181,7 @@ func (p *Profile) EditScript(workspace string, edits []Edit) (*script.Script, er
 			s.say(s.Read, a)
 		}
 		if s.Edit == (reply{}) {
-			s.shell(replace + " " + shellescape.QuoteCommand([]string{a.Path, a.Old, a.New}))
+			s.shell(replace + " " + shellWords(a.Path, a.Old, a.New))
 		}
 		s.say(s.Edit, a)
 	}

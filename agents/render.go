@@ -13,7 +13,6 @@ import (
 	"strings"
 	"text/template"
 
-	"al.essio.dev/pkg/shellescape"
 	"github.com/pelletier/go-toml/v2"
 	"go.yaml.in/yaml/v3"
 
@@ -147,10 +146,10 @@ func (l layer) fill(f *filler) layer {
 func (l layer) lines() []string {
 	var lines []string
 	for _, name := range slices.Sorted(maps.Keys(l.Env)) {
-		lines = append(lines, "export "+name+"="+shellescape.Quote(l.Env[name]))
+		lines = append(lines, "export "+name+"="+shellWords(l.Env[name]))
 	}
 	if len(l.Args) > 0 {
-		lines = append(lines, "# on the command line", shellescape.QuoteCommand(l.Args))
+		lines = append(lines, "# on the command line", shellWords(l.Args...))
 	}
 	for _, name := range slices.Sorted(maps.Keys(l.Files)) {
 		lines = append(lines, "# in ~/"+name)
@@ -159,9 +158,22 @@ func (l layer) lines() []string {
 	return lines
 }
 
+var plainWord = regexp.MustCompile(`^[\w@%+=:,./-]+$`)
+
+// shellWords quotes words for a shell. The library would spell an apostrophe otherwise than stored runs do.
+func shellWords(words ...string) string {
+	words = slices.Clone(words)
+	for i, word := range words {
+		if !plainWord.MatchString(word) {
+			words[i] = "'" + strings.ReplaceAll(word, "'", `'\''`) + "'"
+		}
+	}
+	return strings.Join(words, " ")
+}
+
 var functions = template.FuncMap{
 	"json":    jsonText, // a JSON string is also a TOML and a YAML one
-	"shell":   shellescape.Quote,
+	"shell":   func(s string) string { return shellWords(s) },
 	"oneline": func(s string) string { return strings.Join(strings.Fields(s), " ") },
 	"lines":   wholeLines,
 }
