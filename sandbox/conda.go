@@ -101,7 +101,17 @@ func (n sizeNotice) Write(p []byte) (int, error) {
 
 // runtimeMounts returns what every jail gets beside its image: Node and an init.
 func (s *Sandbox) runtimeMounts(ctx context.Context) ([]Mount, error) {
-	dir, err := s.Cached(ctx, "tools", nodePackage, func(dir string) error { return s.buildRuntime(ctx, dir) })
+	dir, err := s.Cached(ctx, "tools", nodePackage, func(dir string) error {
+		image, err := s.debian(ctx)
+		if err != nil {
+			return err
+		}
+		if _, err := s.Conda(ctx, filepath.Join(dir, "node"), NodeDir, nodePackage); err != nil {
+			return err
+		}
+		tini, err := os.ReadFile(filepath.Join(image.Dir, "usr/bin/tini-static"))
+		return errors.Join(err, os.WriteFile(filepath.Join(dir, "init"), tini, 0o755))
+	})
 	if err != nil {
 		return nil, fmt.Errorf("installing Node: %w", err)
 	}
@@ -109,16 +119,4 @@ func (s *Sandbox) runtimeMounts(ctx context.Context) ([]Mount, error) {
 		{Source: filepath.Join(dir, "node"), Target: NodeDir},
 		{Source: filepath.Join(dir, "init"), Target: initPath},
 	}, nil
-}
-
-func (s *Sandbox) buildRuntime(ctx context.Context, dir string) error {
-	image, err := s.debian(ctx)
-	if err != nil {
-		return err
-	}
-	if _, err := s.Conda(ctx, filepath.Join(dir, "node"), NodeDir, nodePackage); err != nil {
-		return err
-	}
-	tini, err := os.ReadFile(filepath.Join(image.Dir, "usr/bin/tini-static"))
-	return errors.Join(err, os.WriteFile(filepath.Join(dir, "init"), tini, 0o755))
 }

@@ -68,7 +68,23 @@ func (s *Sandbox) DefaultImage(ctx context.Context) (Image, error) {
 	if err != nil {
 		return Image{}, err
 	}
-	return s.withGo(ctx, image)
+	// Go lies under Debian, so that Dir stays the folder of Debian's own files.
+	layer, err := s.Cached(ctx, "images", goRecipe, func(dir string) error {
+		if _, err := s.Conda(ctx, filepath.Join(dir, goDir), goDir, goPackage); err != nil {
+			return err
+		}
+		s.Logf("Compiling Go's standard library for the jail's image, once")
+		err := s.Build(ctx, "compiling Go's standard library", Spec{
+			Image: image, Upper: dir, Root: true, bootstrap: true, Args: []string{"bash", "-c", finishGo},
+		})
+		return errors.Join(err, os.RemoveAll(filepath.Join(dir, "tmp")))
+	})
+	if err != nil {
+		return Image{}, fmt.Errorf("installing Go: %w", err)
+	}
+	image.below = slices.Concat([]string{layer}, image.below)
+	image.Digest = fmt.Sprintf("sha256:%x", sha256.Sum256([]byte(image.Digest+goPackage)))
+	return image, nil
 }
 
 // debian returns the default image without Go. lab's own downloads run in it.
@@ -211,23 +227,3 @@ find ` + goCache + ` -type f -exec touch -d 2100-01-01 {} +
 `
 
 const goRecipe = goPackage + " " + finishGo
-
-// withGo lays Go under a Debian image, whose Dir stays the folder of its own files.
-func (s *Sandbox) withGo(ctx context.Context, image Image) (Image, error) {
-	layer, err := s.Cached(ctx, "images", goRecipe, func(dir string) error {
-		if _, err := s.Conda(ctx, filepath.Join(dir, goDir), goDir, goPackage); err != nil {
-			return err
-		}
-		s.Logf("Compiling Go's standard library for the jail's image, once")
-		err := s.Build(ctx, "compiling Go's standard library", Spec{
-			Image: image, Upper: dir, Root: true, bootstrap: true, Args: []string{"bash", "-c", finishGo},
-		})
-		return errors.Join(err, os.RemoveAll(filepath.Join(dir, "tmp")))
-	})
-	if err != nil {
-		return Image{}, fmt.Errorf("installing Go: %w", err)
-	}
-	image.below = slices.Concat([]string{layer}, image.below)
-	image.Digest = fmt.Sprintf("sha256:%x", sha256.Sum256([]byte(image.Digest+goPackage)))
-	return image, nil
-}

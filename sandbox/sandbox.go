@@ -31,6 +31,8 @@ import (
 	"time"
 
 	containerd "github.com/containerd/containerd/v2/client"
+
+	"lab/internal/plain"
 )
 
 // Options configures a Sandbox.
@@ -129,14 +131,10 @@ func startDaemon(ctx context.Context, name string) (*daemon, error) {
 	if err := errors.Join(os.Mkdir(d.dir, 0o711), os.WriteFile(config, fmt.Appendf(nil, daemonConfig, d.dir), 0o600)); err != nil {
 		return nil, err
 	}
-	log, err := os.Create(filepath.Join(d.dir, "log"))
-	if err != nil {
-		return nil, err
-	}
-	defer log.Close()
+	var log plain.Tail
 	d.cmd = exec.Command("containerd", "--config", config, "--log-level", "error")
 	d.cmd.Env = []string{"PATH=" + os.Getenv("PATH") + ":" + systemPath}
-	d.cmd.Stderr = log
+	d.cmd.Stderr, d.cmd.WaitDelay = &log, time.Second
 	d.cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true} // Ctrl-C is for us to handle
 	if err := d.cmd.Start(); err != nil {
 		return nil, err
@@ -146,8 +144,7 @@ func startDaemon(ctx context.Context, name string) (*daemon, error) {
 		close(d.exited)
 	}()
 	if err := d.connect(ctx); err != nil {
-		said, _ := os.ReadFile(log.Name())
-		return nil, errors.Join(fmt.Errorf("starting containerd: %w\n%s", err, said), d.stop())
+		return nil, errors.Join(fmt.Errorf("starting containerd: %w\n%s", err, log.Lines(40)), d.stop())
 	}
 	return d, nil
 }

@@ -100,11 +100,9 @@ func Agents(ctx context.Context, sb *sandbox.Sandbox, profiles []*agents.Profile
 	group.SetLimit(min(runtime.NumCPU()+1, 6))
 	for i, p := range profiles {
 		group.Go(func() error {
-			a, err := install(ctx, sb, p, lines)
-			if err != nil {
-				errs[i] = fmt.Errorf("cannot install %s: %w", p.Name, err)
+			if installed[i], errs[i] = install(ctx, sb, p, lines); errs[i] != nil {
+				errs[i] = fmt.Errorf("cannot install %s: %w", p.Name, errs[i])
 			}
-			installed[i] = a
 			return nil
 		})
 	}

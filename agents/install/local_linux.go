@@ -2,7 +2,6 @@ package install
 
 import (
 	"bytes"
-	"cmp"
 	"crypto/sha256"
 	"errors"
 	"fmt"
@@ -109,22 +108,22 @@ func listTree(root string, withhold func(root, name string) bool, skip ...string
 	return t, err
 }
 
-// readLocal opens a file as the jail is to have it. A program is runnable
+// copyLocal writes a file as the jail is to have it, and returns its mode. A program is runnable
 // whatever its mode, and a script loses the CRLF or byte-order mark that would
 // keep Linux from starting it.
-func readLocal(path string, use func(content io.Reader, mode fs.FileMode) error) error {
+func copyLocal(to io.Writer, path string) (fs.FileMode, error) {
 	f, err := os.Open(path)
 	if err != nil {
-		return err
+		return 0, err
 	}
 	defer f.Close()
 	info, err := f.Stat()
 	if err != nil {
-		return err
+		return 0, err
 	}
 	head, err := io.ReadAll(io.LimitReader(f, userfile.MaxSize))
 	if err != nil {
-		return err
+		return 0, err
 	}
 	mode := fs.FileMode(0o644)
 	text := userfile.Text(head)
@@ -135,54 +134,46 @@ func readLocal(path string, use func(content io.Reader, mode fs.FileMode) error)
 	if (script || filepath.Ext(path) == ".sh") && info.Size() <= userfile.MaxSize && !bytes.Contains(text, []byte{0}) {
 		head = text
 	}
-	return use(io.MultiReader(bytes.NewReader(head), f), mode)
+	_, err = io.Copy(to, io.MultiReader(bytes.NewReader(head), f))
+	return mode, err
 }
 
 func (t tree) digest() (string, error) {
 	sums := map[string]string{}
 	for name, path := range t.files {
-		err := readLocal(path, func(content io.Reader, mode fs.FileMode) error {
-			h := sha256.New()
-			_, err := io.Copy(h, content)
-			sums[name] = fmt.Sprintf("%x %o", h.Sum(nil), mode)
-			return err
-		})
+		h := sha256.New()
+		mode, err := copyLocal(h, path)
 		if err != nil {
 			return "", err
 		}
+		sums[name] = fmt.Sprintf("%x %o", h.Sum(nil), mode)
 	}
 	return agents.Digest(sums, t.links), nil
 }
 
-// copyTo writes t below dir. It is readable by everyone, since sandbox.Enter has set the umask.
+// copyTo writes t below dir. Its folders are readable by everyone, since sandbox.Enter has set the umask.
 func (t tree) copyTo(dir string) error {
+	for _, name := range slices.Concat(slices.Collect(maps.Keys(t.files)), slices.Collect(maps.Keys(t.links))) {
+		if err := os.MkdirAll(filepath.Join(dir, filepath.Dir(name)), 0o755); err != nil {
+			return err
+		}
+	}
 	for name, path := range t.files {
-		err := readLocal(path, func(content io.Reader, mode fs.FileMode) error {
-			return writeFile(filepath.Join(dir, name), content, mode)
-		})
+		f, err := os.OpenFile(filepath.Join(dir, name), os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o644)
 		if err != nil {
+			return err
+		}
+		mode, err := copyLocal(f, path)
+		if err := errors.Join(err, f.Chmod(mode), f.Close()); err != nil {
 			return err
 		}
 	}
 	for name, target := range t.links {
-		link := filepath.Join(dir, name)
-		if err := cmp.Or(os.MkdirAll(filepath.Dir(link), 0o755), os.Symlink(target, link)); err != nil {
+		if err := os.Symlink(target, filepath.Join(dir, name)); err != nil {
 			return err
 		}
 	}
 	return nil
-}
-
-func writeFile(path string, content io.Reader, mode fs.FileMode) error {
-	if err := os.MkdirAll(filepath.Dir(path), 0o755); err != nil {
-		return err
-	}
-	f, err := os.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_EXCL, mode)
-	if err != nil {
-		return err
-	}
-	_, err = io.Copy(f, content)
-	return errors.Join(err, f.Close())
 }
 
 // Inputs lists, by absolute path, the host's files that selecting and

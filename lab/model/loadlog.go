@@ -139,9 +139,7 @@ func (t *tail) Write(b []byte) (int, error) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	t.text = append(t.text, b...)
-	if len(t.text) > 2*tailBytes {
-		t.text = append(t.text[:0], t.text[len(t.text)-tailBytes:]...)
-	}
+	t.text = t.text[max(len(t.text)-2*tailBytes, 0):]
 	for piece := range bytes.Lines(b) {
 		if t.load.finished {
 			break
