@@ -10,6 +10,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"syscall"
 	"time"
@@ -70,13 +71,11 @@ func (l *layer) addRoot(dir string) error {
 }
 
 func opaque(dir string) bool {
-	for _, attribute := range []string{"trusted.overlay.opaque", "user.overlay.opaque"} {
+	return slices.ContainsFunc([]string{"trusted.overlay.opaque", "user.overlay.opaque"}, func(attribute string) bool {
 		var value [1]byte
-		if n, _ := unix.Lgetxattr(dir, attribute, value[:]); n == 1 && value[0] == 'y' {
-			return true
-		}
-	}
-	return false
+		n, _ := unix.Lgetxattr(dir, attribute, value[:])
+		return n == 1 && value[0] == 'y'
+	})
 }
 
 func walk(dir string, visit func(path, below string, info fs.FileInfo) error) error {
