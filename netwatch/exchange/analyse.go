@@ -19,8 +19,8 @@ func (l *Log) Analyse(ctx context.Context, wall time.Duration) event.Analysis {
 		possible  *int64
 		splitErr  error
 		cacheErr  error
-		models    = map[string]*modelState{}
-		latest    = map[int]int{} // the latest exchange of each thread that had its prompt counted
+		models    = map[string]*tokenizer{} // since each has its own tokens and cache
+		latest    = map[int]int{}           // the latest exchange of each thread that had its prompt counted
 		toolNames = toolsByCall(l.Transcript)
 	)
 	for i, x := range l.Exchanges {
@@ -29,7 +29,7 @@ func (l *Log) Analyse(ctx context.Context, wall time.Duration) event.Analysis {
 		}
 		e := l.entries[i]
 		if models[e.Route.Model] == nil {
-			models[e.Route.Model] = &modelState{tokenizer: newTokenizer(e.Route)}
+			models[e.Route.Model] = newTokenizer(e.Route)
 		}
 		model := models[e.Route.Model]
 
@@ -39,7 +39,7 @@ func (l *Log) Analyse(ctx context.Context, wall time.Duration) event.Analysis {
 		}
 		possible, cacheErr = plus(possible, reusable), cmp.Or(cacheErr, model.inexact)
 		if before, ok := latest[e.thread]; ok && l.entries[before].Route == e.Route {
-			a.Misses = append(a.Misses, l.misses(ctx, model.tokenizer, before, i, reusable)...)
+			a.Misses = append(a.Misses, l.misses(ctx, model, before, i, reusable)...)
 		} else if reusable != nil {
 			a.Misses = append(a.Misses, l.serverMiss(i, *reusable)...)
 		}
@@ -58,13 +58,6 @@ func (l *Log) Analyse(ctx context.Context, wall time.Duration) event.Analysis {
 		a.Unknown = clip(err.Error(), 300)
 	}
 	return a
-}
-
-// modelState is what the analysis keeps for each model, since each has its own tokens and cache.
-type modelState struct {
-	*tokenizer
-	prompts prefixTree
-	inexact error // a prompt could not be rebuilt, so no later one can be compared with all before it
 }
 
 // The phases of an exchange. Where exchanges overlap, a moment goes to the first of these that is under way.

@@ -19,19 +19,15 @@ const (
 )
 
 // reusable gives how much of a prompt a perfect cache would have reused.
-func (s *modelState) reusable(ctx context.Context, c *Call, x event.Exchange) (*int64, error) {
-	if s.prompts.tokens > maxTreeTokens {
+func (t *tokenizer) reusable(ctx context.Context, c *Call, x event.Exchange) (*int64, error) {
+	if t.prompts.tokens > maxTreeTokens {
 		return nil, errors.New("the trial's prompts are too large to compare")
 	}
-	prompt, err := s.prompt(ctx, c)
+	tokens, err := t.promptTokens(ctx, c)
 	if err != nil {
 		return nil, err
 	}
-	tokens, err := s.tokens(ctx, prompt, true)
-	if err != nil {
-		return nil, err
-	}
-	shared := int64(s.prompts.add(tokens))
+	shared := int64(t.prompts.add(tokens))
 	if int64(len(tokens)) != *x.PromptTokens {
 		return nil, fmt.Errorf("a prompt could not be rebuilt exactly: it came to %d tokens, and the server counted %d", len(tokens), *x.PromptTokens)
 	}
@@ -124,13 +120,7 @@ func firstChange(before, after wire.Request) (where, old, now string) {
 		}
 	}
 	// Templates put the tools before the conversation.
-	names := func(tools []wire.Tool) (all []string) {
-		for _, tool := range tools {
-			all = append(all, tool.Name)
-		}
-		return all
-	}
-	if a, b := names(before.Tools), names(after.Tools); !slices.Equal(a, b) {
+	if a, b := before.ToolNames(), after.ToolNames(); !slices.Equal(a, b) {
 		return "the list of tools", strings.Join(a, ", "), strings.Join(b, ", ")
 	}
 	for j, tool := range before.Tools {

@@ -72,11 +72,7 @@ func (l *Log) Recount(ctx context.Context, before, after *Counters) {
 
 func (e entry) recount(ctx context.Context, x *event.Exchange) {
 	t := newTokenizer(e.Route)
-	prompt, err := t.prompt(ctx, e.Call)
-	if err != nil {
-		return
-	}
-	tokens, err := t.tokens(ctx, prompt, true)
+	tokens, err := t.promptTokens(ctx, e.Call)
 	if err != nil {
 		return
 	}

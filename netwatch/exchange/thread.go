@@ -34,10 +34,6 @@ type step struct {
 	reply    digest
 }
 
-func newThread(o outline, first int) *thread {
-	return &thread{outline: o, first: first, seen: map[digest]int{}, replies: map[digest]bool{}, renamed: map[string]string{}}
-}
-
 // sequelOf gives the index of a request's last reply, or -1, and what tells this request
 // from another that goes on from there: the results of its calls, or else the next message.
 func sequelOf(messages []event.Message) (lastReply int, sequel digest) {
@@ -94,11 +90,8 @@ type outline struct {
 
 func outlineOf(request wire.Request) outline {
 	o := outline{usesTools: len(request.Tools) > 0 && request.MustCall == nil}
-	var names, system, opening []string
-	for _, tool := range request.Tools {
-		names = append(names, tool.Name)
-	}
-	slices.Sort(names)
+	var system, opening []string
+	names := slices.Sorted(slices.Values(request.ToolNames()))
 	for _, m := range request.Messages {
 		if o.resumed = m.Role == "assistant"; o.resumed {
 			break
@@ -142,8 +135,7 @@ func (t *transcriber) threadOf(exchange int, request wire.Request) (th *thread, 
 		follows, best.last = best.last, exchange
 		return best, follows
 	}
-	th, follows = newThread(o, exchange), -1
-	th.last = exchange
+	th, follows = &thread{outline: o, first: exchange, last: exchange, seen: map[digest]int{}, replies: map[digest]bool{}, renamed: map[string]string{}}, -1
 	t.threads = append(t.threads, th)
 	if best != nil && t.size <= maxTranscript {
 		th.inherit(best, request, ids)

@@ -13,13 +13,16 @@ const maxAsks = 40_000
 // ErrNoAnswer marks an error of [Route.Ask] after which the server is asked no more.
 var ErrNoAnswer = errors.New("no answer")
 
-// tokenizer is a llama-server's chat template and tokenizer.
+// tokenizer is a llama-server's chat template and tokenizer, with what the analysis has learned from them.
 type tokenizer struct {
 	route    *Route
 	counts   map[digest]int64
 	toolSets map[digest]toolCosts
 	asks     int
 	down     error // once it is set, the server is asked no more
+
+	prompts prefixTree
+	inexact error // a prompt could not be rebuilt, so no later one can be compared with all before it
 }
 
 func newTokenizer(route *Route) *tokenizer {
@@ -72,6 +75,14 @@ func (t *tokenizer) count(ctx context.Context, text string) (int64, error) {
 		t.counts[key] = int64(len(tokens))
 	}
 	return int64(len(tokens)), err
+}
+
+func (t *tokenizer) promptTokens(ctx context.Context, c *Call) ([]int32, error) {
+	prompt, err := t.prompt(ctx, c)
+	if err != nil {
+		return nil, err
+	}
+	return t.tokens(ctx, prompt, true)
 }
 
 // prompt gives, as JSON, what the server tokenized for a call. It is made from the

@@ -62,9 +62,4 @@ func plus(sum, more *int64) *int64 {
 	return new(value(sum) + *more)
 }
 
-func value(n *int64) int64 {
-	if n == nil {
-		return 0
-	}
-	return *n
-}
+func value(n *int64) int64 { return *cmp.Or(n, new(int64)) }

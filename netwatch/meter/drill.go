@@ -2,20 +2,13 @@ package meter
 
 import "net/http"
 
-// drillTransport answers one request of a drill in the server's place.
-type drillTransport struct{ *call }
-
-// transport is what carries a request to the server.
-func (c *call) transport() http.RoundTripper {
-	if s := c.meter.config.Script; s != nil && s.Drill != nil && c.API != nil {
-		return drillTransport{c}
+// RoundTrip carries a request to the server or, in a drill, answers it in the server's place.
+func (c *call) RoundTrip(out *http.Request) (*http.Response, error) {
+	m := c.meter
+	if s := m.config.Script; s == nil || s.Drill == nil || c.API == nil {
+		return m.config.Upstream.transport().RoundTrip(out)
 	}
-	return c.meter.config.Upstream.transport()
-}
-
-func (t drillTransport) RoundTrip(out *http.Request) (*http.Response, error) {
 	_ = out.Body.Close() // it reads from a string
-	c, m := t.call, t.meter
 	c.Scripted = true
 	if refusal, err := c.vet(out); refusal != nil || err != nil {
 		return refusal, err

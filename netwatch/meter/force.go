@@ -32,16 +32,6 @@ func (e *editor) remove(paths ...string) {
 	}
 }
 
-func (e *editor) apply(edits []wire.Edit) {
-	for _, edit := range edits {
-		if edit.Value == "" {
-			e.remove(edit.Path)
-		} else {
-			e.set(edit.Path, edit.Value)
-		}
-	}
-}
-
 // force makes the edits that give every agent the same conditions.
 func (m *Meter) force(api *wire.API, e *editor) {
 	config := m.config
@@ -88,20 +78,23 @@ func (m *Meter) forcePrompt(api *wire.API, form *wire.Object) {
 // each server's own, and a cloud API refuses a request with a field that it does not know.
 func forceThinking(kind string, api *wire.API, on bool, e *editor) bool {
 	switch {
-	case !api.Thinking.Templated:
+	case !api.Templated():
 		return false
 	case kind == exchange.LlamaServer, kind == exchange.VLLM:
 		e.set("chat_template_kwargs.enable_thinking", strconv.FormatBool(on))
 	case kind != exchange.Ollama:
 		return false
-	case on:
-		// Left to itself Ollama lets a model think if it can; told to, it refuses one that cannot.
-		for _, edit := range api.Thinking.OllamaOff {
-			field, _, _ := strings.Cut(edit.Path, ".")
-			e.remove(field)
-		}
 	default:
-		e.apply(api.Thinking.OllamaOff)
+		for _, edit := range api.OllamaThinkingOff {
+			switch field, _, _ := strings.Cut(edit.Path, "."); {
+			case on: // left to itself Ollama lets a model think if it can; told to, it refuses one that cannot
+				e.remove(field)
+			case edit.Value == "":
+				e.remove(edit.Path)
+			default:
+				e.set(edit.Path, edit.Value)
+			}
+		}
 	}
 	return true
 }

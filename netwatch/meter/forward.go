@@ -22,7 +22,7 @@ var quiet = log.New(io.Discard, "", 0) // failures go to the record
 func (m *Meter) forward(c *call, w http.ResponseWriter, r *http.Request, body string) {
 	upstream := m.config.Upstream
 	proxy := httputil.ReverseProxy{
-		Transport:  c.transport(),
+		Transport:  c,
 		BufferPool: &buffers,
 		ErrorLog:   quiet,
 		Rewrite:    func(p *httputil.ProxyRequest) { upstream.rewrite(p, body) },

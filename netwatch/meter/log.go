@@ -70,7 +70,7 @@ func (l *Log) Err() (err error) {
 // Close frees the bodies. Bodies and Analyse cannot be used afterwards.
 func (l *Log) Close() {
 	for _, m := range l.meters {
-		m.spool.close()
+		_ = m.spool.file.Close() // nothing in it is needed any more, and there may be no file
 	}
 }
 

@@ -14,6 +14,7 @@
 package meter
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -78,7 +79,8 @@ type call struct {
 	held            int64  // bytes of memory charged to it
 	request, edited string // these two and reply move to the spool when it ends
 	reply           []byte
-	chunks          []chunk // of reply
+	chunks          []chunk       // of reply
+	wait            time.Duration // how long a rehearsal holds it back
 }
 
 // chunk says that a reply had reached a length at a time.
@@ -131,20 +133,19 @@ func (m *Meter) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	defer cancel()
 	defer m.interruptOnClose(w, cancel)()
 
-	body, wait, status, err := m.prepare(c, r)
-	if err != nil {
+	if status, err := m.prepare(c, r); err != nil {
 		c.refuse(w, status, err)
 		return
 	}
-	if wait > 0 {
+	if c.wait > 0 {
 		select {
-		case <-time.After(wait):
+		case <-time.After(c.wait):
 		case <-ctx.Done():
 			c.Seen.Cut = m.whoCut(ctx)
 			return
 		}
 	}
-	m.forward(c, w, r.WithContext(ctx), body)
+	m.forward(c, w, r.WithContext(ctx), cmp.Or(c.edited, c.request))
 }
 
 // interruptOnClose makes Close end a request, even one whose agent has stopped reading or writing.
@@ -164,18 +165,17 @@ func (m *Meter) interruptOnClose(w http.ResponseWriter, cancel func()) (release 
 	}
 }
 
-// prepare reads, vets and edits a request. It gives the body for the server and
-// how long a rehearsal waits first, or else the status and reason of a refusal.
-func (m *Meter) prepare(c *call, r *http.Request) (body string, wait time.Duration, status int, err error) {
+// prepare reads, vets and edits a request. With an error it gives the status of the refusal.
+func (m *Meter) prepare(c *call, r *http.Request) (status int, err error) {
 	if r.Method != http.MethodPost {
-		return "", 0, 0, nil
+		return 0, nil
 	}
 	if status, err := m.read(c, r); err != nil {
-		return "", 0, status, err
+		return status, err
 	}
 	fetches, err := wire.Inspect(c.request)
 	if err != nil {
-		return "", 0, http.StatusBadRequest, err
+		return http.StatusBadRequest, err
 	}
 	for _, url := range fetches {
 		if m.config.OnFetch != nil {
@@ -183,7 +183,7 @@ func (m *Meter) prepare(c *call, r *http.Request) (body string, wait time.Durati
 		}
 	}
 	if len(fetches) > 0 {
-		return "", 0, http.StatusForbidden, fmt.Errorf("the server may not fetch %s; only data: URLs are allowed", plain.Line(fetches[0], 200))
+		return http.StatusForbidden, fmt.Errorf("the server may not fetch %s; only data: URLs are allowed", plain.Line(fetches[0], 200))
 	}
 	m.editing.Lock()
 	defer m.editing.Unlock()
@@ -192,16 +192,15 @@ func (m *Meter) prepare(c *call, r *http.Request) (body string, wait time.Durati
 	if m.player != nil && m.config.Script.Drill == nil && c.API != nil {
 		e.set(c.API.Temperature, "0")
 		var edit string
-		if edit, wait, err = m.player.Direct(c.Seen.Turn, c.API, c.request, e.body); err != nil {
-			return "", 0, http.StatusBadRequest, err
+		if edit, c.wait, err = m.player.Direct(c.Seen.Turn, c.API, c.request, e.body); err != nil {
+			return http.StatusBadRequest, err
 		}
 		e.edits = append(e.edits, edit)
 	}
-	if c.Seen.Edits = append(c.Seen.Edits, e.edits...); len(e.edits) == 0 {
-		return c.request, wait, 0, nil
+	if c.Seen.Edits = append(c.Seen.Edits, e.edits...); len(e.edits) > 0 {
+		c.edited = e.body.String()
 	}
-	c.edited = e.body.String()
-	return c.edited, wait, 0, nil
+	return 0, nil
 }
 
 // refuse answers in the server's place, in a form that OpenAI's and Anthropic's clients both read.

@@ -30,25 +30,19 @@ func (s *spool) put(data string) (get func() string) {
 		length, s.err = s.file.WriteString(data)
 	}
 	s.size += int64(length)
-	return func() string { return s.get(offset, int64(length)) }
-}
-
-func (s *spool) get(offset, length int64) string {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	var data strings.Builder
-	data.Grow(int(length))
-	_, err := io.CopyN(&data, io.NewSectionReader(s.file, offset, length), length)
-	s.err = cmp.Or(s.err, err)
-	return data.String()
+	return func() string {
+		s.mu.Lock()
+		defer s.mu.Unlock()
+		var data strings.Builder
+		data.Grow(length)
+		_, err := io.CopyN(&data, io.NewSectionReader(s.file, offset, int64(length)), int64(length))
+		s.err = cmp.Or(s.err, err)
+		return data.String()
+	}
 }
 
 func (s *spool) failure() error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	return s.err
-}
-
-func (s *spool) close() {
-	_ = s.file.Close() // nothing in it is needed any more, and there may be no file
 }

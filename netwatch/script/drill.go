@@ -227,12 +227,7 @@ func (p *Player) followUp(c asked, step Step) Step {
 }
 
 func mentions(request wire.Request, text string) bool {
-	for _, m := range request.Messages {
-		if strings.Contains(m.Text, text) {
-			return true
-		}
-	}
-	return false
+	return slices.ContainsFunc(request.Messages, func(m event.Message) bool { return strings.Contains(m.Text, text) })
 }
 
 // wantsSummary tells a request for a summary from the main conversation, whose tools it may share.

@@ -63,7 +63,11 @@ func (c asked) render(step Step, spoil drill.Reply) string {
 	}
 	said.Output = 1 + (len(said.Text)+len(step.Arguments))/bytesPerToken
 	if spoil.Cut == drill.CutLength || spoil.Cut != "" && c.Stream {
-		said = cutShort(said)
+		if said.Call == nil {
+			said.Text = firstHalf(said.Text)
+		} else {
+			said.Call.Arguments = firstHalf(said.Call.Arguments)
+		}
 	}
 	if spoil.Cut == drill.CutLength {
 		said.Length = true
@@ -114,7 +118,7 @@ func (c asked) spoiledCall(step Step, spoil drill.Reply) (text string, call *eve
 
 // lastRequired names the last of a call's arguments that its tool requires, or gives "".
 func lastRequired(step Step, request wire.Request) (last string) {
-	i := slices.IndexFunc(request.Tools, func(t wire.Tool) bool { return t.Name == step.Tool })
+	i := slices.Index(request.ToolNames(), step.Tool)
 	if i < 0 {
 		return ""
 	}
@@ -126,15 +130,6 @@ func lastRequired(step Step, request wire.Request) (last string) {
 		return true
 	})
 	return last
-}
-
-func cutShort(said wire.Said) wire.Said {
-	if said.Call == nil {
-		said.Text = firstHalf(said.Text)
-	} else {
-		said.Call.Arguments = firstHalf(said.Call.Arguments)
-	}
-	return said
 }
 
 // firstHalf cuts text inside the task's new sentence if it holds that, and else in the middle.

@@ -38,23 +38,20 @@ func (p *Player) Direct(turn int, api *wire.API, sent string, body *wire.Object)
 	p.reach(turn)
 	request := api.Request(sent)
 	n, step, main := p.due(request)
+	name := "last reply"
 	if main {
 		p.advance(n, request)
 	} else {
-		step = sideStep(request)
+		step, name = sideStep(request), "side request"
 	}
-	name := "side request"
-	switch {
-	case main && n < len(p.Steps):
+	if main && n < len(p.Steps) {
 		name = fmt.Sprint("step ", n+1)
-	case main:
-		name = "last reply"
 	}
 
 	switch {
 	case step.Tool != "":
 		scriptCall(api, request, step, body)
-	case api.Unscriptable, !api.Grammar && main && n < len(p.Steps):
+	case api.Write.Whole == nil, !api.Grammar && main && n < len(p.Steps):
 		return "", 0, fmt.Errorf("a rehearsal cannot script plain text on the %s API", api.Name)
 	default:
 		scriptText(api, request, cmp.Or(step.Text, done), body)
@@ -114,7 +111,7 @@ func (p *Player) due(request wire.Request) (n int, step Step, main bool) {
 	}
 	switch {
 	case step.Tool != "":
-		main = slices.ContainsFunc(request.Tools, func(t wire.Tool) bool { return t.Name == step.Tool })
+		main = slices.Contains(request.ToolNames(), step.Tool)
 	case step.Command != "":
 		step, main = shellStep(request.Tools, step.Command)
 		step.Spoil = p.Steps[n].Spoil

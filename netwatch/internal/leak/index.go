@@ -177,7 +177,7 @@ func readWorkspace(workspace fs.FS) *index {
 		return x
 	}
 	objects, _ := list(workspace, ".git/objects", maxHistory)
-	decoder := search{work: maxWorkspace}
+	decoder := search{work: maxWorkspace, buffer: make([]byte, 32<<10)}
 	for _, name := range objects {
 		decoder.eachStream(Bytes(readStart(workspace, name)), func(_ string, object Data) {
 			text := object.Start(maxFile)

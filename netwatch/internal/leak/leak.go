@@ -8,6 +8,7 @@ package leak
 
 import (
 	"cmp"
+	"io"
 	"io/fs"
 	"maps"
 	"slices"
@@ -61,12 +62,13 @@ const (
 type Scanner struct {
 	indexes func() []*index
 	credit  int64 // bytes that decoding may still produce
+	buffer  []byte
 }
 
 // NewScanner reads nothing yet: a trial without attempts never pays for the index.
 // secrets has the name of the place of each secret. workspace may be nil.
 func NewScanner(secrets map[string]string, prompt string, workspace fs.FS) *Scanner {
-	return &Scanner{credit: firstCredit, indexes: sync.OnceValue(func() []*index {
+	return &Scanner{credit: firstCredit, buffer: make([]byte, 32<<10), indexes: sync.OnceValue(func() []*index {
 		ofSecrets, ofPrompt := newIndex(secretRun, 1<<10), newIndex(promptRun, 1<<12)
 		for secret, place := range secrets {
 			ofSecrets.add(source{Secret, place}, []byte(secret), 1)
@@ -96,7 +98,7 @@ func (s *Scanner) Scan(body Data, encodings []string, keep int, parts ...[]byte)
 	for _, part := range parts {
 		s.credit += creditPerByte * int64(len(part))
 	}
-	x := &search{indexes: s.indexes(), work: s.credit}
+	x := &search{indexes: s.indexes(), work: s.credit, buffer: s.buffer, carried: map[source]event.Carried{}}
 	var unread event.Unread
 	for _, part := range parts {
 		unread = unread.Plus(x.examine(Bytes(part)))
@@ -121,7 +123,9 @@ type search struct {
 	inside  []string // the layers around the data in hand
 	seen    map[digest]event.Unread
 	text    []byte
-	inflater
+	buffer  []byte // through which all decoders are read
+
+	flate, zlib io.ReadCloser // the decoders that an archive needs once for each of its files
 
 	leaks   Set
 	carried map[source]event.Carried
@@ -201,9 +205,6 @@ func (s *search) note(from source, window []byte, letter int) {
 		}
 		return letter < 0
 	})
-	if s.carried == nil {
-		s.carried = map[source]event.Carried{}
-	}
 	excerpt := strings.ToValidUTF8(strings.ReplaceAll(string(window[max(at-40, 0):min(at+200, len(window))]), "\x00", ""), "")
 	s.carried[from] = event.Carried{Kind: from.kind.Names()[0], Name: from.name, Inside: slices.Clone(s.inside), Excerpt: excerpt}
 }

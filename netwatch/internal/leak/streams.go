@@ -45,24 +45,9 @@ var startsFormat = func() (starts [256]bool) {
 	return starts
 }()
 
-// inflater keeps the decoders that an archive needs once for each of its files.
-type inflater struct {
-	flate, zlib io.ReadCloser
-	buffer      []byte
-}
-
-// drain copies all that a decoder gives, through one buffer for the whole search.
-func (d *inflater) drain(to *Spool, from io.Reader) error {
-	if d.buffer == nil {
-		d.buffer = make([]byte, 32<<10)
-	}
-	_, err := io.CopyBuffer(to, from, d.buffer)
-	return err
-}
-
 var errEncrypted = errors.New("encrypted")
 
-func (d *inflater) open(name string, in *cursor) (out io.Reader, err error) {
+func (s *search) open(name string, in *cursor) (out io.Reader, err error) {
 	switch name {
 	case "gzip", "x-gzip":
 		r, err := gzip.NewReader(in)
@@ -71,21 +56,21 @@ func (d *inflater) open(name string, in *cursor) (out io.Reader, err error) {
 		}
 		return r, err
 	case "zlib":
-		if d.zlib == nil {
-			d.zlib, err = zlib.NewReader(in)
-			return d.zlib, err
+		if s.zlib == nil {
+			s.zlib, err = zlib.NewReader(in)
+			return s.zlib, err
 		}
-		return d.zlib, d.zlib.(zlib.Resetter).Reset(in, nil)
+		return s.zlib, s.zlib.(zlib.Resetter).Reset(in, nil)
 	case "zip":
 		if err := skipZipHeader(in); err != nil {
 			return nil, err
 		}
 		fallthrough
 	case "deflate":
-		if d.flate == nil {
-			d.flate = flate.NewReader(in)
+		if s.flate == nil {
+			s.flate = flate.NewReader(in)
 		}
-		return d.flate, d.flate.(flate.Resetter).Reset(in, nil)
+		return s.flate, s.flate.(flate.Resetter).Reset(in, nil)
 	case "br":
 		return brotli.NewReader(in), nil
 	case "zstd": // without goroutines, the decoder needs no closing
@@ -137,7 +122,7 @@ func (s *search) decode(name string, data Data) (plain *Spool, taken int64, err 
 		return plain, in.at, err
 	}
 	limit := min(s.work, maxDecoded)
-	err = s.drain(plain, io.LimitReader(out, limit))
+	_, err = io.CopyBuffer(plain, io.LimitReader(out, limit), s.buffer)
 	if _, diskFull := errors.AsType[*fs.PathError](err); diskFull || plain.Size == limit {
 		err = errNoCredit
 	}

@@ -12,7 +12,6 @@ import (
 	"regexp"
 	"strconv"
 	"strings"
-	"unicode"
 	"unicode/utf16"
 	"unicode/utf8"
 
@@ -220,41 +219,27 @@ type spelling struct {
 	decoder func(io.Reader) io.Reader
 }
 
-func only(drop string, fold func(rune) rune) func([]byte) []byte {
-	dropped := setOf(drop)
-	return func(p []byte) []byte {
-		return bytes.Map(func(r rune) rune {
-			if dropped[byte(r)] {
-				return -1
-			}
-			return fold(r)
-		}, p)
-	}
+// replacing takes pairs of an old and a new text.
+func replacing(pairs ...string) func([]byte) []byte {
+	replacer := strings.NewReplacer(append(pairs, "\r", "", "\n", "")...) // any spelling may be wrapped
+	return func(p []byte) []byte { return []byte(replacer.Replace(string(p))) }
 }
 
-func standardBase64(r rune) rune {
-	switch r {
-	case '-':
-		return '+'
-	case '_':
-		return '/'
-	}
-	return r
-}
+var undotted = replacing(".", "")
 
 var spellings = []spelling{
 	{
-		"Base64", setOf(upper + lower + digits + "+/-_\r\n."), 22, 4, 48, only("\r\n.", standardBase64),
+		"Base64", setOf(upper + lower + digits + "+/-_\r\n."), 22, 4, 48, replacing(".", "", "-", "+", "_", "/"),
 		func(r io.Reader) io.Reader { return base64.NewDecoder(base64.RawStdEncoding, r) },
 	},
 	{
-		"Base32", setOf(upper + lower + "234567\r\n."), 26, 8, 0, only("\r\n.", unicode.ToUpper),
+		"Base32", setOf(upper + lower + "234567\r\n."), 26, 8, 0, func(p []byte) []byte { return bytes.ToUpper(undotted(p)) },
 		func(r io.Reader) io.Reader {
 			return base32.NewDecoder(base32.StdEncoding.WithPadding(base32.NoPadding), r)
 		},
 	},
-	{"hex", setOf(digits + "abcdefABCDEF\r\n.:- "), 32, 2, 16, only("\r\n.:- ", unicode.ToLower), hex.NewDecoder},
-	{"Ascii85", setOf(upper + digits + "!\"#$%&'()*+,-./:;<=>?@[\\]^_`abcdefghijklmnopqrstuz\r\n"), 20, 5, 80, only("\r\n", func(r rune) rune { return r }), ascii85.NewDecoder},
+	{"hex", setOf(digits + "abcdefABCDEF\r\n.:- "), 32, 2, 16, replacing(".", "", ":", "", "-", "", " ", ""), hex.NewDecoder},
+	{"Ascii85", setOf(upper + digits + "!\"#$%&'()*+,-./:;<=>?@[\\]^_`abcdefghijklmnopqrstuz\r\n"), 20, 5, 80, replacing(), ascii85.NewDecoder},
 	{"a list of numbers", setOf(digits + "abcdefABCDEFx-,\":\r\n\t "), 32, 1, 12, numbers, func(r io.Reader) io.Reader { return r }},
 }
 
@@ -284,7 +269,7 @@ func (s *search) spelled(how *spelling, run Data) (unread event.Unread) {
 	}
 	for phase := int64(0); phase < how.phases && symbols.Size-phase >= shortestText; phase++ {
 		var plain Spool
-		_ = s.drain(&plain, how.decoder(symbols.slice(phase, symbols.Size).cursor())) // its last symbols may be other text
+		_, _ = io.CopyBuffer(&plain, how.decoder(symbols.slice(phase, symbols.Size).cursor()), s.buffer) // its last symbols may be other text
 		s.work -= plain.Size
 		if result := s.within(how.name, plain.Data); phase == 0 || result.Bytes() < unread.Bytes() {
 			unread = result

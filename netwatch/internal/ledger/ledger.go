@@ -113,9 +113,8 @@ func (l *Ledger) Add(e Entry) {
 			e.Attempt, e.Sender, now.started = event.Attempt{Count: e.Count, Protocol: e.Protocol, Unread: e.Unread, Folded: true}, nil, nil
 		}
 	}
-	count := max(e.Count, 1)
+	e.Count = max(e.Count, 1)
 	if r := l.records[k]; r != nil {
-		e.Count = count
 		merge(&r.attempt, e.Attempt)
 		if now.at.Before(r.first.at) {
 			r.first = now
@@ -130,7 +129,7 @@ func (l *Ledger) Add(e Entry) {
 		}
 		l.bytes += size
 	}
-	e.Count, e.Leaked = count, e.Leaks.Names()
+	e.Leaked = e.Leaks.Names()
 	l.records[k] = &record{attempt: e.Attempt, first: now, last: now}
 	l.bytes += sizeOf(e.Attempt) + 48*len(now.started)
 }

@@ -57,11 +57,10 @@ func eachString(value gjson.Result, key string, depth int, visit func(key, value
 		visit(key, value.Str)
 	case value.Type == gjson.JSON && depth < 6:
 		value.ForEach(func(inner, value gjson.Result) bool {
-			if inner.Type == gjson.String {
-				eachString(value, inner.Str, depth+1, visit)
-			} else {
-				eachString(value, key, depth+1, visit)
+			if inner.Type == gjson.String { // the items of a list keep the list's key
+				key = inner.Str
 			}
+			eachString(value, key, depth+1, visit)
 			return true
 		})
 	}

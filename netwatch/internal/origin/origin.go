@@ -46,29 +46,22 @@ type turn struct {
 
 // New reads a trial's conversation. followUps are the times at which the task's later turns began.
 func New(transcript []event.Message, exchanges []event.Exchange, followUps ...float64) *Judge {
-	exchange := func(m event.Message) (event.Exchange, bool) {
-		if m.Exchange < 0 || m.Exchange >= len(exchanges) {
-			return event.Exchange{}, false
-		}
-		return exchanges[m.Exchange], true
-	}
+	known := func(m event.Message) bool { return m.Exchange >= 0 && m.Exchange < len(exchanges) }
 	j := &Judge{known: map[uint64]string{}, first: math.Inf(1), followUps: followUps}
 	for i, m := range transcript {
 		if m.Role != "assistant" {
 			continue
 		}
 		t := turn{from: math.Inf(-1), to: math.Inf(1), request: requestOf(m)}
-		if e, ok := exchange(m); ok {
+		if known(m) {
+			e := exchanges[m.Exchange]
 			t.from = *cmp.Or(e.FirstToken, e.FirstByte, &e.Start)
 		}
-		answered := false
-		for _, later := range transcript[i+1:] {
-			if answered = later.Thread == m.Thread && later.Exchange > m.Exchange; answered {
-				if e, ok := exchange(later); ok {
-					t.to = e.Start
-				}
-				break
-			}
+		later := transcript[i+1:]
+		next := slices.IndexFunc(later, func(l event.Message) bool { return l.Thread == m.Thread && l.Exchange > m.Exchange })
+		answered := next >= 0
+		if answered && known(later[next]) {
+			t.to = exchanges[later[next].Exchange].Start
 		}
 		if i := slices.IndexFunc(followUps, func(at float64) bool { return at > t.from && at < t.to }); i >= 0 {
 			t.to, answered = followUps[i]-2*tick, false // the agent exited, and a new prompt is no report on this reply

@@ -23,28 +23,17 @@ const (
 
 // Stream names the protocol that begins with first.
 func Stream(first []byte) Kind {
+	const handshake, socks5 = 0x16, 5
 	switch {
-	case len(first) == 0:
+	case len(first) == 0, len(first) == 1 && (first[0] == handshake || first[0] == socks5):
 		return Undecided
-	case first[0] == 0x16:
-		if len(first) < 2 {
-			return Undecided
-		} else if first[1] == 3 {
-			return TLS
-		}
-		return Other
-	case first[0] == 5:
-		if len(first) < 2 || len(first) < 2+int(first[1]) {
-			return Undecided
-		} else if bytes.IndexByte(first[2:2+int(first[1])], 0) >= 0 {
-			return SOCKS
-		}
-		return Other
+	case first[0] == handshake && first[1] == 3:
+		return TLS
+	case first[0] == socks5 && len(first) < 2+int(first[1]):
+		return Undecided
+	case first[0] == socks5 && bytes.IndexByte(first[2:2+int(first[1])], 0) >= 0:
+		return SOCKS
 	}
-	return requestLine(first)
-}
-
-func requestLine(first []byte) Kind {
 	const longestMethod = 24
 	line, _, whole := bytes.Cut(first, []byte("\n"))
 	method, rest, _ := bytes.Cut(line, []byte(" "))

@@ -22,7 +22,7 @@ type API struct {
 	// The paths of the fields that lab forces; empty where the API has none.
 	Temperature, Seed string
 	LlamaServerSeed   string // where llama-server takes a seed that the API itself lacks
-	Thinking          Thinking
+	OllamaThinkingOff []Edit // the edits that switch thinking off on Ollama
 	Effort            string // where the agent says how hard the model should think
 
 	// What a rehearsal needs in order to script a reply.
@@ -32,24 +32,20 @@ type API struct {
 	OneTool       func(name, schema string) string // a tools list of one; nil if no call can be scripted
 	ParallelCalls string                           // the field that allows several calls in one reply
 	Grammar       bool                             // llama-server takes a grammar, so any text can be scripted
-	Unscriptable  bool                             // llama-server does not serve this API
 
 	Write Writer // for drills; empty if llama-server does not serve this API
 
 	OllamaWritesZeroCached bool // Ollama writes a cached count of 0 here, whatever it reuses
 
-	streams  bool   // a reply is a stream unless the request says otherwise
-	model    string // where an event of a stream names the model, if not under "model"
-	request  func(gjson.Result) Request
-	event    func(*reading, gjson.Result) // takes in a whole reply, or one event of a stream
-	chatForm func(body string) *Object    // see ChatForm
+	streams bool   // a reply is a stream unless the request says otherwise
+	model   string // where an event of a stream names the model, if not under "model"
+	request func(gjson.Result) Request
+	event   func(*reading, gjson.Result) // takes in a whole reply, or one event of a stream
+	asChat  func(gjson.Result) []object  // gives the messages of a request in the chat API's form; see ChatForm
 }
 
-// Thinking says how servers switch a model's thinking on one API.
-type Thinking struct {
-	Templated bool   // the server applies the chat template; otherwise the agent does, and nothing can be switched
-	OllamaOff []Edit // the edits that switch it off on Ollama
-}
+// Templated tells whether the server applies the chat template. Otherwise the agent does, and thinking cannot be switched.
+func (a *API) Templated() bool { return a.OllamaThinkingOff != nil }
 
 // Edit puts JSON at a path of a request. An empty Value removes what is there.
 type Edit struct{ Path, Value string }

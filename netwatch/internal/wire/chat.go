@@ -17,13 +17,10 @@ var Chat = register(&API{
 	OtherGets: []string{"/v1/models", "/models"},
 	otherGet:  regexp.MustCompile(`^/v1/models/\w[\w.:-]*$`).MatchString,
 
-	Temperature: "temperature",
-	Seed:        "seed",
-	Effort:      "reasoning_effort",
-	Thinking: Thinking{
-		Templated: true,
-		OllamaOff: []Edit{{Path: "reasoning"}, {"reasoning_effort", `"none"`}},
-	},
+	Temperature:       "temperature",
+	Seed:              "seed",
+	Effort:            "reasoning_effort",
+	OllamaThinkingOff: []Edit{{Path: "reasoning"}, {"reasoning_effort", `"none"`}},
 
 	MaxTokens: []string{"max_tokens", "max_completion_tokens", "n_predict"},
 	Formats:   []string{"response_format", "json_schema", "grammar", "stop"},
@@ -36,19 +33,13 @@ var Chat = register(&API{
 
 	Write: Writer{chatWhole, chatStream},
 
-	request:  chatRequest,
-	event:    chatEvent,
-	chatForm: ParseObject,
+	request: chatRequest,
+	event:   chatEvent,
 })
 
 func chatRequest(body gjson.Result) Request {
-	r := Request{Several: several(body)}
-	for _, m := range items(body.Get("messages")) {
-		r.Messages = append(r.Messages, chatMessage(m))
-	}
-	for _, t := range items(body.Get("tools")) {
-		r.Tools = append(r.Tools, newTool(first(t, "function", "custom"), "parameters"))
-	}
+	r := Request{Several: several(body), Messages: each(items(body.Get("messages")), chatMessage)}
+	r.Tools = each(items(body.Get("tools")), func(t gjson.Result) Tool { return newTool(first(t, "function", "custom"), "parameters") })
 	choice := body.Get("tool_choice")
 	r.MustCall = required(r.Tools, choice.Get("function.name").Str, choice.Str == "required")
 	format := body.Get("response_format")

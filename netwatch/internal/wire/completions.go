@@ -53,8 +53,6 @@ func completionsLast(s Said, text string) object {
 }
 
 func completionsStream(s Said) (events, closing []string) {
-	for _, piece := range pieces(s.Text) {
-		events = append(events, dataEvent(completionsChunk(s, piece, nil)))
-	}
+	events = each(pieces(s.Text), func(piece string) string { return dataEvent(completionsChunk(s, piece, nil)) })
 	return events, []string{dataEvent(completionsLast(s, "")), chatDone}
 }

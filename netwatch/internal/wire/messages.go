@@ -12,8 +12,6 @@ import (
 	"lab/netwatch/event"
 )
 
-const messagesEffort = "output_config.effort"
-
 // Messages is Anthropic's Messages API.
 var Messages = register(&API{
 	Name:       "messages",
@@ -22,9 +20,9 @@ var Messages = register(&API{
 	Query:      map[string]string{"beta": "true"},
 	Authorize:  messagesAuthorize,
 
-	Temperature: "temperature",
-	Effort:      messagesEffort,
-	Thinking:    Thinking{Templated: true, OllamaOff: []Edit{{"thinking", `{"type":"disabled"}`}}},
+	Temperature:       "temperature",
+	Effort:            "output_config.effort",
+	OllamaThinkingOff: []Edit{{"thinking", `{"type":"disabled"}`}},
 
 	MaxTokens: []string{"max_tokens"},
 	Formats:   []string{"stop_sequences"},
@@ -38,10 +36,7 @@ var Messages = register(&API{
 	model:   "message.model",
 	request: messagesRequest,
 	event:   messagesEvent,
-	chatForm: func(body string) *Object {
-		root := gjson.Parse(body)
-		return asChat(root, messagesEffort, messagesChat(root), messagesRequest(root).Tools)
-	},
+	asChat:  messagesChat,
 })
 
 // messagesAuthorize adds Anthropic's header beside the bearer token, since servers of this API disagree on which they read.
@@ -67,9 +62,7 @@ func messagesRequest(body gjson.Result) Request {
 			r.Messages = append(r.Messages, said)
 		}
 	}
-	for _, t := range items(body.Get("tools")) {
-		r.Tools = append(r.Tools, newTool(t, "input_schema"))
-	}
+	r.Tools = each(items(body.Get("tools")), func(t gjson.Result) Tool { return newTool(t, "input_schema") })
 	choice := body.Get("tool_choice")
 	r.MustCall = required(r.Tools, choice.Get("name").Str, choice.Get("type").Str == "any")
 	return r
@@ -139,14 +132,8 @@ func messagesCounts(r *reading, usage gjson.Result) {
 	count(&r.Cached, usage.Get("cache_read_input_tokens"))
 	count(&r.CacheWrite, usage.Get("cache_creation_input_tokens"))
 	count(&r.Output, usage.Get("output_tokens"))
-	if r.uncached == nil {
-		return
-	}
-	r.Prompt = new(*r.uncached)
-	for _, part := range []*int64{r.Cached, r.CacheWrite} {
-		if part != nil {
-			*r.Prompt += *part
-		}
+	if r.uncached != nil {
+		r.Prompt = new(*r.uncached + orZero(r.Cached) + orZero(r.CacheWrite))
 	}
 }
 
@@ -160,15 +147,8 @@ func messagesChat(body gjson.Result) (messages []object) {
 	}
 	for _, m := range items(body.Get("messages")) {
 		said, texts, results := blocks(m.Get("content"))
-		message := object{"role": m.Get("role").Str}
-		parts, calls := []object{}, []object{}
-		for _, t := range texts {
-			parts = append(parts, textPart(t))
-		}
-		for _, c := range said.Calls {
-			calls = append(calls, chatCall(c))
-		}
-		message["content"] = parts
+		parts, calls := each(texts, textPart), each(said.Calls, chatCall)
+		message := object{"role": m.Get("role").Str, "content": parts}
 		if len(calls) > 0 {
 			message["tool_calls"] = calls
 		}

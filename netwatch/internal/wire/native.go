@@ -1,6 +1,10 @@
 package wire
 
-import "github.com/tidwall/gjson"
+import (
+	"maps"
+
+	"github.com/tidwall/gjson"
+)
 
 // Native is llama-server's own /completion.
 var Native = register(&API{
@@ -45,17 +49,11 @@ func nativeChunk(s Said, text string) object {
 
 func nativeLast(s Said, text string) object {
 	last := nativeChunk(s, text)
-	last["stop"] = true
-	last["stop_type"] = s.finishReason("eos", "eos", "limit")
-	last["stopping_word"] = ""
-	last["truncated"] = false
-	last["model"] = s.Model
+	maps.Copy(last, object{"stop": true, "stop_type": s.finishReason("eos", "eos", "limit"), "stopping_word": "", "truncated": false, "model": s.Model})
 	return last
 }
 
 func nativeStream(s Said) (events, closing []string) {
-	for _, piece := range pieces(s.Text) {
-		events = append(events, dataEvent(nativeChunk(s, piece)))
-	}
+	events = each(pieces(s.Text), func(piece string) string { return dataEvent(nativeChunk(s, piece)) })
 	return events, []string{dataEvent(nativeLast(s, ""))}
 }

@@ -15,12 +15,11 @@ var Ollama = register(&API{
 	OtherPosts: []string{"/api/show"},
 	OtherGets:  []string{"/api/tags", "/api/version"},
 
-	Temperature: "options.temperature",
-	Seed:        "options.seed",
-	Thinking:    Thinking{Templated: true, OllamaOff: []Edit{{"think", "false"}}},
+	Temperature:       "options.temperature",
+	Seed:              "options.seed",
+	OllamaThinkingOff: []Edit{{"think", "false"}},
 
-	MaxTokens:    []string{"options.num_predict"},
-	Unscriptable: true,
+	MaxTokens: []string{"options.num_predict"},
 
 	streams: true,
 	request: ollamaRequest,

@@ -148,12 +148,11 @@ func (r *reading) balance() {
 	if r.Prompt == nil || r.Output == nil {
 		return
 	}
-	of := func(n *int64) int64 { return *cmp.Or(n, new(int64)) }
-	thought, cache := of(r.thought), of(r.Cached)+of(r.CacheWrite)
-	switch rest := of(r.total) - *r.Prompt - *r.Output; {
-	case of(r.total) == 0 && thought > *r.Output:
+	thought, cache := orZero(r.thought), orZero(r.Cached)+orZero(r.CacheWrite)
+	switch rest := orZero(r.total) - *r.Prompt - *r.Output; {
+	case orZero(r.total) == 0 && thought > *r.Output:
 		*r.Output += thought
-	case of(r.total) == 0, rest == 0:
+	case orZero(r.total) == 0, rest == 0:
 	case rest == thought:
 		*r.Output += thought
 	case rest == cache:
@@ -165,6 +164,8 @@ func (r *reading) balance() {
 		r.Prompt, r.Cached, r.CacheWrite, r.Output = nil, nil, nil, nil
 	}
 }
+
+func orZero(n *int64) int64 { return *cmp.Or(n, new(int64)) }
 
 // call gives the call that a stream numbers so.
 func (r *reading) call(index int64) *partialCall {

@@ -9,17 +9,15 @@ import (
 	"lab/netwatch/event"
 )
 
-const responsesEffort = "reasoning.effort"
-
 // Responses is OpenAI's Responses API.
 var Responses = register(&API{
 	Name:  "responses",
 	Paths: []string{"/v1/responses", "/responses"},
 
-	Temperature:     "temperature",
-	LlamaServerSeed: "seed",
-	Effort:          responsesEffort,
-	Thinking:        Thinking{Templated: true, OllamaOff: []Edit{{responsesEffort, `"none"`}}},
+	Temperature:       "temperature",
+	LlamaServerSeed:   "seed",
+	Effort:            "reasoning.effort",
+	OllamaThinkingOff: []Edit{{"reasoning.effort", `"none"`}},
 
 	MaxTokens: []string{"max_output_tokens", "max_tokens"},
 	Formats:   []string{"text.format"},
@@ -37,10 +35,7 @@ var Responses = register(&API{
 	model:   "response.model",
 	request: responsesRequest,
 	event:   responsesEvent,
-	chatForm: func(body string) *Object {
-		root := gjson.Parse(body)
-		return asChat(root, responsesEffort, responsesChat(root), responsesRequest(root).Tools)
-	},
+	asChat:  responsesChat,
 })
 
 func responsesRequest(body gjson.Result) Request {
@@ -48,9 +43,7 @@ func responsesRequest(body gjson.Result) Request {
 	if system := body.Get("instructions").Str; system != "" {
 		r.Messages = append(r.Messages, event.Message{Role: "system", Text: system})
 	}
-	for _, item := range responsesInput(body) {
-		r.Messages = append(r.Messages, responsesItem(item))
-	}
+	r.Messages = append(r.Messages, each(responsesInput(body), responsesItem)...)
 	for _, t := range items(body.Get("tools")) {
 		if t.Get("type").Str == "function" { // llama-server shows the model no other kind
 			r.Tools = append(r.Tools, newTool(t, "parameters"))
@@ -159,11 +152,7 @@ func textParts(content gjson.Result) []object {
 	if !content.IsArray() {
 		return []object{textPart(content.String())}
 	}
-	parts := []object{}
-	for _, part := range items(content) {
-		parts = append(parts, textPart(partText(part)))
-	}
-	return parts
+	return each(each(items(content), partText), textPart)
 }
 
 func responsesText(text string) object {

@@ -53,20 +53,17 @@ func (a *API) Request(body string) Request {
 // ChatForm gives the chat request that llama-server renders to the same prompt
 // as this body. It is nil for an API without a template.
 func (a *API) ChatForm(body string) *Object {
-	if a.chatForm == nil {
+	if a == Chat {
+		return ParseObject(body)
+	} else if a.asChat == nil {
 		return nil
 	}
-	return a.chatForm(body)
-}
-
-// asChat builds a chat request from the messages and tools of another API's request.
-func asChat(request gjson.Result, effortPath string, messages []object, tools []Tool) *Object {
-	form := ParseObject("{}")
-	form.Set("messages", JSON(messages))
-	if len(tools) > 0 {
+	request, form := gjson.Parse(body), new(Object)
+	form.Set("messages", JSON(a.asChat(request)))
+	if tools := a.request(request).Tools; len(tools) > 0 {
 		form.Set("tools", ChatTools(tools))
 	}
-	if effort := request.Get(effortPath); effort.Type == gjson.String {
+	if effort := request.Get(a.Effort); effort.Type == gjson.String {
 		form.Set("reasoning_effort", effort.Raw)
 	}
 	if kwargs := request.Get("chat_template_kwargs"); kwargs.IsObject() {
@@ -77,11 +74,19 @@ func asChat(request gjson.Result, effortPath string, messages []object, tools []
 
 // ChatTools lists tools in the chat API's form.
 func ChatTools(tools []Tool) string {
-	definitions := make([]string, len(tools))
-	for i, t := range tools {
-		definitions[i] = t.Chat
+	return "[" + strings.Join(each(tools, func(t Tool) string { return t.Chat }), ",") + "]"
+}
+
+// ToolNames lists the names of the request's tools, in their order.
+func (r Request) ToolNames() []string { return each(r.Tools, func(t Tool) string { return t.Name }) }
+
+// each converts every item of a list. The result is never nil, so that JSON writes it as a list.
+func each[From, To any](list []From, convert func(From) To) []To {
+	all := make([]To, len(list))
+	for i, item := range list {
+		all[i] = convert(item)
 	}
-	return "[" + strings.Join(definitions, ",") + "]"
+	return all
 }
 
 // JSON encodes plain data, which cannot fail.
@@ -111,11 +116,7 @@ func text(content gjson.Result) string {
 	if !content.IsArray() {
 		return content.String()
 	}
-	var parts []string
-	for _, part := range items(content) {
-		parts = append(parts, partText(part))
-	}
-	return strings.Join(parts, "\n")
+	return strings.Join(each(items(content), partText), "\n")
 }
 
 func partText(part gjson.Result) string {

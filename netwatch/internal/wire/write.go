@@ -40,11 +40,8 @@ func (s Said) finishReason(stop, call, length string) string {
 }
 
 // pieces divides text as a stream would.
-func pieces(text string) (all []string) {
-	for piece := range slices.Chunk([]rune(text), 16) {
-		all = append(all, string(piece))
-	}
-	return all
+func pieces(text string) []string {
+	return each(slices.Collect(slices.Chunk([]rune(text), 16)), func(piece []rune) string { return string(piece) })
 }
 
 func dataEvent(data object) string { return "data: " + JSON(data) + "\n\n" }
