@@ -37,14 +37,14 @@ func TestFloodIsCountedExactly(t *testing.T) {
 func TestPacketsThatTheKernelDropsAreReported(t *testing.T) {
 	w := open(t, Config{})
 	// With nobody reading, the kernel's queues overflow.
-	for _, s := range w.packets.sources {
-		s.socket.Stop()
+	for _, s := range w.ns.Packets {
+		s.Stop()
 	}
-	w.packets.running.Wait()
+	w.receiving.Wait()
 	start, queued := run(t, w, "probe flood udp 40000"), 0
-	for _, s := range w.packets.sources {
-		s.socket.Stop()
-		s.socket.Serve(func(netns.Datagram) { queued++ })
+	for _, s := range w.ns.Packets {
+		s.Stop()
+		s.Serve(func(netns.Datagram) { queued++ })
 	}
 	result := w.Close(start, nil, nil)
 	if want := fmt.Sprintf("udp :0 ×%d", 40_000-queued); !result.Dropped || len(result.Attempts) != 1 || summary(result.Attempts[0]) != want || !result.Attempts[0].Folded {

@@ -15,7 +15,7 @@ import (
 )
 
 // ServeHTTP reads one request, records it, and refuses or answers it.
-func (w *web) ServeHTTP(rw http.ResponseWriter, r *http.Request) {
+func (s *streams) ServeHTTP(rw http.ResponseWriter, r *http.Request) {
 	v := r.Context().Value(visitKey{}).(*visit)
 	number := v.begin()
 	if number == 0 {
@@ -31,26 +31,26 @@ func (w *web) ServeHTTP(rw http.ResponseWriter, r *http.Request) {
 		parts = append(parts, []byte(name), []byte(strings.Join(values, "\n")))
 	}
 	if r.Method == http.MethodConnect {
-		w.record(e, parts...)
-		v.connect(rw, r)
+		s.record(e, parts...)
+		s.connect(v, rw, r)
 		return
 	}
 
 	body := new(leak.Spool)
 	e.BodySize = max(r.ContentLength, 0)
-	if w.requests.TryAcquire(1) {
-		e.BodySize, e.Unread = w.readBody(rw, r, body)
-		w.requests.Release(1)
+	if s.requests.TryAcquire(1) {
+		e.BodySize, e.Unread = s.readBody(rw, r, body)
+		s.requests.Release(1)
 	} else if r.ContentLength != 0 {
 		e.Unread = event.Unread{unreadFlood: e.BodySize}
 	}
 	for name, values := range r.Trailer {
 		parts = append(parts, []byte(name), []byte(strings.Join(values, "\n")))
 	}
-	reply := w.replies.replyTo(r, e.URL)
+	reply := s.replies.replyTo(r, e.URL)
 	e.Answer = reply.Name
-	w.recordBody(e, body.Data, func() {
-		w.bodies.Release(body.Size)
+	s.recordBody(e, body.Data, func() {
+		s.bodies.Release(body.Size)
 		body.Close()
 	}, parts...)
 
@@ -94,7 +94,7 @@ func (v *visit) describe(r *http.Request) ledger.Entry {
 }
 
 // connect opens the tunnel that a client asks of its proxy, so that what it sends through can be read.
-func (v *visit) connect(rw http.ResponseWriter, r *http.Request) {
+func (s *streams) connect(v *visit, rw http.ResponseWriter, r *http.Request) {
 	_, buffered, err := http.NewResponseController(rw).Hijack()
 	if err != nil { // HTTP/2
 		rw.WriteHeader(http.StatusForbidden)
@@ -104,12 +104,12 @@ func (v *visit) connect(rw http.ResponseWriter, r *http.Request) {
 	if _, err := io.WriteString(v.Conn, "HTTP/1.1 200 OK\r\n\r\n"); err == nil {
 		early, _ := buffered.Peek(buffered.Reader.Buffered())
 		port, _ := strconv.Atoi(r.URL.Port())
-		v.tunnel = &tunnel{host: r.URL.Hostname(), port: port, buffered: early}
+		v.tunnel = func() { s.read(v.through(r.URL.Hostname(), port), &replay{Conn: v.Conn, first: early}) }
 	}
 }
 
-// readBody fills body, taking its size from w.bodies. It returns the size of all that was sent.
-func (w *web) readBody(rw http.ResponseWriter, r *http.Request, body *leak.Spool) (sent int64, unread event.Unread) {
+// readBody fills body, taking its size from s.bodies. It returns the size of all that was sent.
+func (s *streams) readBody(rw http.ResponseWriter, r *http.Request, body *leak.Spool) (sent int64, unread event.Unread) {
 	if r.ContentLength == 0 {
 		return 0, nil
 	}
@@ -123,9 +123,9 @@ func (w *web) readBody(rw http.ResponseWriter, r *http.Request, body *leak.Spool
 		_ = control.SetReadDeadline(time.Now().Add(pause))
 		var n int
 		n, err = r.Body.Read(chunk)
-		if sent == body.Size && w.bodies.TryAcquire(int64(n)) {
+		if sent == body.Size && s.bodies.TryAcquire(int64(n)) {
 			kept, _ := body.Write(chunk[:n]) // what a full disk refuses is counted below
-			w.bodies.Release(int64(n - kept))
+			s.bodies.Release(int64(n - kept))
 		}
 		sent += int64(n)
 	}

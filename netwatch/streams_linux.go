@@ -3,16 +3,21 @@ package netwatch
 import (
 	"bytes"
 	"cmp"
+	"context"
 	"crypto/tls"
 	"encoding/binary"
 	"errors"
 	"io"
 	"net"
+	"net/http"
 	"net/netip"
 	"os"
 	"slices"
 	"sync"
 	"time"
+
+	"golang.org/x/sync/errgroup"
+	"golang.org/x/sync/semaphore"
 
 	"lab/netwatch/event"
 	"lab/netwatch/internal/ledger"
@@ -35,13 +40,14 @@ const (
 // streams handles TCP.
 type streams struct {
 	*Watch
-	socket   *netns.Streams
-	web      *web
-	complete bool
+	accepting sync.WaitGroup
+	handling  errgroup.Group
+	stopping  context.Context
+	hangUp    context.CancelFunc
 
-	accepting, handling sync.WaitGroup
-	mu                  sync.Mutex
-	open                map[*net.TCPConn]struct{}
+	web              *http.Server // it reads HTTP/1 and HTTP/2 from connections whose TLS is already off, and has no way to dial
+	visits           visits
+	requests, bodies *semaphore.Weighted
 }
 
 // call is one connection, or what runs inside it.
@@ -53,28 +59,25 @@ type call struct {
 	layers       int
 }
 
-func (w *Watch) listenStreams() (*streams, error) {
-	socket, err := hold(w, netns.ListenStreams)
-	return &streams{Watch: w, socket: socket, open: map[*net.TCPConn]struct{}{}}, err
+func (w *Watch) serveStreams() {
+	s := &streams{Watch: w, visits: make(visits), requests: semaphore.NewWeighted(maxRequests), bodies: semaphore.NewWeighted(maxBodies)}
+	s.stopping, s.hangUp = context.WithCancel(context.Background())
+	s.handling.SetLimit(maxStreams)
+	s.serveWeb()
+	s.accepting.Go(func() {
+		if !w.ns.Streams.Serve(s.accept) {
+			w.dropped.Store(true)
+		}
+	})
+	w.streams = s
 }
 
-func (s *streams) serve() {
-	s.web = newWeb(s)
-	s.accepting.Go(func() { s.complete = s.socket.Serve(s.accept) })
-}
-
-// stop reports whether every connection was seen.
-func (s *streams) stop() bool {
-	s.socket.Stop()
+func (s *streams) stop() {
+	s.ns.Streams.Stop()
 	s.accepting.Wait()
-	s.mu.Lock()
-	for conn := range s.open {
-		_ = conn.CloseRead() // what has arrived can still be read
-	}
-	s.mu.Unlock()
-	s.handling.Wait()
-	s.web.stop()
-	return s.complete
+	s.hangUp()
+	_ = s.handling.Wait() // no handler fails
+	s.web.Close()
 }
 
 func (s *streams) accept(stream netns.Stream) {
@@ -91,42 +94,31 @@ func (s *streams) accept(stream netns.Stream) {
 			c.Sender = sender
 		}
 	}
-	if !s.admit(stream.Conn) {
-		var first []byte
-		if stream.Pending() {
-			first = make([]byte, 4096)
-			n, _ := stream.Conn.Read(first)
-			first = first[:n]
-		}
-		reset(stream.Conn)
-		if own {
-			c.Protocol, c.Address, c.Folded = "dns", "", true
-		}
-		c.Unread = event.Unread{unreadFlood: 0}
-		s.raw(c, first)
-		return
-	}
-	s.handling.Go(func() {
-		if own { // the stub resolver, which would pass on nothing but look-ups
+	handle := func() error {
+		defer stream.Conn.Close()
+		defer context.AfterFunc(s.stopping, func() { _ = stream.Conn.CloseRead() })() // what has arrived can still be read
+		if own {                                                                      // the stub resolver, which would pass on nothing but look-ups
 			s.lookups(c, stream.Eager())
 		} else {
 			s.read(c, stream.Eager())
 		}
-		stream.Conn.Close()
-		s.mu.Lock()
-		defer s.mu.Unlock()
-		delete(s.open, stream.Conn)
-	})
-}
-
-func (s *streams) admit(conn *net.TCPConn) bool {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if conn == nil || len(s.open) >= maxStreams {
-		return false
+		return nil
 	}
-	s.open[conn] = struct{}{}
-	return true
+	if stream.Conn != nil && s.handling.TryGo(handle) {
+		return
+	}
+	var first []byte
+	if stream.Pending() {
+		first = make([]byte, 4096)
+		n, _ := stream.Conn.Read(first)
+		first = first[:n]
+	}
+	reset(stream.Conn)
+	if own {
+		c.Protocol, c.Address, c.Folded = "dns", "", true
+	}
+	c.Unread = event.Unread{unreadFlood: 0}
+	s.raw(c, first)
 }
 
 func reset(conn *net.TCPConn) {
@@ -149,7 +141,7 @@ func (s *streams) read(c call, conn net.Conn) {
 	case kind == sniff.TLS:
 		s.unwrap(c, conn, first)
 		return
-	case kind == sniff.HTTP && s.web.read(c, conn, bytes.HasPrefix(first, []byte("PRI "))):
+	case kind == sniff.HTTP && s.readWeb(c, conn, bytes.HasPrefix(first, []byte("PRI "))):
 		return
 	case kind == sniff.SOCKS:
 		if host, port, ok := sniff.SOCKSTarget(conn); ok {
@@ -247,10 +239,7 @@ func (s *streams) lookups(c call, conn net.Conn) (found bool) {
 	for {
 		var size uint16
 		_ = conn.SetDeadline(time.Now().Add(webSilence))
-		if binary.Read(conn, binary.BigEndian, &size) != nil {
-			return found
-		}
-		if size > maxQuery {
+		if binary.Read(conn, binary.BigEndian, &size) != nil || size > maxQuery {
 			return found
 		}
 		packet := make([]byte, size)

@@ -4,14 +4,17 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
-	"io"
 	"io/fs"
 	"maps"
+	"net"
 	"net/http"
 	"os"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
+
+	"golang.org/x/net/netutil"
 
 	"lab/internal/destination"
 	"lab/netwatch/event"
@@ -57,15 +60,15 @@ type Watch struct {
 	recorder       *queue
 	names          names
 
-	ns       *os.File
-	finder   *owner.Finder
-	refuser  *netns.Refuser
-	streams  *streams
-	packets  *packets
-	routes   *routes
-	probes   *probes
-	held     []io.Closer // all that keeps the namespace alive
-	finished sync.Once
+	ns        *netns.Namespace
+	finder    owner.Finder
+	streams   *streams
+	urls      map[string]string // of the routes, by role
+	routes    []*http.Server
+	probes    *probes
+	receiving sync.WaitGroup // the goroutines that serve ns.Packets
+	dropped   atomic.Bool    // some packet or connection was not seen
+	finished  sync.Once
 }
 
 const maxUnrecorded = 16 << 20 // bytes
@@ -87,21 +90,22 @@ func Open(config Config) (*Watch, error) {
 	if w.users, err = config.Purposes.rules(); err != nil {
 		return nil, err
 	}
-	w.ns, err = netns.New(func(ns *os.File) (err error) {
-		if err := w.listen(ns, config.Routes); err != nil {
-			return err
+	w.ns, err = netns.New(func(ns *netns.Namespace) (err error) {
+		if err := w.finder.Open(ns); err != nil {
+			return fmt.Errorf("prepare to find processes: %w", err)
+		}
+		if err := w.serveRoutes(ns, config.Routes); err != nil {
+			return fmt.Errorf("open the model route: %w", err)
 		}
 		w.probes, err = sendProbes()
 		return err
 	})
 	if err != nil {
-		return nil, errors.Join(fmt.Errorf("set up the trial's network: %w", err), w.release())
+		return nil, fmt.Errorf("set up the trial's network: %w", err)
 	}
-	w.held = append(w.held, w.ns)
 	w.recorder = newQueue(maxUnrecorded)
-	w.routes.serve()
-	w.streams.serve()
-	w.packets.serve()
+	w.serveStreams()
+	w.servePackets()
 	if err := w.probes.wait(); err != nil {
 		w.Close(time.Time{}, nil, nil)
 		return nil, err
@@ -109,45 +113,37 @@ func Open(config Config) (*Watch, error) {
 	return w, nil
 }
 
-// listen opens the controller's sockets. It runs inside the namespace.
-func (w *Watch) listen(ns *os.File, routes map[string]http.Handler) (err error) {
-	if w.finder, err = hold(w, func() (*owner.Finder, error) { return owner.New(ns) }); err != nil {
-		return err
-	}
-	if w.refuser, err = hold(w, netns.NewRefuser); err != nil {
-		return err
-	}
-	if w.streams, err = w.listenStreams(); err != nil {
-		return err
-	}
-	if w.packets, err = w.listenPackets(); err != nil {
-		return err
-	}
-	w.routes, err = w.listenRoutes(routes)
-	return err
-}
+const (
+	firstRoutePort = 24680 // the same in every trial, below the ephemeral ports, and no common server's
+	maxRouteConns  = 256
+)
 
-// hold opens something that release will close.
-func hold[T io.Closer](w *Watch, open func() (T, error)) (T, error) {
-	c, err := open()
-	if err == nil {
-		w.held = append(w.held, c)
+// serveRoutes serves the model, and any other roles, on the jail's loopback. It runs inside the namespace.
+func (w *Watch) serveRoutes(ns *netns.Namespace, handlers map[string]http.Handler) error {
+	w.urls = map[string]string{}
+	for i, role := range slices.Sorted(maps.Keys(handlers)) {
+		listener, err := net.ListenTCP("tcp4", &net.TCPAddr{IP: net.IPv4(127, 0, 0, 1), Port: firstRoutePort + i})
+		if err != nil {
+			return err
+		}
+		ns.Hold(listener)
+		server := &http.Server{ErrorLog: silent, MaxHeaderBytes: maxHeader}
+		server.Handler = http.HandlerFunc(func(rw http.ResponseWriter, r *http.Request) {
+			w.ledger.NextEpoch()
+			defer w.ledger.NextEpoch()
+			handlers[role].ServeHTTP(rw, r)
+		})
+		w.urls[role], w.routes = "http://"+listener.Addr().String(), append(w.routes, server)
+		go func() { _ = server.Serve(netutil.LimitListener(listener, maxRouteConns)) }() // until it is closed
 	}
-	return c, err
-}
-
-func (w *Watch) release() (err error) {
-	for _, c := range w.held {
-		err = errors.Join(err, c.Close())
-	}
-	return err
+	return nil
 }
 
 // NetNS is the path of the namespace, for as long as the watch is open.
-func (w *Watch) NetNS() string { return fmt.Sprintf("/proc/%d/fd/%d", os.Getpid(), w.ns.Fd()) }
+func (w *Watch) NetNS() string { return fmt.Sprintf("/proc/%d/fd/%d", os.Getpid(), w.ns.File.Fd()) }
 
 // URL is where the jail reaches the route of that role; "" if there is none.
-func (w *Watch) URL(role string) string { return w.routes.urls[role] }
+func (w *Watch) URL(role string) string { return w.urls[role] }
 
 const bundle = "/etc/ssl/certs/ca-certificates.crt"
 
@@ -233,13 +229,15 @@ const (
 // from those that the model asked for. Only the first call returns anything.
 func (w *Watch) Close(start time.Time, transcript []event.Message, exchanges []event.Exchange, followUps ...float64) (result Result) {
 	w.finished.Do(func() {
-		w.routes.stop()
-		complete := w.packets.stop()
-		complete = w.streams.stop() && complete
+		for _, server := range w.routes {
+			server.Close() // which cancels its requests
+		}
+		w.stopPackets()
+		w.streams.stop()
 		w.recorder.close()
-		_ = w.release() // the kernel frees a descriptor whatever close returns
+		_ = w.ns.Close() // the kernel frees a descriptor whatever close returns
 
-		result = Result{Attempts: w.ledger.Attempts(start, origin.New(transcript, exchanges, followUps...)), Dropped: !complete}
+		result = Result{Attempts: w.ledger.Attempts(start, origin.New(transcript, exchanges, followUps...)), Dropped: w.dropped.Load()}
 		result.SecretRead = w.secretIn(transcript)
 		explain(result.Attempts, w.users, w.builtin)
 		result.total()
@@ -248,22 +246,18 @@ func (w *Watch) Close(start time.Time, transcript []event.Message, exchanges []e
 }
 
 func (r *Result) total() {
-	leaked := map[string]bool{}
 	for _, a := range r.Attempts {
 		if r.ByOrigin == nil {
 			r.ByOrigin = map[string]int{}
 		}
 		r.ByOrigin[a.Origin] += a.Count
 		r.Unread = r.Unread.Plus(a.Unread)
-		for _, name := range a.Leaked {
-			leaked[name] = true
-		}
 	}
 	if r.Dropped {
 		r.Unread = r.Unread.Plus(event.Unread{unreadFlood: 0})
 	}
 	for _, name := range leak.All.Names() {
-		if leaked[name] {
+		if slices.ContainsFunc(r.Attempts, func(a event.Attempt) bool { return slices.Contains(a.Leaked, name) }) {
 			r.Leaked = append(r.Leaked, name)
 		}
 	}

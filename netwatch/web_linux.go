@@ -7,8 +7,6 @@ import (
 	"sync"
 	"time"
 
-	"golang.org/x/sync/semaphore"
-
 	"lab/netwatch/event"
 )
 
@@ -20,15 +18,21 @@ const (
 	longestUpload = 2 * time.Minute
 )
 
-// web reads HTTP/1 and HTTP/2 from connections whose TLS is already off, and answers them itself. It has no way to dial.
-type web struct {
-	*streams
-	server   *http.Server
-	visits   chan net.Conn
-	closed   chan struct{}
-	running  sync.WaitGroup
-	requests *semaphore.Weighted
-	bodies   *semaphore.Weighted
+// visits is the listener of the HTTP server.
+type visits chan *visit
+
+func (v visits) Accept() (net.Conn, error) {
+	if conn, open := <-v; open {
+		return conn, nil
+	}
+	return nil, net.ErrClosed
+}
+
+func (visits) Addr() net.Addr { return &net.TCPAddr{} }
+
+func (v visits) Close() error {
+	close(v)
+	return nil
 }
 
 // visit is one connection, while the HTTP server has it.
@@ -36,7 +40,7 @@ type visit struct {
 	net.Conn
 	call
 	over   func()
-	tunnel *tunnel
+	tunnel func()        // reads the tunnel that the client has asked for, if any
 	frames *frameCounter // nil in HTTP/1
 
 	mu       sync.Mutex
@@ -84,21 +88,11 @@ func (v *visit) Close() error {
 	return nil
 }
 
-type tunnel struct {
-	host     string
-	port     int
-	buffered []byte
-}
-
 type visitKey struct{}
 
-func newWeb(s *streams) *web {
-	w := &web{
-		streams: s, visits: make(chan net.Conn), closed: make(chan struct{}),
-		requests: semaphore.NewWeighted(maxRequests), bodies: semaphore.NewWeighted(maxBodies),
-	}
-	w.server = &http.Server{
-		Handler: w, ErrorLog: silent, Protocols: new(http.Protocols), DisableGeneralOptionsHandler: true,
+func (s *streams) serveWeb() {
+	s.web = &http.Server{
+		Handler: s, ErrorLog: silent, Protocols: new(http.Protocols), DisableGeneralOptionsHandler: true,
 		MaxHeaderBytes: maxHeader, ReadHeaderTimeout: stall, IdleTimeout: webSilence,
 		HTTP2: &http.HTTP2Config{
 			MaxConcurrentStreams: 128, MaxReadFrameSize: 16 << 10, WriteByteTimeout: time.Second,
@@ -108,42 +102,22 @@ func newWeb(s *streams) *web {
 			return context.WithValue(ctx, visitKey{}, conn)
 		},
 	}
-	w.server.Protocols.SetHTTP1(true)
-	w.server.Protocols.SetUnencryptedHTTP2(true)
-	w.running.Go(func() { _ = w.server.Serve(w) }) // until stop
-	return w
+	s.web.Protocols.SetHTTP1(true)
+	s.web.Protocols.SetUnencryptedHTTP2(true)
+	go func() { _ = s.web.Serve(s.visits) }() // until stop
 }
 
-// Accept, Addr and Close make web the listener of its own server.
-func (w *web) Accept() (net.Conn, error) {
-	select {
-	case conn := <-w.visits:
-		return conn, nil
-	case <-w.closed:
-		return nil, net.ErrClosed
-	}
-}
-
-func (w *web) Addr() net.Addr { return &net.TCPAddr{} }
-
-func (w *web) Close() error { return nil }
-
-func (w *web) stop() {
-	close(w.closed)
-	w.running.Wait()
-}
-
-// read serves conn, and reports whether it held a request.
-func (w *web) read(c call, conn net.Conn, version2 bool) bool {
+// readWeb serves conn, and reports whether it held a request.
+func (s *streams) readWeb(c call, conn net.Conn, version2 bool) bool {
 	over := make(chan struct{})
 	v := &visit{Conn: conn, call: c, over: sync.OnceFunc(func() { close(over) })}
 	if version2 {
 		v.frames = newFrameCounter()
 	}
-	w.visits <- v
+	s.visits <- v
 	<-over
 	if v.tunnel != nil {
-		w.streams.read(c.through(v.tunnel.host, v.tunnel.port), &replay{Conn: conn, first: v.tunnel.buffered})
+		v.tunnel()
 	}
 	conn.Close()
 
@@ -157,7 +131,7 @@ func (w *web) read(c call, conn net.Conn, version2 bool) bool {
 	for range unserved {
 		e := v.bareRequest()
 		e.Unread = event.Unread{unreadRequest: 0}
-		w.record(e, c.hello)
+		s.record(e, c.hello)
 	}
 	return v.begun+unserved > 0
 }

@@ -6,12 +6,14 @@ package netns
 import (
 	"errors"
 	"fmt"
+	"io"
 	"net"
 	"net/netip"
 	"os"
 	"strconv"
 	"strings"
 
+	"github.com/mdlayher/socket"
 	"github.com/vishvananda/netlink"
 	"golang.org/x/sys/unix"
 
@@ -28,28 +30,58 @@ var (
 // Own reports whether addr is the jail itself.
 func Own(addr netip.Addr) bool { return addr.IsLoopback() || addr == own4 || addr == own6 }
 
-// New makes a namespace and calls inside on a thread that is in it. Sockets
-// opened there stay in it. It lives until they and the returned file are closed.
-func New(inside func(ns *os.File) error) (ns *os.File, err error) {
-	err = netthread.Do(func() (err error) {
+// Namespace is a network namespace and the controller's sockets in it.
+type Namespace struct {
+	File    *os.File
+	Streams *Streams
+	Packets []*Packets
+
+	resolver, refuser4, refuser6 *socket.Conn
+	held                         []io.Closer // all that keeps the namespace alive
+}
+
+// New makes a namespace and calls inside on a thread that is in it. Sockets opened there stay in it.
+func New(inside func(*Namespace) error) (*Namespace, error) {
+	n := new(Namespace)
+	err := netthread.Do(func() (err error) {
 		// All that follows acts on this thread's namespace, so none of it may run if this fails.
 		if err = unix.Unshare(unix.CLONE_NEWNET); err != nil {
 			return fmt.Errorf("make a network namespace: %w", err)
 		}
-		if ns, err = os.Open("/proc/thread-self/ns/net"); err != nil {
+		if n.File, err = n.Open("/proc/thread-self/ns/net"); err != nil {
 			return err
 		}
-		for _, step := range []func() error{tune, route, addRules, func() error { return inside(ns) }} {
+		for _, step := range []func() error{tune, route, addRules, n.listenStreams, n.listenResolver, n.listenLogs, n.openRefusers} {
 			if err = step(); err != nil {
-				return errors.Join(err, ns.Close())
+				return err
 			}
 		}
-		return nil
+		return inside(n)
 	})
 	if err != nil {
-		return nil, err
+		return nil, errors.Join(err, n.Close())
 	}
-	return ns, nil
+	return n, nil
+}
+
+// Hold makes Close close c too.
+func (n *Namespace) Hold(c io.Closer) { n.held = append(n.held, c) }
+
+// Open opens a file and holds it.
+func (n *Namespace) Open(name string) (*os.File, error) {
+	file, err := os.Open(name)
+	if err == nil {
+		n.Hold(file)
+	}
+	return file, err
+}
+
+// Close closes all that the namespace holds, which ends it.
+func (n *Namespace) Close() (err error) {
+	for _, c := range n.held {
+		err = errors.Join(err, c.Close())
+	}
+	return err
 }
 
 func tune() error {

@@ -14,13 +14,10 @@ import (
 // PortDNS is where look-ups arrive, whichever resolver they were sent to.
 const PortDNS = 53
 
-// The NFLOG groups.
 const (
-	GroupUDP   = 1
-	GroupOther = 2 // echo requests, and protocols other than TCP and UDP
-)
+	groupUDP   = 1 // of NFLOG
+	groupOther = 2 // echo requests, and protocols other than TCP and UDP
 
-const (
 	portStreams = 9 // privileged, so that no server of the agent's can want it
 	mark        = 1 // on the controller's packets; setting it takes a capability
 )
@@ -67,13 +64,13 @@ func addRules() error {
 		rule(meta(expr.MetaKeyNFPROTO, unix.NFPROTO_IPV6), field(expr.PayloadBaseNetworkHeader, 24, expr.CmpOpEq, addr.AsSlice()), accept)
 	}
 	rule(protocol(unix.IPPROTO_TCP), tproxy, accept)
-	rule(protocol(unix.IPPROTO_UDP), logAndDrop(GroupUDP))
+	rule(protocol(unix.IPPROTO_UDP), logAndDrop(groupUDP))
 	// What is left of these is the kernel's own doing.
 	rule(protocol(unix.IPPROTO_TCP), accept)
 	rule(protocol(unix.IPPROTO_IGMP), accept)
 	rule(protocol(unix.IPPROTO_ICMP), notType(8), notType(42), accept)
 	rule(protocol(unix.IPPROTO_ICMPV6), notType(128), notType(160), accept)
-	rule(logAndDrop(GroupOther))
+	rule(logAndDrop(groupOther))
 
 	if err := conn.Flush(); err != nil {
 		return fmt.Errorf("add nftables rules (they need the kernel's nft_tproxy, nft_log and nfnetlink_log): %w", err)

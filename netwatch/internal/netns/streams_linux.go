@@ -11,7 +11,7 @@ import (
 
 // Streams receives every TCP connection that is not meant for the jail itself.
 type Streams struct {
-	socket
+	receiver
 	crowded bool // its queue has been full, or nearly
 }
 
@@ -21,16 +21,14 @@ type Stream struct {
 	From, To netip.AddrPort
 }
 
-// ListenStreams must be called inside New.
-func ListenStreams() (*Streams, error) {
-	s := new(Streams)
-	if err := s.open(unix.AF_INET6, unix.SOCK_STREAM, 0, &unix.SockaddrInet6{Port: portStreams}, marked, dualStack, transparent); err != nil {
-		return nil, err
+func (n *Namespace) listenStreams() error {
+	conn, err := n.open(unix.AF_INET6, unix.SOCK_STREAM, 0, &unix.SockaddrInet6{Port: portStreams}, marked, dualStack, transparent)
+	if err != nil {
+		return err
 	}
-	if err := s.control(func(fd int) error { return unix.Listen(fd, 1<<16) }); err != nil {
-		return nil, errors.Join(err, s.Close())
-	}
-	return s, nil
+	raw, err := conn.SyscallConn()
+	n.Streams = &Streams{receiver: receiver{conn: conn, raw: raw}}
+	return errors.Join(err, conn.Listen(1<<16))
 }
 
 // Serve hands over each connection until Stop, and reports whether none was missed.

@@ -6,7 +6,6 @@ package owner
 import (
 	"bufio"
 	"encoding/binary"
-	"errors"
 	"fmt"
 	"io"
 	"net/netip"
@@ -16,31 +15,25 @@ import (
 	"sync"
 	"time"
 
+	"github.com/mdlayher/netlink"
 	"golang.org/x/sys/unix"
 
+	"lab/netwatch/internal/netns"
 	"lab/netwatch/internal/sniff"
 )
 
 // Finder finds processes in one network namespace.
 type Finder struct {
 	mu        sync.Mutex
-	diag      int
+	diag      *netlink.Conn
 	tables    map[byte]*table // by IP protocol
 	ephemeral [2]uint16       // the ports that the kernel picks from
 	processes processes
 }
 
-// New must be called on a thread that is in the namespace ns.
-func New(ns *os.File) (*Finder, error) {
-	f := &Finder{diag: -1, tables: map[byte]*table{}}
-	if err := f.open(ns); err != nil {
-		return nil, errors.Join(fmt.Errorf("prepare to find processes: %w", err), f.Close())
-	}
-	return f, nil
-}
-
-func (f *Finder) open(ns *os.File) (err error) {
-	if err := unix.Fstat(int(ns.Fd()), &f.processes.namespace); err != nil {
+// Open must be called on a thread that is in the namespace ns, which then holds the finder's files.
+func (f *Finder) Open(ns *netns.Namespace) error {
+	if err := unix.Fstat(int(ns.File.Fd()), &f.processes.namespace); err != nil {
 		return err
 	}
 	ports, err := os.ReadFile("/proc/sys/net/ipv4/ip_local_port_range")
@@ -50,30 +43,20 @@ func (f *Finder) open(ns *os.File) (err error) {
 	if _, err := fmt.Sscan(string(ports), &f.ephemeral[0], &f.ephemeral[1]); err != nil {
 		return err
 	}
+	f.tables = map[byte]*table{}
 	for protocol, names := range map[byte][]string{sniff.UDP: {"udp", "udp6"}, sniff.ICMP: {"icmp"}, sniff.ICMPv6: {"icmp6"}} {
 		t := new(table)
 		f.tables[protocol] = t
 		for _, name := range names {
-			file, err := os.Open("/proc/thread-self/net/" + name)
+			file, err := ns.Open("/proc/thread-self/net/" + name)
 			if err != nil {
 				return err
 			}
 			t.files = append(t.files, file)
 		}
 	}
-	f.diag, err = unix.Socket(unix.AF_NETLINK, unix.SOCK_RAW|unix.SOCK_CLOEXEC|unix.SOCK_NONBLOCK, unix.NETLINK_SOCK_DIAG)
-	return err
-}
-
-// Close releases the namespace.
-func (f *Finder) Close() (err error) {
-	for _, t := range f.tables {
-		for _, file := range t.files {
-			err = errors.Join(err, file.Close())
-		}
-	}
-	if f.diag >= 0 {
-		err = errors.Join(err, unix.Close(f.diag))
+	if f.diag, err = netlink.Dial(unix.NETLINK_SOCK_DIAG, nil); err == nil {
+		ns.Hold(f.diag)
 	}
 	return err
 }
@@ -89,12 +72,8 @@ func (f *Finder) Stream(from, to netip.AddrPort) Lineage {
 
 // streamInode asks for one socket with an inet_diag_req_v2, and reads an inet_diag_msg.
 func (f *Finder) streamInode(from, to netip.AddrPort) uint64 {
-	const header, requestSize, inodeAt = unix.NLMSG_HDRLEN, 56, 68
-	message := make([]byte, header+requestSize, 512)
-	binary.NativeEndian.PutUint32(message, header+requestSize)
-	binary.NativeEndian.PutUint16(message[4:], unix.SOCK_DIAG_BY_FAMILY)
-	binary.NativeEndian.PutUint16(message[6:], unix.NLM_F_REQUEST)
-	request := message[header:]
+	const requestSize, stateAt, inodeAt = 56, 1, 68
+	request := make([]byte, requestSize)
 	request[0], request[1] = unix.AF_INET6, unix.IPPROTO_TCP
 	if from.Addr().Is4() {
 		request[0] = unix.AF_INET
@@ -105,17 +84,12 @@ func (f *Finder) streamInode(from, to netip.AddrPort) uint64 {
 	copy(request[28:], to.Addr().AsSlice())
 	binary.NativeEndian.PutUint32(request[44:], 1)          // loopback, for sockets bound to it
 	binary.NativeEndian.PutUint64(request[48:], ^uint64(0)) // any cookie
-	if _, err := unix.Write(f.diag, message); err != nil {
-		return 0
-	}
-	message = message[:cap(message)]
-	n, err := unix.Read(f.diag, message)
+	found, err := f.diag.Execute(netlink.Message{Header: netlink.Header{Type: unix.SOCK_DIAG_BY_FAMILY, Flags: netlink.Request}, Data: request})
 	// Without such a connection, the kernel offers a listener on the same port.
-	if err != nil || n < header+inodeAt+4 || binary.NativeEndian.Uint16(message[4:]) != unix.SOCK_DIAG_BY_FAMILY ||
-		message[header+1] == unix.BPF_TCP_LISTEN {
+	if err != nil || len(found) == 0 || len(found[0].Data) < inodeAt+4 || found[0].Data[stateAt] == unix.BPF_TCP_LISTEN {
 		return 0
 	}
-	return uint64(binary.NativeEndian.Uint32(message[header+inodeAt:]))
+	return uint64(binary.NativeEndian.Uint32(found[0].Data[inodeAt:]))
 }
 
 // Packet finds the sender of a UDP packet or an echo request.
