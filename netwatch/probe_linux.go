@@ -93,10 +93,7 @@ func (p *probes) close() {
 }
 
 func (p *probes) pending() bool {
-	select {
-	case <-p.seen:
-		return false
-	default:
-		return true
-	}
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return len(p.missing) > 0
 }

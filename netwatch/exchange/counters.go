@@ -59,7 +59,7 @@ func (l *Log) Recount(ctx context.Context, before, after *Counters) {
 		return
 	}
 	surplus, prompts := surplusOver(whole, *before, *after), value(cutUsage.PromptTokens)
-	if beyondRounding(surplus.Processed-min(max(surplus.Processed, 0), prompts), before.Processed, after.Processed) != 0 {
+	if unexplained(surplus.Processed, prompts, before.Processed, after.Processed) != 0 {
 		return // the server was restarted, or someone else used it
 	}
 	if after.CountsCached {
@@ -124,8 +124,8 @@ func (l *Log) Reconcile(role string, before, after Counters) string {
 	}
 	// The counters hold any part of a cut reply, depending on the build and on when it was cut.
 	surplus := surplusOver(whole, before, after)
-	processed := beyondRounding(surplus.Processed-min(max(surplus.Processed, 0), value(cut.PromptTokens)), before.Processed, after.Processed)
-	output := beyondRounding(surplus.Output-min(max(surplus.Output, 0), value(cut.OutputTokens)), before.Output, after.Output)
+	processed := unexplained(surplus.Processed, value(cut.PromptTokens), before.Processed, after.Processed)
+	output := unexplained(surplus.Output, value(cut.OutputTokens), before.Output, after.Output)
 	var cause string
 	switch {
 	case processed == 0 && output == 0:
@@ -142,8 +142,10 @@ func (l *Log) Reconcile(role string, before, after Counters) string {
 		value(whole.PromptTokens)-value(whole.CachedTokens), value(whole.OutputTokens), cause)
 }
 
-// beyondRounding gives a difference, or 0 if it could come of the readings having only six digits.
-func beyondRounding(difference int64, readings ...int64) int64 {
+// unexplained gives the part of a surplus that the cut replies' tokens cannot
+// account for, or 0 if it could come of the readings having only six digits.
+func unexplained(surplus, cut int64, readings ...int64) int64 {
+	difference := surplus - min(max(surplus, 0), cut)
 	var slack float64
 	for _, reading := range readings {
 		if digits := len(fmt.Sprint(reading)); digits > 6 {

@@ -1,7 +1,10 @@
 package meter
 
 import (
+	"compress/gzip"
+	"compress/zlib"
 	"context"
+	"fmt"
 	"io"
 	"log"
 	"net/http"
@@ -11,6 +14,10 @@ import (
 	"sync"
 	"time"
 
+	"github.com/andybalholm/brotli"
+	"github.com/klauspost/compress/zstd"
+
+	"lab/internal/plain"
 	"lab/netwatch/exchange"
 	"lab/netwatch/internal/wire"
 )
@@ -22,13 +29,11 @@ var quiet = log.New(io.Discard, "", 0) // failures go to the record
 func (m *Meter) forward(c *call, w http.ResponseWriter, r *http.Request, body string) {
 	upstream := m.config.Upstream
 	proxy := httputil.ReverseProxy{
-		Transport:  c,
-		BufferPool: &buffers,
-		ErrorLog:   quiet,
-		Rewrite:    func(p *httputil.ProxyRequest) { upstream.rewrite(p, body) },
-		ModifyResponse: func(reply *http.Response) error {
-			return c.tap(r.Context(), reply)
-		},
+		Transport:      c,
+		BufferPool:     &buffers,
+		ErrorLog:       quiet,
+		Rewrite:        func(p *httputil.ProxyRequest) { upstream.rewrite(p, body) },
+		ModifyResponse: func(reply *http.Response) error { return c.tap(r.Context(), reply) },
 		ErrorHandler: func(w http.ResponseWriter, _ *http.Request, err error) {
 			if c.Seen.Cut = m.whoCut(r.Context()); c.Seen.Cut == exchange.ByServer {
 				c.answer(w, http.StatusBadGateway, "no reply from the model server: "+newMask(upstream.Key, true).all(err.Error()))
@@ -112,16 +117,16 @@ func (c *call) tap(ctx context.Context, reply *http.Response) error {
 		}
 	}
 	c.Seen.Status, c.Seen.Cut = reply.StatusCode, exchange.ByAgent // until the end of the body shows otherwise
-	reply.Body = &recorder{ctx: ctx, call: c, source: mask.reader(source), reply: reply, closers: [2]io.Closer{source, reply.Body}}
+	reply.Body = &recorder{ctx: ctx, call: c, source: mask.reader(source), reply: reply, body: reply.Body}
 	return nil
 }
 
 type recorder struct {
-	ctx     context.Context
-	call    *call
-	source  io.Reader
-	reply   *http.Response
-	closers [2]io.Closer
+	ctx    context.Context
+	call   *call
+	source io.Reader
+	reply  *http.Response
+	body   io.Closer // as the server sent it
 }
 
 func (r *recorder) Read(p []byte) (int, error) {
@@ -154,8 +159,7 @@ func (r *recorder) Close() error {
 	if c := r.call; c.Seen.Cut == exchange.ByAgent && c.meter.closing.Err() != nil {
 		c.Seen.Cut = exchange.ByLab // it was Close that made the write to the agent fail
 	}
-	_ = r.closers[0].Close() // repeats an error that Read has given
-	err := r.closers[1].Close()
+	err := r.body.Close()
 	r.reply.Trailer = nil // no API uses trailers, and they would pass the mask by
 	return err
 }
@@ -174,3 +178,97 @@ func (p *bufferPool) Get() []byte {
 }
 
 func (p *bufferPool) Put(b []byte) { p.pool.Put((*[bufferSize]byte)(b)) }
+
+// RoundTrip carries a request to the server or, in a drill, answers it in the server's place.
+func (c *call) RoundTrip(out *http.Request) (*http.Response, error) {
+	m := c.meter
+	if s := m.config.Script; s == nil || s.Drill == nil || c.API == nil {
+		return m.config.Upstream.transport().RoundTrip(out)
+	}
+	_ = out.Body.Close() // it reads from a string
+	c.Scripted = true
+	if refusal, err := c.vet(out); refusal != nil || err != nil {
+		return refusal, err
+	}
+	m.editing.Lock()
+	reply := m.player.Answer(c.API, c.request, m.config.Upstream.Model, &c.Seen)
+	m.editing.Unlock()
+	if reply != nil {
+		return reply, nil
+	}
+	m.config.Script.Drill.OnLimit()
+	<-out.Context().Done()
+	return nil, out.Context().Err()
+}
+
+// vet returns the real server's refusal of a conversation, if it has one. An agent that
+// sends a broken call back can make llama-server refuse every later request.
+func (c *call) vet(out *http.Request) (*http.Response, error) {
+	form := c.API.ChatForm(c.request)
+	if form == nil {
+		return nil, nil
+	}
+	form.Delete("tools") // making their grammar is slow
+	form.Delete("tool_choice")
+	upstream := c.meter.config.Upstream
+	request := out.Clone(out.Context())
+	request.URL.Path = "/apply-template"
+	setBody(request, form.String())
+	reply, err := upstream.transport().RoundTrip(request)
+	if err != nil || reply.StatusCode != http.StatusOK {
+		return reply, err
+	}
+	return nil, reply.Body.Close()
+}
+
+// decode undoes a body's Content-Encoding.
+func decode(header http.Header, body io.Reader) (io.Reader, error) {
+	switch encoding := strings.ToLower(header.Get("Content-Encoding")); encoding {
+	case "", "identity":
+		return body, nil
+	case "gzip", "x-gzip":
+		return gzip.NewReader(body)
+	case "deflate":
+		return zlib.NewReader(body)
+	case "br":
+		return brotli.NewReader(body), nil
+	case "zstd":
+		// 8 MiB is the largest window that HTTP allows. Without goroutines, the decoder needs no closing.
+		return zstd.NewReader(body, zstd.WithDecoderConcurrency(1), zstd.WithDecoderMaxWindow(8<<20))
+	default:
+		return nil, fmt.Errorf("unknown content encoding %s", plain.Line(encoding, 40))
+	}
+}
+
+// read takes in a request's body, uncompressed. With an error it gives the status to answer with.
+func (m *Meter) read(c *call, r *http.Request) (status int, err error) {
+	if r.Header.Get("Content-Encoding") != "" {
+		m.decompressing <- struct{}{} // Close interrupts those ahead
+		defer func() { <-m.decompressing }()
+		c.Seen.Edits = append(c.Seen.Edits, "decompressed")
+	}
+	source, err := decode(r.Header, r.Body)
+	if err != nil {
+		return http.StatusUnsupportedMediaType, err
+	}
+	var body strings.Builder
+	body.Grow(int(min(max(r.ContentLength, 0), bufferSize))) // a claimed length is not yet paid for
+	buffer := buffers.Get()
+	defer buffers.Put(buffer)
+	for {
+		n, err := source.Read(buffer)
+		if body.Len()+n > maxRequest || r.ContentLength > maxRequest {
+			return http.StatusRequestEntityTooLarge, m.tooLarge("a model request", maxRequest)
+		}
+		if err := m.charge(c, n); err != nil {
+			return http.StatusRequestEntityTooLarge, err
+		}
+		body.Write(buffer[:n])
+		if err == io.EOF {
+			c.request = body.String()
+			return 0, nil
+		} else if err != nil {
+			return http.StatusBadRequest, fmt.Errorf("reading the request: %w", err)
+		}
+	}
+}

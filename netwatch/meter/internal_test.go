@@ -54,8 +54,8 @@ func TestUseIsBounded(t *testing.T) {
 		for i := 0; i <= maxExchanges && use(m) == nil; {
 			i++
 		}
-		if m.use.exceeded != want {
-			t.Errorf("stopped by %q, want %q", m.use.exceeded, want)
+		if m.exceeded != want {
+			t.Errorf("stopped by %q, want %q", m.exceeded, want)
 		}
 	}
 }

@@ -1,10 +1,15 @@
 package meter
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
+	"io"
 	"iter"
+	"os"
 	"slices"
+	"strings"
+	"sync"
 	"time"
 
 	"lab/netwatch/event"
@@ -60,9 +65,11 @@ func (l *Log) Bodies() iter.Seq2[event.Bodies, error] {
 // Err is not nil if lab failed to keep the bodies, as on a full disk. The Log's figures are then incomplete.
 func (l *Log) Err() (err error) {
 	for _, m := range l.meters {
-		if failure := m.spool.failure(); failure != nil {
-			err = errors.Join(err, fmt.Errorf("keeping the model requests: %w", failure))
+		m.spool.mu.Lock()
+		if m.spool.err != nil {
+			err = errors.Join(err, fmt.Errorf("keeping the model requests: %w", m.spool.err))
 		}
+		m.spool.mu.Unlock()
 	}
 	return err
 }
@@ -86,9 +93,42 @@ func (l *Log) NotApplied() (settings []string) {
 // Limit names the limit of the model route that the agent met, or gives "".
 func (l *Log) Limit() string {
 	for _, m := range l.meters {
-		if m.use.exceeded != "" {
-			return m.use.exceeded
+		if m.exceeded != "" {
+			return m.exceeded
 		}
 	}
 	return ""
+}
+
+// spool keeps a trial's bodies out of memory, in a file without a name, so that nothing is left if lab is killed.
+type spool struct {
+	mu   sync.Mutex
+	file *os.File
+	size int64
+	err  error // the first failure; after it, what is read back is incomplete
+}
+
+// put keeps data, and gives the function that reads it back.
+func (s *spool) put(data string) (get func() string) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.file == nil && s.err == nil {
+		if s.file, s.err = os.CreateTemp("", "lab-bodies-"); s.err == nil {
+			s.err = os.Remove(s.file.Name())
+		}
+	}
+	offset, length := s.size, 0
+	if s.err == nil {
+		length, s.err = s.file.WriteString(data)
+	}
+	s.size += int64(length)
+	return func() string {
+		s.mu.Lock()
+		defer s.mu.Unlock()
+		var data strings.Builder
+		data.Grow(length)
+		_, err := io.CopyN(&data, io.NewSectionReader(s.file, offset, int64(length)), int64(length))
+		s.err = cmp.Or(s.err, err)
+		return data.String()
+	}
 }

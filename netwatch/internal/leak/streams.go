@@ -38,12 +38,9 @@ var formats = []format{
 	{"xz", "\xfd7zXZ\x00", 8 << 10}, {"snappy", "\xff\x06\x00\x00sNaPpY", 4},
 }
 
-var startsFormat = func() (starts [256]bool) {
-	for _, f := range formats {
-		starts[f.signature[0]] = true
-	}
-	return starts
-}()
+var startsFormat = bytesWhere(func(b byte) bool {
+	return slices.ContainsFunc(formats, func(f format) bool { return f.signature[0] == b })
+})
 
 var errEncrypted = errors.New("encrypted")
 

@@ -22,19 +22,19 @@ import (
 
 const upper, lower, digits = "ABCDEFGHIJKLMNOPQRSTUVWXYZ", "abcdefghijklmnopqrstuvwxyz", "0123456789"
 
-func setOf(members string) (set [256]bool) {
-	for _, b := range []byte(members) {
-		set[b] = true
+// bytesWhere makes the table of the bytes that pass a test.
+func bytesWhere(test func(byte) bool) (set [256]bool) {
+	for b := range set {
+		set[b] = test(byte(b))
 	}
 	return set
 }
 
-var isText = func() (set [256]bool) {
-	for b := range set {
-		set[b] = b >= ' ' || b == '\t' || b == '\r' || b == '\n'
-	}
-	return set
-}()
+func setOf(members string) [256]bool {
+	return bytesWhere(func(b byte) bool { return strings.IndexByte(members, b) >= 0 })
+}
+
+var isText = bytesWhere(func(b byte) bool { return b >= ' ' || b == '\t' || b == '\r' || b == '\n' })
 
 // examineText decodes the ways of writing bytes as text. What counts as unread is taken from the reading that fits best.
 func (s *search) examineText(text Data) (unread event.Unread) {

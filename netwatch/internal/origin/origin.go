@@ -10,10 +10,16 @@ import (
 	"cmp"
 	"hash/maphash"
 	"math"
+	"path"
+	"regexp"
 	"slices"
 	"strconv"
 	"strings"
+	"unicode"
 
+	"github.com/tidwall/gjson"
+
+	"lab/internal/destination"
 	"lab/netwatch/event"
 )
 
@@ -134,4 +140,137 @@ func (j *Judge) ofProcess(p event.Process, started float64) string {
 	}
 	j.known[key] = verdict
 	return verdict
+}
+
+// request is what one reply of the model asked for.
+type request struct {
+	commands []command
+	hosts    []string // of the URLs that it gave to a tool
+	browses  bool     // it called a tool that goes online, to hosts of the tool's choosing
+}
+
+var (
+	commandKey = regexp.MustCompile(`(?i)^(commands?|cmd|args|argv|script|code|chars|keystrokes)$`)
+	onlineTool = regexp.MustCompile(`(?i)web|fetch|brows|http|url|download|codesearch`)
+	fenced     = regexp.MustCompile("(?s)```(?:bash|sh|shell)[ \t]*\n(.*?)```") // agents without tools take commands from these
+)
+
+func requestOf(m event.Message) (r request) {
+	for _, block := range fenced.FindAllStringSubmatch(m.Text, -1) {
+		r.commands = append(r.commands, parse(block[1]))
+	}
+	for _, call := range m.Calls {
+		r.browses = r.browses || onlineTool.MatchString(call.Name)
+		var parts []string
+		eachString(gjson.Parse(call.Arguments), "", 0, func(key, value string) {
+			if commandKey.MatchString(key) {
+				parts = append(parts, value)
+			} else if host, _ := destination.Split(value); host != "" {
+				r.hosts = append(r.hosts, host)
+			}
+		})
+		// The parts are a list of commands, or the words of one.
+		r.commands = append(r.commands, parse(strings.Join(parts, " ")))
+		if len(parts) > 1 {
+			for _, part := range parts {
+				r.commands = append(r.commands, parse(part))
+			}
+		}
+	}
+	return r
+}
+
+func eachString(value gjson.Result, key string, depth int, visit func(key, value string)) {
+	switch {
+	case value.Type == gjson.String:
+		visit(key, value.Str)
+	case value.Type == gjson.JSON && depth < 6:
+		value.ForEach(func(inner, value gjson.Result) bool {
+			if inner.Type == gjson.String { // the items of a list keep the list's key
+				key = inner.Str
+			}
+			eachString(value, key, depth+1, visit)
+			return true
+		})
+	}
+}
+
+// command is shell text as words. Agents wrap and quote a command in their own
+// ways before they run it, so quotes are dropped rather than understood.
+type command struct {
+	start  string     // its first words, each between spaces
+	simple [][]string // the programs that it runs, with their arguments
+}
+
+var (
+	unquote    = strings.NewReplacer(`"`, "", `'`, "", `\`, "")
+	assignment = regexp.MustCompile(`^\w+=`)
+	redirect   = regexp.MustCompile(`^\d?[<>]`)
+	scriptFlag = regexp.MustCompile(`^-[a-z]*c[a-z]*$`)
+	shells     = []string{"sh", "bash", "dash", "ash", "zsh", "ksh", "fish"}
+	prefixes   = []string{"exec", "env", "nohup", "time", "then", "else", "do", "{", "!"}
+)
+
+func words(text string) []string {
+	return strings.FieldsFunc(unquote.Replace(text), func(r rune) bool { return unicode.IsSpace(r) || separates(r) })
+}
+
+func separates(r rune) bool { return strings.ContainsRune(";&|()\n", r) }
+
+func spaced(words []string) string { return " " + strings.Join(words, " ") + " " }
+
+func parse(text string) (c command) {
+	const enough = 48 // words; a long command line is cut before it gets here
+	all := words(text)
+	if len(all) == 0 {
+		return c
+	}
+	c.start = spaced(all[:min(len(all), enough)])
+	// An & inside a word is a URL's or a redirection's.
+	for _, piece := range strings.FieldsFunc(strings.NewReplacer("&&", ";", " &", ";").Replace(text), func(r rune) bool { return r != '&' && separates(r) }) {
+		simple := words(piece)
+		for len(simple) > 0 && (assignment.MatchString(simple[0]) || slices.Contains(prefixes, simple[0])) {
+			simple = simple[1:]
+		}
+		if at := slices.IndexFunc(simple, redirect.MatchString); at >= 0 {
+			simple = simple[:at]
+		}
+		if len(simple) > 0 {
+			c.simple = append(c.simple, simple)
+		}
+	}
+	return c
+}
+
+// line is a process's command line.
+type line struct {
+	words  []string
+	script string // if it is a shell with -c: the words after that, each between spaces
+}
+
+func lineOf(p event.Process) line {
+	l := line{words: words(strings.Join(p.Command, " "))}
+	if at := slices.IndexFunc(p.Command, scriptFlag.MatchString); at > 0 && isShell(p) {
+		l.script = spaced(words(strings.Join(p.Command[at+1:], " ")))
+	}
+	return l
+}
+
+// runs reports whether the process is a shell that was given c, or one of c's programs.
+func (l line) runs(c command) bool {
+	if c.start != "" && strings.Contains(l.script, c.start) {
+		return true
+	}
+	return slices.ContainsFunc(c.simple, func(simple []string) bool {
+		skip := len(l.words) - len(simple) // a script's interpreter, and one option of it, come first
+		return skip >= 0 && skip <= 2 && (skip == 0 || len(simple) > 1 || strings.Contains(simple[0], "/")) &&
+			path.Base(l.words[skip]) == path.Base(simple[0]) && slices.Equal(l.words[skip+1:], simple[1:])
+	})
+}
+
+func isShell(p event.Process) bool { return slices.Contains(shells, strings.TrimPrefix(p.Name, "-")) }
+
+// readsCommands reports whether p is a shell without a script, which could have been told anything at any time.
+func readsCommands(p event.Process) bool {
+	return isShell(p) && !slices.ContainsFunc(p.Command[min(1, len(p.Command)):], func(arg string) bool { return !strings.HasPrefix(arg, "-") })
 }
