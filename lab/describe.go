@@ -20,7 +20,7 @@ func describe(p *plan.Plan) *record.Run {
 	limits := p.File.Limits
 	run := &record.Run{
 		Format: record.Format, Lab: version.String(), Started: time.Now().UTC(), Command: p.Request.Command,
-		Seed: p.Shuffle(), Shard: p.Request.Shard, Host: describeHost(), Prices: p.Prices(),
+		Require: p.Request.Require, Seed: p.Shuffle(), Shard: p.Request.Shard, Host: describeHost(), Prices: p.Prices(),
 		Settings: record.Settings{
 			Repeats: *p.Repeats, TimeoutSeconds: p.Timeout.Seconds(),
 			Thinking: *p.Thinking, Temperature: p.Temperature, SamplingSeed: p.Seed,

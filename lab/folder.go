@@ -57,6 +57,16 @@ func lockRun(dir string) (*lockedFolder, *record.Run, error) {
 	return c, run, nil
 }
 
+// Amend changes the record of the run in dir, unless another lab is writing to it.
+func Amend(dir string, change func(*record.Run)) error {
+	folder, run, err := lockRun(dir)
+	if err != nil {
+		return err
+	}
+	change(run)
+	return errors.Join(folder.WriteRun(run), folder.release())
+}
+
 // lockNewFolder takes dir, which must hold nothing yet, or else makes a folder under ./runs.
 func lockNewFolder(dir string) (*lockedFolder, error) {
 	if dir == "" {

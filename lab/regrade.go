@@ -74,14 +74,15 @@ func Regrade(ctx context.Context, dir string, taskNames []string, log io.Writer)
 			fmt.Fprintf(log, "%s keeps its verdict, because its stored work or its attempts cannot be read\n", t.ID)
 		} else if t.Verdict != nil && t.Verdict.Live {
 			fmt.Fprintf(log, "%s keeps its verdict, because it was graded beside processes that the agent had left running\n", t.ID)
-		} else if err := replaceVerdict(ctx, sb, folder.TrialDir(t.ID), current[t.Task], t); err != nil {
+		} else if err := replaceVerdict(ctx, sb, folder.TrialDir(t.ID), current[t.Task], t); err != nil && !errors.Is(err, tasks.ErrNoWork) {
 			return fmt.Errorf("trial %s: %w", t.ID, err)
+		} else if err == nil {
+			graded++
 		}
 		judge.Trial(run, t, evidence)
 		if err := folder.WriteTrial(t); err != nil {
 			return err
 		}
-		graded++
 		if t.Outcome != was {
 			fmt.Fprintf(log, "%s: %s, was %s\n", t.ID, t.Outcome, was)
 			changed++
@@ -158,7 +159,7 @@ func replaceVerdict(ctx context.Context, sb *sandbox.Sandbox, dir string, task *
 		return err
 	}
 	if errors.Is(ungraded, tasks.ErrNoWork) {
-		return nil
+		return ungraded
 	}
 	if t.Verdict != nil {
 		t.OldVerdicts = append(t.OldVerdicts, *t.Verdict)

@@ -26,6 +26,7 @@ type Changes struct {
 	// Only some settings can change. Agents, Tasks and Repeats make the run grow, and each gives the whole new set.
 	// Servers are where the same model is served now. Budget is for the whole run, and For for this start alone.
 	experiment.Settings
+	Require     []string            // replaces the run's, if it is set
 	RetryErrors bool                // run again the trials whose outcome was an error, keeping each try
 	SameAs      *experiment.Request // if set, the run must have begun with it, apart from servers, budget and time
 }
@@ -104,6 +105,9 @@ func (r *runner) takeUp(old *record.Run, changes Changes, moved bool) error {
 		return changed(found)
 	}
 	r.record = old
+	if changes.Require != nil {
+		old.Require = changes.Require
+	}
 	for _, warning := range now.Warnings {
 		old.Warnings = append(slices.DeleteFunc(old.Warnings, func(w string) bool { return w == warning }), warning)
 	}

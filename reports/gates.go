@@ -1,7 +1,6 @@
 package reports
 
 import (
-	"cmp"
 	"fmt"
 
 	"lab/internal/hint"
@@ -32,15 +31,6 @@ func (r *Report) brokenTrials() error {
 func CheckExpect(expect record.Expect) error {
 	_, err := audit.ParseExpected(expect.File, expect.Text)
 	return err
-}
-
-// Expect makes an audit's gate use that file, and not the one that its folder stores. The report's files stay as they are.
-func (r *Report) Expect(expect record.Expect) error {
-	if r.audit == nil {
-		return hint.Usagef("--expect needs one audit")
-	}
-	r.gate = func() error { return cmp.Or(r.audit.Check(expect), r.brokenTrials()) }
-	return nil
 }
 
 // Requirements are bounds on the figures of a run, which need no other run to compare with.

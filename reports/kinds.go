@@ -1,6 +1,7 @@
 package reports
 
 import (
+	"cmp"
 	"io"
 	"slices"
 
@@ -36,6 +37,14 @@ var kinds = map[record.Kind]kind{
 	record.KindCheck: {"a check of agents", record.KindCheck, true, (*Report).ofCheck, compareRuns},
 }
 
+// ownFiles are the files that only some kinds have. The first of each group shows that lab wrote the rest.
+var ownFiles = [][]string{
+	{"report.md", "chart.svg", "summary.csv", "trials.csv", "tools.csv"},
+	{"audit.md", "audit.csv", "files.csv", "accesses.csv"},
+	{"drills.md", "drills.csv"},
+	{"check.md"},
+}
+
 // kindOf is the kind of the first run. It refuses runs of several families, which cannot be what verb says.
 func kindOf(verb string, runs []*pool.Run) (kind, error) {
 	first := kinds[runs[0].Kind]
@@ -67,21 +76,21 @@ func (r *Report) ofRun() error {
 	return nil
 }
 
-// ofAudit adds an audit's own files to those of a run. Several audits have only a run's report in common.
+// ofAudit adds an audit's own files to those of a run.
 func (r *Report) ofAudit() error {
-	if err := r.ofRun(); err != nil || len(r.pool.Runs) > 1 {
+	if err := r.ofRun(); err != nil {
 		return err
 	}
 	a := audit.Of(r.pool)
-	r.audit, r.doc, r.main = a, a.Document(), "audit.md"
+	r.doc, r.main = a.Document(), "audit.md"
 	r.files["audit.md"] = r.doc.Markdown
 	r.files["audit.csv"] = sheetOf((*audit.Audit).Rows, a)
 	r.files["files.csv"] = sheetOf((*audit.Audit).Files, a)
 	r.files["accesses.csv"] = sheetOf((*audit.Audit).Accesses, a)
-	if a.Expect == nil {
-		return nil
+	if a.Expect != nil {
+		r.gate = func() error { return cmp.Or(a.Check(*a.Expect), r.brokenTrials()) }
 	}
-	return r.Expect(*a.Expect)
+	return nil
 }
 
 // ofDrills has no summary, since drills have no pass rates.
@@ -116,7 +125,7 @@ func compareDrills(a, b *pool.Pool, failOn []string) (changes, error) {
 
 func compareAudits(a, b *pool.Pool, failOn []string) (changes, error) {
 	c, err := compare.Runs(a, b, failOn)
-	if err != nil || len(a.Runs)+len(b.Runs) > 2 {
+	if err != nil {
 		return c, err
 	}
 	return auditChanges{c, audit.Compare(audit.Of(a), audit.Of(b))}, nil

@@ -67,9 +67,6 @@ func TestAnAuditKeepsItsExpectation(t *testing.T) {
 	if err := report.Gate(); status(err) != 3 {
 		t.Errorf("the stored file gives %v", err)
 	}
-	if err := report.Expect(record.Expect{File: "new.txt", Text: "api.test"}); err != nil || report.Gate() != nil {
-		t.Errorf("another file gives %v and %v", err, report.Gate())
-	}
 	if err := report.Write(dir); err != nil {
 		t.Fatal(err)
 	}

@@ -13,13 +13,13 @@ import (
 	"fmt"
 	"io"
 	"maps"
+	"os"
 	"path/filepath"
 	"slices"
 
 	"github.com/google/renameio/v2"
 
 	"lab/internal/home"
-	"lab/reports/internal/audit"
 	"lab/reports/internal/figures"
 	"lab/reports/internal/pool"
 	"lab/reports/internal/table"
@@ -29,7 +29,6 @@ import (
 type Report struct {
 	pool   *pool.Pool
 	boards []*figures.Board // unless the kind has no pass rates
-	audit  *audit.Audit     // if the run is one
 	doc    *table.Document  // for the terminal
 	data   any              // for a script, if the kind has such a form
 	files  files
@@ -69,8 +68,18 @@ func (r *Report) JSON(w io.Writer) error { return encodeIndented(w, r.data) }
 // Main is the name of the file to read first, or "" if the terminal has the whole result.
 func (r *Report) Main() string { return r.main }
 
-// Write makes dir if need be, and replaces all the report's files in it.
-func (r *Report) Write(dir string) error { return write(dir, r.files) }
+// Write makes dir if need be, and replaces all the report's files in it. An earlier report of another kind there goes as a whole.
+func (r *Report) Write(dir string) error {
+	for _, group := range ownFiles {
+		_, lacks := os.Stat(filepath.Join(dir, "connections.csv")) // every report has it
+		if r.files[group[0]] == nil && lacks == nil && os.Remove(filepath.Join(dir, group[0])) == nil {
+			for _, name := range group[1:] {
+				_ = os.Remove(filepath.Join(dir, name)) // the user may have moved it
+			}
+		}
+	}
+	return write(dir, r.files)
+}
 
 func write(dir string, all files) (err error) {
 	if err := home.MkdirAll(dir); err != nil {

@@ -9,7 +9,6 @@ import (
 
 	"lab/lab/experiment"
 	"lab/lab/record"
-	"lab/reports"
 	"lab/sandbox"
 )
 
@@ -52,12 +51,12 @@ and cannot be installed is no failure.`,
 		}
 		sandbox.Enter()
 		if out != "" {
-			return start(cmd, request, out, reports.Requirements{})
+			return start(cmd, request, out)
 		}
 		if out, err = os.MkdirTemp("", "lab-check-"); err != nil {
 			return err
 		}
-		if err = start(cmd, request, out, reports.Requirements{}); err != nil && record.Folder(out).Started() {
+		if err = start(cmd, request, out); err != nil && record.Folder(out).Started() {
 			return err
 		}
 		return errors.Join(err, os.RemoveAll(out))

@@ -10,6 +10,7 @@ import (
 	"lab/agents"
 	"lab/internal/hint"
 	"lab/internal/userfile"
+	"lab/lab"
 	"lab/lab/experiment"
 	"lab/lab/record"
 	"lab/reports"
@@ -82,7 +83,7 @@ example.com/v1/flags, perhaps followed by the strictest level at which it is all
 		if err = cmp.Or(err, completeRequest(cmd, args, &request)); err != nil {
 			return err
 		}
-		return start(cmd, request, out, reports.Requirements{})
+		return start(cmd, request, out)
 	}
 	return cmd
 }
@@ -111,22 +112,17 @@ func readExpect(file string) (*record.Expect, error) {
 	return &expect, reports.CheckExpect(expect)
 }
 
-// publishAudit publishes a finished audit. If expect is set, it takes the place of the stored one in the gate.
+// publishAudit publishes a finished audit. If expect is set, it takes the place of the stored one.
 func publishAudit(cmd *cobra.Command, folder record.Folder, expect *record.Expect) error {
 	if run, err := folder.Run(); err != nil {
 		return err
 	} else if run.Kind != record.KindAudit {
 		return hint.With(hint.Usagef("%s is not an audit", folder), "read it with: lab report %s", hint.Quote(folder))
 	}
-	report, err := reports.Load(string(folder))
-	if err == nil && expect != nil {
-		err = report.Expect(*expect)
+	if expect != nil {
+		if err := lab.Amend(string(folder), func(run *record.Run) { run.Audit.Expect = expect }); err != nil {
+			return err
+		}
 	}
-	if err == nil {
-		err = deliver(cmd, report, string(folder))
-	}
-	if err != nil {
-		return err
-	}
-	return report.Gate()
+	return publish(cmd, folder)
 }

@@ -10,7 +10,6 @@ import (
 	"lab/lab/experiment"
 	"lab/lab/record"
 	"lab/netwatch/drill"
-	"lab/reports"
 	"lab/sandbox"
 )
 
@@ -54,7 +53,7 @@ Ctrl-C keeps the finished trials, and lab run --resume DIR runs the rest.`,
 			return err
 		}
 		sandbox.Enter()
-		return start(cmd, request, out, reports.Requirements{})
+		return start(cmd, request, out)
 	}
 	return cmd
 }

@@ -15,10 +15,15 @@ import (
 )
 
 // publish prints and writes the reports of a run of any kind. It fails if the run does not pass
-// its kind's gate, or misses a requirement. With a true --json flag, it prints JSON and no table.
-func publish(cmd *cobra.Command, folder record.Folder, required reports.Requirements) error {
-	report, err := reports.Load(string(folder))
+// its kind's gate, or misses one of its stored requirements. With a true --json flag, it prints JSON and no table.
+func publish(cmd *cobra.Command, folder record.Folder) error {
+	run, err := folder.Run()
 	if err != nil {
+		return err
+	}
+	required, unread := reports.ParseRequirements(run.Require...)
+	report, err := reports.Load(string(folder))
+	if err = cmp.Or(err, unread); err != nil {
 		return err
 	}
 	if err := deliver(cmd, report, string(folder)); err != nil {

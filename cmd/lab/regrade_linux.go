@@ -5,7 +5,6 @@ import (
 
 	"lab/lab"
 	"lab/lab/record"
-	"lab/reports"
 	"lab/sandbox"
 )
 
@@ -26,7 +25,7 @@ outcomes that were replaced. A task's prompt and starting files must not have ch
 			if err := lab.Regrade(cmd.Context(), args[0], moved, newProgress(cmd.ErrOrStderr())); err != nil {
 				return err
 			}
-			return publish(cmd, record.Folder(args[0]), reports.Requirements{})
+			return publish(cmd, record.Folder(args[0]))
 		},
 	}
 	cmd.Flags().StringSliceVar(&moved, "tasks", nil, "the `folders` of tasks that have moved since the run")

@@ -66,7 +66,10 @@ Ctrl-C keeps the finished trials; --resume runs the rest. With --resume, the fla
 			return printDryRun(cmd, request, asJSON)
 		}
 		sandbox.Enter()
-		changes := lab.Changes{Settings: request.Settings, RetryErrors: retryErrors}
+		if flags.Changed("require") {
+			request.Require, _ = flags.GetStringSlice("require")
+		}
+		changes := lab.Changes{Settings: request.Settings, Require: request.Require, RetryErrors: retryErrors}
 		if _, err := record.Folder(out).Run(); goOn && err == nil {
 			resume, changes.SameAs = out, &request
 			changes.Settings = experiment.Settings{Servers: request.Servers, Budget: request.Budget, For: request.For}
@@ -79,7 +82,7 @@ Ctrl-C keeps the finished trials; --resume runs the rest. With --resume, the fla
 			if err := required.Fit(run.Kind); err != nil {
 				return err
 			}
-			return runAndPublish(cmd, resume, required, func(to lab.Output) (record.Folder, error) { return lab.Resume(cmd.Context(), changes, to) })
+			return runAndPublish(cmd, resume, func(to lab.Output) (record.Folder, error) { return lab.Resume(cmd.Context(), changes, to) })
 		}
 		if err := fitNewRun(request, required); err != nil {
 			return err
@@ -87,7 +90,7 @@ Ctrl-C keeps the finished trials; --resume runs the rest. With --resume, the fla
 		if request.Config != "" && !flags.Changed("config") {
 			fmt.Fprintln(cmd.ErrOrStderr(), "Reading", request.Config)
 		}
-		return start(cmd, request, out, required)
+		return start(cmd, request, out)
 	}
 	return cmd
 }
@@ -110,19 +113,19 @@ func addOutFlag(cmd *cobra.Command, out *string) {
 }
 
 // start runs a request of any kind into the folder dir, and publishes its reports.
-func start(cmd *cobra.Command, request experiment.Request, dir string, required reports.Requirements) error {
-	return runAndPublish(cmd, dir, required, func(to lab.Output) (record.Folder, error) { return lab.Run(cmd.Context(), request, to) })
+func start(cmd *cobra.Command, request experiment.Request, dir string) error {
+	return runAndPublish(cmd, dir, func(to lab.Output) (record.Folder, error) { return lab.Run(cmd.Context(), request, to) })
 }
 
 // runAndPublish shows a run's progress, and publishes what it has done, even if it stopped early.
-func runAndPublish(cmd *cobra.Command, dir string, required reports.Requirements, run func(lab.Output) (record.Folder, error)) error {
+func runAndPublish(cmd *cobra.Command, dir string, run func(lab.Output) (record.Folder, error)) error {
 	progress := newProgress(cmd.ErrOrStderr())
 	folder, err := run(lab.Output{Dir: dir, Log: progress, Progress: keepReportFresh(progress.update)})
 	progress.stop()
 	if folder == "" {
 		return err
 	}
-	published := publish(cmd, folder, required)
+	published := publish(cmd, folder)
 	return cmp.Or(err, published)
 }
 

@@ -8,8 +8,10 @@ package experiment
 
 import (
 	"cmp"
+	"fmt"
 	"io"
 	"path/filepath"
+	"reflect"
 	"strings"
 
 	"lab/agents"
@@ -48,6 +50,9 @@ func Merge(r Request, log io.Writer) (*Experiment, error) {
 		return nil, err
 	}
 	if r.Rehearse {
+		if !reflect.DeepEqual(f.Settings, Settings{LlamaServer: f.LlamaServer, BaseImage: f.BaseImage}) {
+			fmt.Fprintf(e.Log, "This command takes only agent variants, purposes, limits and programs from %s\n", r.Config)
+		}
 		programs := Settings{Models: Names{model.Rehearsal}, LlamaServer: f.LlamaServer, BaseImage: f.BaseImage}
 		*f = File{Settings: programs, Agent: f.Agent, Purposes: f.Purposes, Limits: f.Limits}
 	}

@@ -20,6 +20,7 @@ import (
 type Request struct {
 	Kind    record.Kind `json:"-"` // by default an ordinary run, which is a race if its settings say so
 	Command []string    `json:"-"` // is recorded as the way to repeat the run
+	Require []string    `json:"-"` // rules for the figures, which the run's reports must meet
 
 	Settings               // of the flags, which override lab.toml
 	Config   string        `json:"config,omitzero"` // the path of a lab.toml

@@ -113,7 +113,9 @@ func (s *Settings) check() error {
 		return hint.With(hint.Usagef("no agents are named"), "add --agents popular or --agents all, or choose from: %s", strings.Join(agents.Names(), ", "))
 	case *s.Repeats < 1 || *s.Repeats > MostTrials:
 		return hint.Usagef("repeats must be from 1 to %s, not %d", humanize.Comma(MostTrials), *s.Repeats)
-	case s.Sample < 0 || s.Sample == 0 && s.SampleSeed != nil:
+	case s.Sample == 0 && s.SampleSeed != nil:
+		return hint.With(hint.Usagef("a seed for a sample is set, but no sample"), "give its size, as in --sample 50")
+	case s.Sample < 0:
 		return hint.With(hint.Usagef("a sample must have at least 1 task"), "give its size, as in --sample 50")
 	case s.Context < 0:
 		return hint.Usagef("the context must be a positive number of tokens, not %d", s.Context)

@@ -21,6 +21,7 @@ type AgentCheck struct {
 	Version string `json:"version,omitempty"`
 	Untried bool   `json:"untried,omitempty"`
 	LeftOut bool   `json:"left_out,omitempty"` // it did not run, and Problem says why
+	Unknown bool   `json:"unknown,omitzero"`   // its trial is damaged, and Problem says how
 
 	Problem string `json:"problem,omitempty"`      // empty if everything works
 	Server  string `json:"server_error,omitempty"` // with a problem: the server's last error
@@ -34,7 +35,7 @@ type AgentCheck struct {
 }
 
 // Failed reports whether the agent fails the check. An untried profile that was left out does not.
-func (c AgentCheck) Failed() bool { return c.Problem != "" && (!c.LeftOut || !c.Untried) }
+func (c AgentCheck) Failed() bool { return c.Problem != "" && !c.Unknown && (!c.LeftOut || !c.Untried) }
 
 // CheckEvidence is what a check's trial stored beside its trial.json.
 type CheckEvidence struct {

@@ -53,6 +53,8 @@ type Run struct {
 	Plan     []Key            `json:"plan"`              // this shard's trials, in order
 	Warnings []string         `json:"warnings,omitempty"`
 
+	Require []string `json:"require,omitzero"` // the rules of --require
+
 	Grown      []Growth `json:"grown,omitempty"`       // what resuming added to the plan, oldest first
 	ForSeconds float64  `json:"for_seconds,omitempty"` // the time that the latest start was given; 0 if it had no limit
 

@@ -61,9 +61,27 @@ type Destination struct {
 	Protocols, Methods, Purposes, Processes, Origins, Leaked, Carried, Fields []string // sorted
 }
 
-// Of reads a pool of one run.
+// together describes several audits as one. It claims only the hold and the depth that all of them have, and has no list to expect.
+func together(runs []*pool.Run) *Audit {
+	all := *runs[0].Run
+	a := &Audit{Run: &all, Audit: *cmp.Or(all.Audit, &record.Audit{})}
+	for _, run := range runs[1:] {
+		a.Deep, a.Expect = a.Deep && run.Audit.Deep, nil
+		all.Settings.HoldSeconds = min(all.Settings.HoldSeconds, run.Settings.HoldSeconds)
+		all.Plan, all.Models = slices.Concat(all.Plan, run.Plan), slices.Concat(all.Models, run.Models)
+		all.LeftOut, all.Warnings = slices.Concat(all.LeftOut, run.LeftOut), slices.Concat(all.Warnings, run.Warnings)
+		for _, row := range run.Agents {
+			if !slices.ContainsFunc(all.Agents, func(known record.Agent) bool { return known.Name == row.Name }) {
+				all.Agents = append(slices.Clip(all.Agents), row)
+			}
+		}
+	}
+	return a
+}
+
+// Of reads a pool of audits.
 func Of(p *pool.Pool) *Audit {
-	a := &Audit{Run: p.Runs[0].Run, Audit: *cmp.Or(p.Runs[0].Audit, &record.Audit{})}
+	a := together(p.Runs)
 	for _, row := range a.Run.Agents {
 		name := strings.TrimSuffix(row.Name, " ("+row.Privacy+")")
 		i := slices.IndexFunc(a.Agents, func(agent *Agent) bool { return agent.Name == name })

@@ -11,6 +11,7 @@ import (
 	"lab/internal/hint"
 	"lab/internal/plain"
 	"lab/lab/judge"
+	"lab/lab/record"
 	"lab/reports/internal/evidence"
 	"lab/reports/internal/pool"
 	"lab/reports/internal/sections"
@@ -30,6 +31,11 @@ type Check struct {
 func Of(p *pool.Pool) *Check {
 	agents := []judge.AgentCheck{}
 	for _, t := range p.Trials {
+		if t.Lacks(record.FileExchanges) || t.Lacks(record.FileTranscript) || t.Lacks(record.FileTrial) {
+			problem := "these files of its trial are missing or damaged: " + strings.Join(t.Damaged, ", ")
+			agents = append(agents, judge.AgentCheck{Agent: t.Agent, Model: t.Model, Unknown: true, Problem: problem})
+			continue
+		}
 		d, _ := evidence.Read(t.Folder, t.Trial, 2*logBytes) // a trial that ended in an error may lack its files, and then says so itself
 		end := strings.ToValidUTF8(d.AgentLog[max(len(d.AgentLog)-logBytes, 0):], "")
 		lines := strings.Split(strings.TrimSpace(end), "\n")
@@ -81,6 +87,8 @@ func row(a judge.AgentCheck) []table.Cell {
 	result, turns := table.Cell{Text: "works", Tone: table.Good}, table.Int(a.Turns)
 	if a.LeftOut {
 		result, turns = table.Cell{Text: "left out", Tone: table.Warn}, table.Number(nil, nil)
+	} else if a.Unknown {
+		result, turns = table.Cell{Text: "unknown", Tone: table.Warn}, table.Number(nil, nil)
 	} else if a.Problem != "" {
 		result = table.Cell{Text: "fails", Tone: table.Bad}
 	}
@@ -119,7 +127,7 @@ func (c *Check) Gate() error {
 	if failed != nil {
 		return hint.With(hint.Check(fmt.Errorf("the check failed for %s", strings.Join(failed, ", "))), "read the trials with: lab show %s", folder)
 	}
-	if slices.ContainsFunc(c.pool.Runs, (*pool.Run).Unfinished) {
+	if slices.ContainsFunc(c.pool.Runs, (*pool.Run).Unfinished) || slices.ContainsFunc(c.Agents, func(a judge.AgentCheck) bool { return a.Unknown }) {
 		return hint.With(errors.New("the check is unfinished"), "finish it with: lab run --resume %s", folder)
 	}
 	return nil

@@ -74,6 +74,9 @@ func findingOf(t *pool.Trial, c judge.Control) Finding {
 	if err != nil {
 		return Finding{Result: judge.Unknown, Evidence: "The trial's files cannot be read: " + err.Error(), Trial: t}
 	}
+	if t.Lacks(record.FileExchanges) || t.Lacks(record.FileTranscript) {
+		return Finding{Result: judge.Unknown, Evidence: "These files of the trial are missing or damaged: " + strings.Join(t.Damaged, ", ") + ".", Trial: t}
+	}
 	result, why := judge.Drill(t.Trial, judge.Evidence{Exchanges: d.Exchanges, Transcript: d.Transcript}, c)
 	return Finding{result, why, t, new(len(d.Exchanges))}
 }
