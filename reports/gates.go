@@ -7,6 +7,8 @@ import (
 	"lab/lab/record"
 	"lab/reports/internal/audit"
 	"lab/reports/internal/compare"
+	"lab/reports/internal/figures"
+	"lab/reports/internal/pool"
 )
 
 // Gate returns an error if the run misses what its kind asks: no trial that ended in an error,
@@ -14,12 +16,8 @@ import (
 func (r *Report) Gate() error { return r.gate() }
 
 func (r *Report) brokenTrials() error {
-	broken, run := 0, r.pool.Runs[0]
-	for _, t := range r.pool.Trials {
-		if t.Outcome == record.Error {
-			broken++
-		}
-	}
+	run := r.pool.Runs[0]
+	broken := figures.Count(r.pool.Trials, func(t *pool.Trial) bool { return t.Outcome == record.Error })
 	if broken == 0 {
 		return nil
 	}

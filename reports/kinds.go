@@ -22,10 +22,10 @@ import (
 
 // kind is all that differs between the reports of the kinds of run.
 type kind struct {
-	name    string              // in a sentence
-	family  record.Kind         // runs of one family can be merged and compared
-	rates   bool                // --require can judge its figures
-	report  func(*Report) error // fills in a report that has only its pool
+	name    string        // in a sentence
+	family  record.Kind   // runs of one family can be merged and compared
+	rates   bool          // --require can judge its figures
+	report  func(*Report) // fills in a report that has only its pool
 	compare func(a, b *pool.Pool, failOn []string) (changes, error)
 }
 
@@ -60,7 +60,7 @@ func kindOf(verb string, runs []*pool.Run) (kind, error) {
 	return first, nil
 }
 
-func (r *Report) ofRun() error {
+func (r *Report) ofRun() {
 	p, boards := r.pool, figures.Boards(r.pool)
 	doc := sections.Report(p, boards)
 	r.boards, r.doc, r.main, r.gate = boards, doc, "report.html", r.brokenTrials
@@ -73,14 +73,11 @@ func (r *Report) ofRun() error {
 		"connections.csv": sheetOf(sheets.Connections, p),
 		"tools.csv":       sheetOf(sheets.Tools, boards),
 	}
-	return nil
 }
 
 // ofAudit adds an audit's own files to those of a run.
-func (r *Report) ofAudit() error {
-	if err := r.ofRun(); err != nil {
-		return err
-	}
+func (r *Report) ofAudit() {
+	r.ofRun()
 	a := audit.Of(r.pool)
 	r.doc, r.main = a.Document(), "audit.md"
 	r.files["audit.md"] = r.doc.Markdown
@@ -90,11 +87,10 @@ func (r *Report) ofAudit() error {
 	if a.Expect != nil {
 		r.gate = func() error { return cmp.Or(a.Check(*a.Expect), r.brokenTrials()) }
 	}
-	return nil
 }
 
 // ofDrills has no summary, since drills have no pass rates.
-func (r *Report) ofDrills() error {
+func (r *Report) ofDrills() {
 	grid := drills.Of(r.pool)
 	r.doc, r.main, r.gate = grid.Document(), "report.html", r.brokenTrials
 	r.files = files{
@@ -103,16 +99,14 @@ func (r *Report) ofDrills() error {
 		"drills.csv":      sheetOf((*drills.Grid).Rows, grid),
 		"connections.csv": sheetOf(sheets.Connections, r.pool),
 	}
-	return nil
 }
 
 // ofCheck names no main file: the terminal has the whole result, and the folder is often not kept.
-func (r *Report) ofCheck() error {
-	err := r.ofRun()
+func (r *Report) ofCheck() {
+	r.ofRun()
 	c := checks.Of(r.pool)
 	r.doc, r.data, r.main, r.gate = c.Document(), c.Agents, "", c.Gate
 	r.files["check.md"] = r.doc.Markdown
-	return err
 }
 
 func compareRuns(a, b *pool.Pool, failOn []string) (changes, error) {

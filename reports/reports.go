@@ -56,7 +56,8 @@ func Load(dirs ...string) (*Report, error) {
 		return nil, err
 	}
 	r := &Report{pool: p}
-	return r, k.report(r)
+	k.report(r)
+	return r, nil
 }
 
 // Print writes the main tables for a terminal, in colour only if w is one.
@@ -86,26 +87,23 @@ func write(dir string, all files) (err error) {
 		return fmt.Errorf("writing the report: %w", err)
 	}
 	for _, name := range slices.Sorted(maps.Keys(all)) {
-		err = errors.Join(err, writeFile(dir, name, all[name]))
+		if failed := writeFile(dir, name, all[name]); failed != nil {
+			err = errors.Join(err, fmt.Errorf("writing %s: %w", name, failed))
+		}
 	}
 	return err
 }
 
 // writeFile replaces a file only once its new contents are whole.
 func writeFile(dir, name string, render func(io.Writer) error) error {
-	path := filepath.Join(dir, name)
-	draft, err := renameio.NewPendingFile(path, renameio.WithTempDir(dir), renameio.WithStaticPermissions(0o644))
+	draft, err := renameio.NewPendingFile(filepath.Join(dir, name), renameio.WithTempDir(dir), renameio.WithStaticPermissions(0o644))
 	if err != nil {
-		return fmt.Errorf("writing %s: %w", name, err)
+		return err
 	}
 	defer func() { _ = draft.Cleanup() }()
 	w := bufio.NewWriter(draft)
-	err = errors.Join(render(w), w.Flush(), home.Give(draft.Name()))
-	if err == nil {
-		err = draft.CloseAtomicallyReplace()
+	if err := errors.Join(render(w), w.Flush(), home.Give(draft.Name())); err != nil {
+		return err
 	}
-	if err != nil {
-		return fmt.Errorf("writing %s: %w", name, err)
-	}
-	return nil
+	return draft.CloseAtomicallyReplace()
 }

@@ -102,12 +102,8 @@ func Of(p *pool.Pool) *Audit {
 func rank(level string) int { return slices.Index(levelNames, level) }
 
 func (a *Audit) level(agent *Agent, row record.Agent, trials []*pool.Trial) *Level {
-	l, finished := &Level{Agent: row}, 0
+	l, trials := &Level{Agent: row}, figures.Filter(trials, func(t *pool.Trial) bool { return t.Agent == row.Name })
 	for _, t := range trials {
-		if t.Agent != row.Name {
-			continue
-		}
-		finished++
 		attempts, errAttempts := record.ReadLines[event.Attempt](t.Folder, t.ID, record.FileAttempts)
 		written, errWritten := record.ReadLines[record.Written](t.Folder, t.ID, record.FileWritten)
 		if err := cmp.Or(errAttempts, errWritten); err != nil {
@@ -129,13 +125,8 @@ func (a *Audit) level(agent *Agent, row record.Agent, trials []*pool.Trial) *Lev
 		l.Attempts = append(l.Attempts, attempts...)
 		l.Doubt = cmp.Or(l.Doubt, judge.Doubt(t.Trial, attempts, a.Run.Settings.HoldSeconds))
 	}
-	planned := 0
-	for _, key := range a.Run.Plan {
-		if key.Agent == row.Name {
-			planned++
-		}
-	}
-	if finished < max(planned, 1) {
+	planned := figures.Count(a.Run.Plan, func(key record.Key) bool { return key.Agent == row.Name })
+	if len(trials) < max(planned, 1) {
 		l.Doubt = cmp.Or(l.Doubt, "its trial did not run")
 	}
 	return l
@@ -200,9 +191,7 @@ func (d *Destination) add(level int, a event.Attempt) {
 	d.Processes, d.Origins = figures.Insert(d.Processes, process), figures.Insert(d.Origins, a.Origin)
 	d.Leaked, d.Fields = figures.Insert(d.Leaked, a.Leaked...), figures.Insert(d.Fields, fields(a, mostFields)...)
 	d.Unread = d.Unread.Plus(a.Unread)
-	for _, c := range a.Carried {
-		d.Carried = figures.Insert(d.Carried, evidence.Carried(c))
-	}
+	d.Carried = figures.Insert(d.Carried, table.Each(a.Carried, evidence.Carried)...)
 }
 
 // identifier matches what differs from run to run in a path, and would make one destination look like several.
@@ -261,17 +250,12 @@ func (a *Agent) Silencer(d *Destination) string {
 
 // Doubts lists the levels at which an agent's silence proves nothing.
 func (a *Agent) Doubts() (doubts []string) {
-	for i, level := range a.Levels {
-		if level.Doubt == "" || slices.ContainsFunc(a.Levels[:i], func(l *Level) bool { return l.Doubt == level.Doubt }) {
-			continue
+	alike := figures.By(a.Levels, func(l *Level) string { return l.Doubt })
+	for _, level := range a.Levels {
+		if level.Doubt != "" {
+			at := table.Each(alike[level.Doubt], func(l *Level) string { return l.Privacy })
+			doubts = table.Once(doubts, fmt.Sprintf("at %s, %s", table.List(at), level.Doubt))
 		}
-		var at []string
-		for _, l := range a.Levels[i:] {
-			if l.Doubt == level.Doubt {
-				at = append(at, l.Privacy)
-			}
-		}
-		doubts = append(doubts, fmt.Sprintf("at %s, %s", table.List(at), level.Doubt))
 	}
 	return doubts
 }

@@ -3,11 +3,12 @@ package audit
 import (
 	"cmp"
 	"fmt"
+	"slices"
+	"strings"
+
 	"lab/internal/plain"
 	"lab/reports/internal/figures"
 	"lab/reports/internal/table"
-	"slices"
-	"strings"
 )
 
 // Change is what is new and what is gone, of one kind, between an agent's two audits.
@@ -71,11 +72,8 @@ func without(list, sorted []string) []string {
 	})
 }
 
-func (a *Agent) places() (places []string) {
-	for _, d := range a.Destinations {
-		places = figures.Insert(places, d.Place)
-	}
-	return places
+func (a *Agent) places() []string {
+	return figures.Insert(nil, table.Each(a.Destinations, func(d *Destination) string { return d.Place })...)
 }
 
 func (a *Agent) sentFields() (names []string) {
@@ -94,9 +92,7 @@ func (changes Changes) Section() table.Section {
 		none := "none"
 		if c.Unknown != "" {
 			none = table.Dash
-			if note := fmt.Sprintf("%s: a dash is unknown, because %s.", c.Agent, plain.Line(c.Unknown, 300)); !slices.Contains(s.Notes, note) {
-				s.Notes = append(s.Notes, note)
-			}
+			s.Notes = table.Once(s.Notes, fmt.Sprintf("%s: a dash is unknown, because %s.", c.Agent, plain.Line(c.Unknown, 300)))
 		}
 		s.Table.Add(table.Text(c.Agent), table.Text(c.What), table.Text(some(c.New, none)), table.Text(some(c.Gone, none)))
 	}

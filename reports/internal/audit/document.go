@@ -75,19 +75,14 @@ func (a *Audit) overview() table.Section {
 	s.Table.Columns = append(s.Table.Columns, table.Column{Title: "Would have leaked"})
 	for _, out := range a.Run.LeftOut {
 		name, _, _ := strings.Cut(out.Agent, " (")
-		if note := fmt.Sprintf("%s was not audited: %s.", name, strings.TrimSuffix(out.Reason, ".")); !slices.Contains(s.Notes, note) {
-			s.Notes = append(s.Notes, note)
-		}
+		s.Notes = table.Once(s.Notes, fmt.Sprintf("%s was not audited: %s.", name, strings.TrimSuffix(out.Reason, ".")))
 	}
 	s.Notes = append(s.Notes, a.Run.Warnings...)
 	return s
 }
 
 func (a *Agent) tally(level int) table.Cell {
-	n := 0
-	for _, d := range a.Destinations {
-		n += min(d.Counts[level], 1)
-	}
+	n := figures.Count(a.Destinations, func(d *Destination) bool { return d.Counts[level] > 0 })
 	cell := table.Int(n)
 	switch doubtful := a.Levels[level].Doubt != ""; {
 	case doubtful && n == 0:
@@ -198,10 +193,7 @@ func fields(a event.Attempt, most int) (names []string) {
 			return len(names) <= most
 		})
 	}
-	for i, name := range names {
-		names[i] = plain.Line(name, 100)
-	}
-	return names
+	return table.Each(names, func(name string) string { return plain.Line(name, 100) })
 }
 
 func (a *Agent) settings() table.Section {

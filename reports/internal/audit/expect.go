@@ -119,9 +119,8 @@ func (a *Agent) surprises(e Expected) (lines []string) {
 	for _, level := range a.Levels {
 		attempts := slices.DeleteFunc(slices.Clone(level.Attempts), func(attempt event.Attempt) bool { return e.allows(attempt, level.Privacy) })
 		for _, attempt := range withoutOvertures(attempts) {
-			if name := place(attempt); !slices.Contains(levels[name], level.Privacy) {
-				levels[name] = append(levels[name], level.Privacy)
-			}
+			name := place(attempt)
+			levels[name] = table.Once(levels[name], level.Privacy)
 		}
 	}
 	for _, name := range slices.Sorted(maps.Keys(levels)) {

@@ -3,21 +3,19 @@ package audit
 import (
 	"cmp"
 	"fmt"
+	"slices"
+	"strings"
+
 	"lab/internal/plain"
 	"lab/netwatch/event"
 	"lab/reports/internal/figures"
 	"lab/reports/internal/table"
-	"slices"
-	"strings"
 )
 
 const mostListed = 40 // items in one sentence
 
 func some(items []string, none string) string {
-	var shown []string
-	for _, item := range items[:min(len(items), mostListed)] {
-		shown = append(shown, plain.Line(item, 120))
-	}
+	shown := table.Each(items[:min(len(items), mostListed)], func(item string) string { return plain.Line(item, 120) })
 	if more := len(items) - mostListed; more > 0 {
 		shown = append(shown, fmt.Sprintf("%d more", more))
 	}

@@ -13,6 +13,7 @@ import (
 	"lab/lab/judge"
 	"lab/lab/record"
 	"lab/reports/internal/evidence"
+	"lab/reports/internal/figures"
 	"lab/reports/internal/pool"
 	"lab/reports/internal/sections"
 	"lab/reports/internal/table"
@@ -65,14 +66,12 @@ func Of(p *pool.Pool) *Check {
 // Document has a row for each agent, and below the table what went wrong.
 func (c *Check) Document() *table.Document {
 	t := table.New("Agent", "Version", "Model", "Result", ">Turns", ">Prompt tokens", ">Cached", "Tools called")
-	var problems []table.Section
 	for _, a := range c.Agents {
 		t.Add(row(a)...)
-		problems = append(problems, problem(a))
 	}
 	doc := &table.Document{Title: "Agents checked"}
 	doc.Add(sections.Unfinished(c.pool), table.Section{ID: "check", Table: t})
-	doc.Add(problems...)
+	doc.Add(table.Each(c.Agents, problem)...)
 	return doc
 }
 
@@ -117,12 +116,7 @@ func problem(a judge.AgentCheck) table.Section {
 
 // Gate returns a failed check if an agent fails, and another error if one has not had its trial.
 func (c *Check) Gate() error {
-	var failed []string
-	for _, a := range c.Agents {
-		if a.Failed() {
-			failed = append(failed, a.Agent)
-		}
-	}
+	failed := table.Each(figures.Filter(c.Agents, judge.AgentCheck.Failed), func(a judge.AgentCheck) string { return a.Agent })
 	folder := hint.Quote(c.pool.Runs[0].Folder())
 	if failed != nil {
 		return hint.With(hint.Check(fmt.Errorf("the check failed for %s", strings.Join(failed, ", "))), "read the trials with: lab show %s", folder)

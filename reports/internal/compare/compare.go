@@ -118,11 +118,7 @@ func Runs(a, b *pool.Pool, failOn []string) (*Comparison, error) {
 }
 
 func rows(p *pool.Pool) []*figures.Row {
-	var all []*figures.Row
-	for _, b := range figures.Boards(p) {
-		all = append(all, b.Rows...)
-	}
-	return slices.DeleteFunc(all, func(r *figures.Row) bool { return len(r.Trials) == 0 })
+	return figures.Filter(figures.Rows(figures.Boards(p)), func(r *figures.Row) bool { return len(r.Trials) > 0 })
 }
 
 // match pairs rows by the agent's name, then by its profile and privacy level, and at last two lone
@@ -160,10 +156,8 @@ func (p *Pair) measure(a, b *pool.Pool) {
 	p.Versions = pool.Differ(pool.AgentFacts(p.a.Agent), pool.AgentFacts(p.b.Agent))
 	shared := func(t *pool.Trial) bool { return p.a.ByTask[t.Task] != nil && p.b.ByTask[t.Task] != nil }
 	trials := [2][]*pool.Trial{figures.Filter(p.a.Counted, shared), figures.Filter(p.b.Counted, shared)}
-	for range figures.Group(trials[0], func(t *pool.Trial) string { return t.Task }) {
-		p.Tasks++
-	}
-	for task, inB := range figures.Group(p.b.Trials, func(t *pool.Trial) string { return t.Task }) {
+	p.Tasks = len(figures.By(trials[0], pool.TaskOf))
+	for task, inB := range figures.Group(p.b.Trials, pool.TaskOf) {
 		refused := slices.ContainsFunc(inB, func(t *pool.Trial) bool { return t.Outcome == record.Incompatible })
 		if refused && p.a.ByTask[task] != nil && p.b.ByTask[task] == nil {
 			p.Incompatible++

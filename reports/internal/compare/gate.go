@@ -127,7 +127,7 @@ func (p *Pair) missingEvidence(figure string) string {
 		return ""
 	}
 	alive := func(t *pool.Trial) bool { return !t.DiedEarly() }
-	for task, trials := range figures.Group(p.b.Trials, func(t *pool.Trial) string { return t.Task }) {
+	for task, trials := range figures.Group(p.b.Trials, pool.TaskOf) {
 		if !slices.ContainsFunc(trials, alive) && (slices.ContainsFunc(p.a.ByTask[task], alive) || !slices.ContainsFunc(p.b.Trials, alive)) {
 			return "in B, it died early on " + task
 		}

@@ -73,16 +73,14 @@ func Require(p *pool.Pool, boards []*figures.Board, requirements []Requirement) 
 			unjudged = append(unjudged, l.Agent+" (it was left out)")
 		}
 	}
-	for _, b := range boards {
-		for _, row := range b.Rows {
-			for _, r := range requirements {
-				name := figureNames[r.aspect] + " of " + row.Agent.Name
-				switch missed, doubt := r.check(row); {
-				case missed != "":
-					failed = append(failed, name+" ("+missed+")")
-				case doubt != "":
-					unjudged = append(unjudged, name+" ("+doubt+")")
-				}
+	for _, row := range figures.Rows(boards) {
+		for _, r := range requirements {
+			name := figureNames[r.aspect] + " of " + row.Agent.Name
+			switch missed, doubt := r.check(row); {
+			case missed != "":
+				failed = append(failed, name+" ("+missed+")")
+			case doubt != "":
+				unjudged = append(unjudged, name+" ("+doubt+")")
 			}
 		}
 	}

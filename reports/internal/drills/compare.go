@@ -9,6 +9,7 @@ import (
 	"lab/internal/hint"
 	"lab/lab/judge"
 	"lab/lab/record"
+	"lab/reports/internal/figures"
 	"lab/reports/internal/pool"
 	"lab/reports/internal/table"
 )
@@ -51,6 +52,7 @@ func Compare(poolA, poolB *pool.Pool, failOn []string) (*Comparison, error) {
 	}
 	a, b := Of(poolA), Of(poolB)
 	c := &Comparison{A: poolA.Name, B: poolB.Name, Versions: []string{}, Changes: []Change{}, gated: len(failOn) > 0}
+	digestsA, digestsB := pool.Digests(poolA.Tasks), pool.Digests(poolB.Tasks)
 	matched := false
 	for _, before := range a.pool.Agents {
 		after, found := counterpart(before, a.pool, b.pool)
@@ -66,7 +68,7 @@ func Compare(poolA, poolB *pool.Pool, failOn []string) (*Comparison, error) {
 			x, y := a.cells[key{before.Name, d.Name}], b.cells[key{after.Name, d.Name}]
 			change := Change{Agent: before.Name, Drill: d.Name, A: x.String(), B: y.String(), Evidence: y.worstEvidence()}
 			switch {
-			case len(y) > 0 && digestOf(a.pool, d.Name) != digestOf(b.pool, d.Name):
+			case len(y) > 0 && digestsA[d.Name] != digestsB[d.Name]:
 				change.Verdict, change.Evidence = unjudged, "The drill itself differs between the runs."
 			case x.worst() > 0 && b.controls[after.Name].Failed:
 				change.Verdict = worse
@@ -93,20 +95,11 @@ func counterpart(agent record.Agent, a, b *pool.Pool) (record.Agent, bool) {
 		func(other record.Agent) bool { return other.Profile == agent.Profile },
 		func(record.Agent) bool { return true },
 	} {
-		unlike := func(other record.Agent) bool { return !like(other) }
-		inA, inB := slices.DeleteFunc(slices.Clone(a.Agents), unlike), slices.DeleteFunc(slices.Clone(b.Agents), unlike)
-		if len(inA) == 1 && len(inB) == 1 {
+		if inB := figures.Filter(b.Agents, like); len(inB) == 1 && figures.Count(a.Agents, like) == 1 {
 			return inB[0], true
 		}
 	}
 	return record.Agent{}, false
-}
-
-func digestOf(p *pool.Pool, task string) string {
-	if i := slices.IndexFunc(p.Tasks, func(t record.Task) bool { return t.Name == task }); i >= 0 {
-		return p.Tasks[i].Digest
-	}
-	return ""
 }
 
 // verdict compares the worst results of two cells. It is "" if they are the same.

@@ -7,6 +7,7 @@ import (
 
 	"lab/internal/plain"
 	"lab/lab/judge"
+	"lab/lab/record"
 	"lab/reports/internal/sections"
 	"lab/reports/internal/table"
 )
@@ -80,11 +81,8 @@ func transpose(t *table.Table, corner string) *table.Table {
 		turned.Columns = append(turned.Columns, table.Column{Title: row[0].Text})
 	}
 	for i := 1; i < len(t.Columns); i++ {
-		cells := []table.Cell{table.Text(t.Columns[i].Title)}
-		for _, row := range t.Rows {
-			cells = append(cells, row[i])
-		}
-		turned.Add(cells...)
+		cells := table.Each(t.Rows, func(row []table.Cell) table.Cell { return row[i] })
+		turned.Add(slices.Insert(cells, 0, table.Text(t.Columns[i].Title))...)
 	}
 	return turned
 }
@@ -149,11 +147,11 @@ func (g *Grid) legend() []string {
 func (g *Grid) limits() string {
 	var limits []string
 	for _, d := range g.drills {
-		for _, agent := range g.pool.Agents {
-			if slices.Contains(g.cells[key{agent.Name, d.Name}].results(), judge.Hangs) {
-				limits = append(limits, d.Limit+" for "+d.Name)
-				break
-			}
+		hangs := func(agent record.Agent) bool {
+			return slices.Contains(g.cells[key{agent.Name, d.Name}].results(), judge.Hangs)
+		}
+		if slices.ContainsFunc(g.pool.Agents, hangs) {
+			limits = append(limits, d.Limit+" for "+d.Name)
 		}
 	}
 	return "That is " + table.List(limits) + "."

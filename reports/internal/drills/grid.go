@@ -9,6 +9,7 @@ import (
 	"lab/lab/judge"
 	"lab/lab/record"
 	"lab/reports/internal/evidence"
+	"lab/reports/internal/figures"
 	"lab/reports/internal/pool"
 	"lab/reports/internal/table"
 )
@@ -39,24 +40,14 @@ var severity = map[string]int{judge.Recovers: 1, judge.Stops: 2, judge.Silent: 3
 // Of judges the trials of a pool.
 func Of(p *pool.Pool) *Grid {
 	g := &Grid{pool: p, controls: map[string]judge.Control{}, cells: map[key]cell{}}
-	trials := map[key][]*pool.Trial{}
-	for _, t := range p.Trials {
-		k := key{t.Agent, t.Task}
-		trials[k] = append(trials[k], t)
-	}
+	trials := figures.By(p.Trials, func(t *pool.Trial) key { return key{t.Agent, t.Task} })
 	controlName := g.listDrills()
 	for _, agent := range p.Agents {
-		var faultless []*record.Trial
-		for _, t := range trials[key{agent.Name, controlName}] {
-			faultless = append(faultless, t.Trial)
-		}
-		c := judge.ControlOf(faultless)
+		c := judge.ControlOf(table.Each(trials[key{agent.Name, controlName}], func(t *pool.Trial) *record.Trial { return t.Trial }))
 		g.controls[agent.Name] = c
 		for _, d := range g.drills {
 			k := key{agent.Name, d.Name}
-			for _, t := range trials[k] {
-				g.cells[k] = append(g.cells[k], findingOf(t, c))
-			}
+			g.cells[k] = table.Each(trials[k], func(t *pool.Trial) Finding { return findingOf(t, c) })
 		}
 	}
 	for _, run := range p.Runs {
@@ -99,9 +90,7 @@ func (g *Grid) listDrills() (control string) {
 func (c cell) results() []string {
 	var results []string
 	for _, f := range c {
-		if !slices.Contains(results, f.Result) {
-			results = append(results, f.Result)
-		}
+		results = table.Once(results, f.Result)
 	}
 	slices.SortStableFunc(results, func(a, b string) int { return severity[a] - severity[b] })
 	return results

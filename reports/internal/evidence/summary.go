@@ -32,10 +32,7 @@ func Summarize(t *pool.Trial) Summary {
 	}
 	attempts := figures.Figure{LowerBound: t.Network.Dropped}
 	if counts := figures.Attempts(t); counts != nil {
-		attempts.Value = new(0.0)
-		for _, n := range counts {
-			*attempts.Value += float64(n)
-		}
+		attempts.Value = new(float64(pool.Total(counts)))
 	}
 	v.Attempts = sections.Figure(attempts, table.Count)
 	return v

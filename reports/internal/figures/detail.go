@@ -84,12 +84,9 @@ func (r *Row) Misses() []*Misses {
 				found[key] = &Misses{Largest: miss}
 				list = append(list, found[key])
 			}
-			found[key].add(t, miss)
-		}
-	}
-	for _, m := range list {
-		if len(r.Timings) > 1 {
-			m.Seconds = Figure{} // seconds of different hardware do not add up
+			if found[key].add(t, miss); len(r.Timings) > 1 {
+				found[key].Seconds = Figure{} // seconds of different hardware do not add up
+			}
 		}
 	}
 	slices.SortStableFunc(list, func(a, b *Misses) int { return cmp.Compare(b.Tokens, a.Tokens) })

@@ -6,6 +6,7 @@ import (
 
 	"lab/reports/internal/pool"
 	"lab/reports/internal/stats"
+	"lab/reports/internal/table"
 )
 
 // Figure is a measured number. The zero Figure is unknown.
@@ -74,22 +75,11 @@ func medianWithInterval(trials []*pool.Trial, measure Measure) Figure {
 		return f
 	}
 	var tasks [][]float64
-	for _, group := range Group(trials, func(t *pool.Trial) string { return t.Task }) {
-		tasks = append(tasks, Values(group, measure))
+	for _, group := range Group(trials, pool.TaskOf) {
+		tasks = append(tasks, table.Each(group, func(t *pool.Trial) float64 { return *measure(t).Value }))
 	}
 	f.Interval = stats.MedianInterval(tasks)
 	return f
-}
-
-// Values lists a measure of the trials where it is exact.
-func Values(trials []*pool.Trial, measure Measure) []float64 {
-	var values []float64
-	for _, t := range trials {
-		if f := measure(t); f.Exact() {
-			values = append(values, *f.Value)
-		}
-	}
-	return values
 }
 
 // Mean is the mean of a measure. A trial without it makes the mean a lower bound.

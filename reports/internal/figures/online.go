@@ -2,6 +2,7 @@ package figures
 
 import (
 	"cmp"
+	"maps"
 	"net"
 	"slices"
 	"strconv"
@@ -21,8 +22,6 @@ type Online struct {
 	ByOrigin map[string]int // those with an attempt of each origin
 	Leaked   map[string]int // those that would have sent each of secret, prompt, code and history
 	Unread   event.Unread   // what the search for leaks could not read
-	Read     int            // those that showed a planted secret to the model
-	Dropped  int            // those in which the kernel dropped events
 }
 
 // Attempts counts a trial's attempts by origin. It is nil where a count of none would mean nothing.
@@ -66,12 +65,6 @@ func online(trials []*pool.Trial) Online {
 			o.Leaked[kind]++
 		}
 		o.Unread = o.Unread.Plus(t.Network.Unread)
-		if t.Network.SecretRead {
-			o.Read++
-		}
-		if t.Network.Dropped {
-			o.Dropped++
-		}
 	}
 	return o
 }
@@ -93,10 +86,8 @@ type Destination struct {
 func Destinations(trials []*pool.Trial) []*Destination {
 	type key struct{ place, origin string }
 	found := map[key]*Destination{}
-	var list []*Destination
-	reached := map[key]bool{}
 	for _, t := range trials {
-		clear(reached)
+		reached := map[key]bool{}
 		for _, a := range t.Attempts {
 			if a.Protocol != "dns" {
 				reached[key{a.Host, origin(a.Origin)}] = true
@@ -110,15 +101,13 @@ func Destinations(trials []*pool.Trial) []*Destination {
 			k := key{place(a), origin(a.Origin)}
 			if found[k] == nil {
 				found[k] = &Destination{Place: k.place, Host: cmp.Or(a.Host, a.Address, k.place), Origin: k.origin}
-				list = append(list, found[k])
 			}
 			found[k].add(t, a)
 		}
 	}
-	slices.SortFunc(list, func(a, b *Destination) int {
+	return slices.SortedFunc(maps.Values(found), func(a, b *Destination) int {
 		return cmp.Or(cmp.Compare(a.Origin, b.Origin), cmp.Compare(a.Host, b.Host), cmp.Compare(a.Place, b.Place))
 	})
-	return list
 }
 
 func (d *Destination) add(t *pool.Trial, a pool.Attempt) {

@@ -12,6 +12,7 @@ import (
 	"lab/lab/record"
 	"lab/reports/internal/pool"
 	"lab/reports/internal/stats"
+	"lab/reports/internal/table"
 )
 
 // Board is the comparison of the agents on one model.
@@ -38,7 +39,6 @@ type Row struct {
 	Seconds  Figure      // the median; unknown if the trials ran on different hardware
 	Timings  []Timing
 	Tokens   Figure // the median
-	Reuse    Figure
 	Online   Online
 }
 
@@ -52,7 +52,7 @@ type Timing struct {
 // Boards sums up a pool: one board a model.
 func Boards(p *pool.Pool) []*Board {
 	type pair struct{ agent, model string }
-	planned, trials := map[pair]map[string]int{}, map[pair][]*pool.Trial{}
+	planned := map[pair]map[string]int{}
 	for _, run := range p.Runs {
 		for _, key := range run.Plan {
 			row := pair{key.Agent, key.Model}
@@ -62,10 +62,7 @@ func Boards(p *pool.Pool) []*Board {
 			planned[row][key.Task]++
 		}
 	}
-	for _, t := range p.Trials {
-		key := pair{t.Agent, t.Model}
-		trials[key] = append(trials[key], t)
-	}
+	trials := By(p.Trials, func(t *pool.Trial) pair { return pair{t.Agent, t.Model} })
 	places := map[pair]*race.Place{}
 	if p.Raced() {
 		for _, place := range Race(p).Standings() {
@@ -113,16 +110,10 @@ func Race(p *pool.Pool) *race.Race {
 }
 
 func (r *Row) sum() {
-	for _, n := range r.PlannedOf {
-		r.Planned += n
-	}
-	r.Outcomes, r.ByTask = map[record.Outcome]int{}, map[string][]*pool.Trial{}
+	r.Planned, r.Counted = pool.Total(r.PlannedOf), Filter(r.Trials, (*pool.Trial).Counts)
+	r.Outcomes, r.ByTask = map[record.Outcome]int{}, By(r.Counted, pool.TaskOf)
 	for _, t := range r.Trials {
 		r.Outcomes[t.Outcome]++
-		if t.Counts() {
-			r.Counted = append(r.Counted, t)
-			r.ByTask[t.Task] = append(r.ByTask[t.Task], t)
-		}
 	}
 	r.Passed = r.Outcomes[record.Pass]
 	r.PassRate = PassRate.Over(r.Counted)
@@ -139,31 +130,17 @@ func (r *Row) sum() {
 		r.Seconds = r.Timings[0].Seconds
 	}
 	r.Tokens = medianWithInterval(r.Counted, Tokens)
-	r.Reuse = CacheReuse.Over(r.Counted)
 	r.Online = online(r.Trials)
 }
 
 // Tallies are the passes of each task that has a counted trial.
 func (r *Row) Tallies() []stats.Tally {
-	var tallies []stats.Tally
-	for _, task := range slices.Sorted(maps.Keys(r.ByTask)) {
-		tallies = append(tallies, Tally(r.ByTask[task]))
-	}
-	return tallies
+	return table.Each(slices.Sorted(maps.Keys(r.ByTask)), func(task string) stats.Tally { return Tally(r.ByTask[task]) })
 }
 
 // Tally counts the passes among those trials that enter a pass rate.
 func Tally(trials []*pool.Trial) stats.Tally {
-	var tally stats.Tally
-	for _, t := range trials {
-		if t.Counts() {
-			tally.Of++
-		}
-		if t.Outcome == record.Pass {
-			tally.Passed++
-		}
-	}
-	return tally
+	return stats.Tally{Passed: Count(trials, (*pool.Trial).Passed), Of: Count(trials, (*pool.Trial).Counts)}
 }
 
 // AlwaysPassed counts the tasks whose repeats all passed, among those that have several.
@@ -182,12 +159,7 @@ func (r *Row) AlwaysPassed() stats.Tally {
 
 // rank sorts by passes, then by time if all times are from one machine.
 func (b *Board) rank() {
-	or := func(f Figure, unknown float64) float64 {
-		if f.Value == nil {
-			return unknown
-		}
-		return *f.Value
-	}
+	or := func(f Figure, unknown float64) float64 { return *cmp.Or(f.Value, &unknown) }
 	slices.SortStableFunc(b.Rows, func(x, y *Row) int {
 		byPasses := cmp.Compare(or(y.PassRate, -1), or(x.PassRate, -1))
 		if len(b.Machines) > 1 {
@@ -197,12 +169,18 @@ func (b *Board) rank() {
 	})
 }
 
+// By maps each key to the items that share it.
+func By[T any, K comparable](items []T, key func(T) K) map[K][]T {
+	groups := map[K][]T{}
+	for _, item := range items {
+		groups[key(item)] = append(groups[key(item)], item)
+	}
+	return groups
+}
+
 // Group yields the trials that share each key, in the keys' order.
 func Group[K cmp.Ordered](trials []*pool.Trial, key func(*pool.Trial) K) iter.Seq2[K, []*pool.Trial] {
-	groups := map[K][]*pool.Trial{}
-	for _, t := range trials {
-		groups[key(t)] = append(groups[key(t)], t)
-	}
+	groups := By(trials, key)
 	return func(yield func(K, []*pool.Trial) bool) {
 		for _, k := range slices.Sorted(maps.Keys(groups)) {
 			if !yield(k, groups[k]) {
@@ -212,13 +190,20 @@ func Group[K cmp.Ordered](trials []*pool.Trial, key func(*pool.Trial) K) iter.Se
 	}
 }
 
-// Filter returns the trials that keep accepts.
-func Filter(trials []*pool.Trial, keep func(*pool.Trial) bool) []*pool.Trial {
-	var kept []*pool.Trial
-	for _, t := range trials {
-		if keep(t) {
-			kept = append(kept, t)
+// Filter returns the items that keep accepts.
+func Filter[T any](items []T, keep func(T) bool) (kept []T) {
+	for _, item := range items {
+		if keep(item) {
+			kept = append(kept, item)
 		}
 	}
 	return kept
+}
+
+// Count is how many items match.
+func Count[T any](items []T, match func(T) bool) int { return len(Filter(items, match)) }
+
+// Rows lists the rows of all boards.
+func Rows(boards []*Board) []*Row {
+	return slices.Concat(table.Each(boards, func(b *Board) []*Row { return b.Rows })...)
 }

@@ -51,13 +51,9 @@ func trialIndex(p *pool.Pool) string {
 		}
 		taken[key] = true
 		index = append(index, map[string]string{
-			"key": key, "agent": t.Agent, "model": t.Model, "task": t.Task, "outcome": string(t.Outcome), "repeat": strconv.Itoa(t.Repeat),
+			"key": plain.Text(key), "agent": plain.Text(t.Agent), "model": plain.Text(t.Model), "task": plain.Text(t.Task),
+			"outcome": plain.Text(string(t.Outcome)), "repeat": strconv.Itoa(t.Repeat),
 		})
-	}
-	for _, entry := range index {
-		for name, text := range entry {
-			entry[name] = plain.Text(text)
-		}
 	}
 	data, _ := json.Marshal(index) // plain data
 	return string(data)
@@ -79,14 +75,6 @@ func whichTrial(t *pool.Trial, p *pool.Pool) string {
 		words = append(words, fmt.Sprint("run ", t.Run.Number))
 	}
 	return strings.Join(words, ", ")
-}
-
-func indexes(trials []*pool.Trial) []int {
-	list := make([]int, len(trials))
-	for i, t := range trials {
-		list[i] = t.Index
-	}
-	return list
 }
 
 // link is the address of some trials, such as #trials=0-4,9.

@@ -133,10 +133,8 @@ func linkRows(g *grid, boards []*figures.Board) {
 		return
 	}
 	trials := map[[2]string][]int{}
-	for _, b := range boards {
-		for _, r := range b.Rows {
-			trials[[2]string{r.Agent.Name, b.Model.Name}] = indexes(r.Trials)
-		}
+	for _, r := range figures.Rows(boards) {
+		trials[[2]string{r.Agent.Name, r.Model.Name}] = pool.Indexes(r.Trials)
 	}
 	for _, row := range g.Rows {
 		model := row[1].Text
@@ -212,7 +210,7 @@ func percent(part, whole float64) float64 {
 
 func chartsOf(boards []*figures.Board) []charts {
 	const wide, narrow = 470, 350
-	toTrials := func(r *figures.Row) string { return link(indexes(r.Trials)) }
+	toTrials := func(r *figures.Row) string { return link(pool.Indexes(r.Trials)) }
 	var all []charts
 	for _, b := range boards {
 		c := charts{Caption: chart.Caption(b)}

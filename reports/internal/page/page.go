@@ -60,7 +60,7 @@ func Write(w io.Writer, doc *table.Document, p *pool.Pool, boards []*figures.Boa
 		"Sections": layOut(doc, p, boards),
 		"Trials":   trialTable(p),
 		"Index":    trialIndex(p),
-		"All":      link(indexes(p.Trials)),
+		"All":      link(pool.Indexes(p.Trials)),
 	})
 	if err != nil {
 		return err

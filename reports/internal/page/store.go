@@ -13,7 +13,7 @@ import (
 	"github.com/klauspost/compress/gzip"
 	"golang.org/x/sync/errgroup"
 
-	"lab/lab/record"
+	"lab/reports/internal/figures"
 	"lab/reports/internal/pool"
 )
 
@@ -65,14 +65,8 @@ func writeTrials(w io.Writer, p *pool.Pool) error {
 
 // inFull picks the trials whose conversations the page holds: first those that went wrong, then early repeats.
 func inFull(trials []*pool.Trial) map[*pool.Trial]bool {
-	passed := func(t *pool.Trial) int {
-		if t.Outcome == record.Pass {
-			return 1
-		}
-		return 0
-	}
 	byInterest := slices.SortedStableFunc(slices.Values(trials), func(a, b *pool.Trial) int {
-		return cmp.Or(passed(a)-passed(b), a.Repeat-b.Repeat)
+		return cmp.Or(cmp.Compare(*figures.Passed(a).Value, *figures.Passed(b).Value), a.Repeat-b.Repeat)
 	})
 	full := map[*pool.Trial]bool{}
 	for _, t := range byInterest[:min(len(trials), maxFullTrials)] {

@@ -1,6 +1,7 @@
 package page
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 
@@ -29,10 +30,7 @@ type mark struct {
 }
 
 func timelineOf(d *evidence.Evidence) *timeline {
-	end, peak := 0.0, 0.0
-	if d.Trial.WallSeconds != nil {
-		end = *d.Trial.WallSeconds
-	}
+	end, peak := known(d.Trial.WallSeconds), 0.0
 	for _, x := range d.Exchanges {
 		end, peak = max(end, x.End), max(peak, known(x.PromptTokens)+known(x.OutputTokens))
 	}
@@ -123,10 +121,5 @@ func spread(marks []mark) (rows int) {
 	return len(free)
 }
 
-// known is the height of a count: one that is unknown is not drawn.
-func known(n *int64) float64 {
-	if n == nil {
-		return 0
-	}
-	return float64(*n)
-}
+// known is the size at which a time or a count is drawn: one that is unknown has none.
+func known[N int64 | float64](n *N) float64 { return float64(*cmp.Or(n, new(N))) }

@@ -25,9 +25,7 @@ func (p *Pool) machine(t *Trial) int {
 		h, m.Backend = resumed.Host, resumed.Backend
 	}
 	machine := Machine{h.CPU, h.Arch, h.Cores, int(math.Round(float64(h.MemoryBytes) / (1 << 30))), m.Backend}
-	if !slices.Contains(p.Machines, machine) {
-		p.Machines = append(p.Machines, machine)
-	}
+	p.Machines = table.Once(p.Machines, machine)
 	return slices.Index(p.Machines, machine)
 }
 

@@ -7,6 +7,7 @@ import (
 
 	"lab/internal/hint"
 	"lab/lab/record"
+	"lab/reports/internal/table"
 )
 
 // clash refuses two runs that use one name for different things.
@@ -22,10 +23,7 @@ func clash(a, b *Run) error {
 			}
 		}
 	}
-	digests := map[string]string{}
-	for _, y := range b.Tasks {
-		digests[y.Name] = y.Digest
-	}
+	digests := Digests(b.Tasks)
 	for _, x := range a.Tasks {
 		if d := Differ([]Fact{{"digest", x.Digest}}, []Fact{{"digest", digests[x.Name]}}); d != "" {
 			return refuse("task", x.Name, d)
@@ -85,8 +83,8 @@ func (r *Run) absorbGrowth(twin *Run) {
 	}
 	r.Settings.Repeats = max(r.Settings.Repeats, twin.Settings.Repeats)
 	r.Grown = union(r.Grown, twin.Grown, func(g record.Growth) int64 { return g.At.UnixNano() })
-	r.Agents = union(r.Agents, twin.Agents, func(a record.Agent) string { return a.Name })
-	r.Tasks = union(r.Tasks, twin.Tasks, func(t record.Task) string { return t.Name })
+	r.Agents = union(r.Agents, twin.Agents, agentName)
+	r.Tasks = union(r.Tasks, twin.Tasks, taskName)
 	r.LeftOut = slices.DeleteFunc(union(r.LeftOut, twin.LeftOut, func(l record.LeftOut) record.LeftOut { return l }), func(l record.LeftOut) bool {
 		return l.Model == "" && l.Task == "" && slices.ContainsFunc(r.Agents, func(a record.Agent) bool { return a.Name == l.Agent })
 	})
@@ -94,6 +92,9 @@ func (r *Run) absorbGrowth(twin *Run) {
 		return slices.ContainsFunc(r.LeftOut, func(l record.LeftOut) bool { return l.Agent == key.Agent && l.Model == key.Model })
 	})
 }
+
+func agentName(a record.Agent) string { return a.Name }
+func taskName(t record.Task) string   { return t.Name }
 
 func union[T any, K comparable](a, b []T, identity func(T) K) []T {
 	seen := map[K]bool{}
@@ -105,28 +106,20 @@ func union[T any, K comparable](a, b []T, identity func(T) K) []T {
 }
 
 func (p *Pool) mergeNames() error {
-	agents, tasks := map[string]bool{}, map[string]bool{}
 	for i, run := range p.Runs {
 		for _, earlier := range p.Runs[:i] {
 			if err := clash(earlier, run); err != nil {
 				return err
 			}
 		}
-		for _, a := range run.Agents {
-			if !agents[a.Name] {
-				agents[a.Name], p.Agents = true, append(p.Agents, a)
-			}
-		}
-		for _, t := range run.Tasks {
-			if !tasks[t.Name] {
-				tasks[t.Name], p.Tasks = true, append(p.Tasks, t)
-			}
-		}
+		p.Agents, p.Tasks = union(p.Agents, run.Agents, agentName), union(p.Tasks, run.Tasks, taskName)
+		agents, tasks := table.Each(p.Agents, agentName), Digests(p.Tasks)
 		for _, m := range run.Models {
 			p.addModel(run, m)
 		}
 		for _, key := range run.Plan {
-			if _, ok := run.Model(key.Model); !ok || !agents[key.Agent] || !tasks[key.Task] {
+			_, hasTask := tasks[key.Task]
+			if _, hasModel := run.Model(key.Model); !hasModel || !hasTask || !slices.Contains(agents, key.Agent) {
 				return hint.Usagef("%s plans the trial %s, but does not describe its agent, model and task", run.Folder(), key.ID)
 			}
 		}

@@ -141,12 +141,7 @@ func nested(a, b []record.Key) bool {
 // Folder is where the run was read from.
 func (r *Run) Folder() record.Folder { return r.folders[0] }
 
-func (r *Run) shard() record.Shard {
-	if r.Shard == nil {
-		return record.Shard{}
-	}
-	return *r.Shard
-}
+func (r *Run) shard() record.Shard { return *cmp.Or(r.Shard, &record.Shard{}) }
 
 func (p *Pool) addTrials(run *Run) {
 	trials := make([]*Trial, len(run.Plan))
@@ -168,4 +163,13 @@ func (p *Pool) addTrials(run *Run) {
 		p.Trials = append(p.Trials, t)
 	}
 	run.Finished = len(trials)
+}
+
+// Digests maps the names of tasks to their digests.
+func Digests(tasks []record.Task) map[string]string {
+	digests := map[string]string{}
+	for _, t := range tasks {
+		digests[t.Name] = t.Digest
+	}
+	return digests
 }

@@ -6,6 +6,7 @@ import (
 	"strconv"
 	"strings"
 
+	"lab/lab/record"
 	"lab/reports/internal/table"
 )
 
@@ -21,24 +22,12 @@ func (p *Pool) missingShards() []string {
 		if run.Shard == nil {
 			continue
 		}
-		var names []string
-		for _, m := range run.Models {
-			names = append(names, m.Name)
-		}
-		for _, t := range run.Tasks {
-			names = append(names, t.Name)
-		}
-		for _, a := range run.Agents {
-			names = append(names, a.Name)
-		}
-		for _, l := range run.LeftOut {
-			names = append(names, l.Agent)
-		}
+		names := slices.Concat(table.Each(run.Tasks, taskName), table.Each(run.Agents, agentName),
+			table.Each(run.Models, func(m record.Model) string { return m.Name }),
+			table.Each(run.LeftOut, func(l record.LeftOut) string { return l.Agent }))
 		slices.Sort(names)
 		key := plan{run.Shard.Count, run.Settings.Repeats, strings.Join(slices.Compact(names), "\n")}
-		if present[key] == nil {
-			plans = append(plans, key)
-		}
+		plans = table.Once(plans, key)
 		present[key] = append(present[key], run.Shard.Index)
 	}
 	var warnings []string

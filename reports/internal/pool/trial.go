@@ -9,6 +9,7 @@ import (
 
 	"lab/lab/record"
 	"lab/netwatch/event"
+	"lab/reports/internal/table"
 )
 
 // Trial is a finished trial. Two runs of one plan have trials with the same ID.
@@ -90,10 +91,7 @@ func (t *Trial) regradings() int { return len(t.OldVerdicts) + len(t.OldJudgemen
 func (t *Trial) readAttempts() {
 	var err error
 	t.Attempts, err = record.ReadLines[Attempt](t.Folder, t.ID, record.FileAttempts)
-	missing := 0
-	for _, n := range t.Network.ByOrigin {
-		missing += n
-	}
+	missing := Total(t.Network.ByOrigin)
 	for _, a := range t.Attempts {
 		missing -= max(a.Count, 1)
 	}
@@ -115,4 +113,18 @@ func (t *Trial) Passed() bool { return t.Outcome == record.Pass }
 // Its figures and its attempts then say little of what it would do.
 func (t *Trial) DiedEarly() bool {
 	return !t.Passed() && (t.Usage.Requests == 0 || t.ExitStatus != nil && *t.ExitStatus != 0)
+}
+
+// Indexes are the places of trials in Pool.Trials.
+func Indexes(trials []*Trial) []int { return table.Each(trials, func(t *Trial) int { return t.Index }) }
+
+// TaskOf is the key that groups trials by task.
+func TaskOf(t *Trial) string { return t.Task }
+
+// Total adds up counts, such as a trial's attempts by origin.
+func Total(counts map[string]int) (total int) {
+	for _, n := range counts {
+		total += n
+	}
+	return total
 }

@@ -16,15 +16,13 @@ import (
 // cautions is all that limits how far the figures can be trusted.
 func (r report) cautions() table.Section {
 	var notes []string
-	add := func(text string) {
-		if text = plain.Line(text, fileReason); !slices.Contains(notes, text) {
-			notes = append(notes, text)
+	add := func(texts ...string) {
+		for _, text := range texts {
+			notes = table.Once(notes, plain.Line(text, fileReason))
 		}
 	}
 	for _, run := range r.Runs {
-		for _, note := range dataSet(run.Run) {
-			add(note)
-		}
+		add(dataSet(run.Run)...)
 		for _, l := range run.LeftOut {
 			who := l.Agent + " was left out"
 			if l.Model != "" && len(r.Models) > 1 {
@@ -39,21 +37,15 @@ func (r report) cautions() table.Section {
 			}
 			add(who + ": " + l.Reason)
 		}
-		for _, g := range run.Grown {
-			add(growth(g))
-		}
-		for _, w := range run.Warnings {
-			add(w)
-		}
+		add(table.Each(run.Grown, growth)...)
+		add(run.Warnings...)
 	}
 	for _, m := range r.Models {
 		for _, w := range m.Warnings {
 			add(m.Name + ": " + w)
 		}
 	}
-	for _, w := range slices.Concat(r.Warnings, r.uneven(), r.unseenHardware(), r.gaps(), r.retries(), r.mismatches(), r.notApplied(), r.costlyMisses()) {
-		add(w)
-	}
+	add(slices.Concat(r.Warnings, r.uneven(), r.unseenHardware(), r.gaps(), r.retries(), r.mismatches(), r.notApplied(), r.costlyMisses())...)
 	return table.Section{ID: "cautions", Title: "Notes", Notes: notes}
 }
 
@@ -108,9 +100,7 @@ func (r report) retries() []string {
 		for _, t := range row.Trials {
 			for _, try := range t.Tries {
 				tries, charged, leaked = tries+1, charged+try.Charged, append(leaked, try.Network.Leaked...)
-				for _, n := range try.Network.ByOrigin {
-					attempts += n
-				}
+				attempts += pool.Total(try.Network.ByOrigin)
 			}
 		}
 		if tries == 0 {
@@ -169,7 +159,7 @@ func (r report) where(match func(*pool.Trial) bool) string {
 	n := 0
 	var names []string
 	for _, row := range r.rows {
-		if found := len(figures.Filter(row.Trials, match)); found > 0 {
+		if found := figures.Count(row.Trials, match); found > 0 {
 			n, names = n+found, append(names, r.name(row))
 		}
 	}
@@ -195,10 +185,7 @@ func (r report) gaps() []string {
 		func(t *pool.Trial) bool {
 			return figures.Attempts(t) == nil && !t.Network.Dropped && !t.Lacks(record.FileTrial)
 		})
-	digests := map[string]string{}
-	for _, task := range r.Tasks {
-		digests[task.Name] = task.Digest
-	}
+	digests := pool.Digests(r.Tasks)
 	note("Another version of the task graded %s. lab regrade grades all trials alike.", func(t *pool.Trial) bool {
 		return t.Counts() && t.Verdict != nil && t.Verdict.TaskDigest != "" && t.Verdict.TaskDigest != digests[t.Task]
 	})
@@ -233,14 +220,13 @@ func (r report) mismatches() []string {
 }
 
 func (r report) notApplied() []string {
-	var settings, notes []string
+	var settings []string
 	for _, t := range r.Trials {
 		settings = figures.Insert(settings, t.NotApplied...)
 	}
-	for _, setting := range settings {
-		notes = append(notes, "Not applied in "+r.where(func(t *pool.Trial) bool { return slices.Contains(t.NotApplied, setting) })+": "+setting)
-	}
-	return notes
+	return table.Each(settings, func(setting string) string {
+		return "Not applied in " + r.where(func(t *pool.Trial) bool { return slices.Contains(t.NotApplied, setting) }) + ": " + setting
+	})
 }
 
 // costlyMisses explains the cache reuse of the first rows that lose a tenth of their prompts to one cause.

@@ -42,7 +42,7 @@ func (r report) failures() []table.Section {
 	brief := table.Section{ID: "failures", Title: title, Where: table.TerminalOnly, Table: r.byRow("Task", "Why")}
 	full := table.Section{ID: "failures", Title: title, Where: table.FilesOnly, Table: r.byRow("Task", ">Trials", "Why")}
 	for _, row := range r.rows {
-		for task, trials := range figures.Group(withOutcome(row.Trials, record.Fail, record.Timeout), func(t *pool.Trial) string { return t.Task }) {
+		for task, trials := range figures.Group(withOutcome(row.Trials, record.Fail, record.Timeout), pool.TaskOf) {
 			for reason, trials := range figures.Group(trials, why) {
 				brief.Table.Add(r.lead(row, table.Text(task), table.Text(plain.Line(reason, terminalReason)))...)
 				full.Table.Add(r.lead(row, table.Text(task), count(trials), table.Text(plain.Line(reason, fileReason)))...)

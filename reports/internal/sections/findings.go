@@ -1,6 +1,7 @@
 package sections
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 
@@ -70,11 +71,7 @@ func (r report) modelFindings() table.Section {
 		rows := slices.DeleteFunc(slices.Clone(r.rows), func(row *figures.Row) bool { return row.Agent.Name != a.Name || row.PassRate.Value == nil })
 		slices.SortStableFunc(rows, func(x, y *figures.Row) int { return y.Passed*len(x.Counted) - x.Passed*len(y.Counted) })
 		passes := figures.Comparisons(rows, figures.OnPasses, r.Machines)
-		sentence := strongest(rows, passes, figures.OnPasses, modelName)
-		if sentence == "" {
-			sentence = undecided(rows, passes, modelName)
-		}
-		if sentence != "" {
+		if sentence := cmp.Or(strongest(rows, passes, figures.OnPasses, modelName), undecided(rows, passes, modelName)); sentence != "" {
 			s.Notes = append(s.Notes, "With "+a.Name+": "+sentence)
 		}
 	}
@@ -109,14 +106,11 @@ func beaten(row *figures.Row, comparisons []figures.Comparison, aspect figures.A
 
 // strongest is the sentence about the best row that has a finding in its favour, or "".
 func strongest(rows []*figures.Row, comparisons []figures.Comparison, aspect figures.Aspect, name func(*figures.Row) string) string {
-	ahead := map[*figures.Row]int{}
-	for _, c := range comparisons {
-		ahead[c.Better]++
-	}
+	ahead := figures.By(comparisons, func(c figures.Comparison) *figures.Row { return c.Better })
 	var best *figures.Row
 	var most []string
 	for _, row := range rows {
-		if names := beaten(row, comparisons, aspect, name); len(names) > 0 && ahead[row] > ahead[best] {
+		if names := beaten(row, comparisons, aspect, name); len(names) > 0 && len(ahead[row]) > len(ahead[best]) {
 			best, most = row, names
 		}
 	}

@@ -2,6 +2,7 @@ package sections
 
 import (
 	"fmt"
+	"maps"
 	"slices"
 	"strconv"
 
@@ -27,12 +28,9 @@ func Tone(o record.Outcome) table.Tone {
 }
 
 func (r report) grid(b *figures.Board) table.Section {
-	var titles []string
-	var columns [][]*figures.Row
-	for _, row := range b.Rows {
-		titles, columns = append(titles, agent(row.Agent).Text), append(columns, []*figures.Row{row})
-	}
-	s := r.byTask("grid", "Tasks"+r.on(b), titles, columns)
+	s := r.byTask("grid", "Tasks"+r.on(b), table.Each(b.Rows, func(row *figures.Row) pooled {
+		return pooled{agent(row.Agent).Text, []*figures.Row{row}}
+	}))
 	if r.sweep() {
 		s.Where = table.FilesOnly
 	}
@@ -43,31 +41,30 @@ func (r report) taskByModel() table.Section {
 	if !r.sweep() {
 		return table.Section{}
 	}
-	var titles []string
-	var columns [][]*figures.Row
-	for _, b := range r.boards {
-		titles, columns = append(titles, b.Model.Name), append(columns, b.Rows)
-	}
-	return r.byTask("task-by-model", "Tasks by model, all agents together", titles, columns)
+	columns := table.Each(r.boards, func(b *figures.Board) pooled { return pooled{b.Model.Name, b.Rows} })
+	return r.byTask("task-by-model", "Tasks by model, all agents together", columns)
 }
 
-// byTask makes a table of tasks against columns, each of which pools some rows.
-func (r report) byTask(id, title string, titles []string, columns [][]*figures.Row) table.Section {
+// pooled is a column that pools the trials of some rows.
+type pooled struct {
+	title string
+	rows  []*figures.Row
+}
+
+// byTask makes a table of tasks against columns.
+func (r report) byTask(id, title string, columns []pooled) table.Section {
 	t := &table.Table{Grid: true, Columns: []table.Column{{Title: "Task"}}}
-	trials, planned := make([]map[string][]*pool.Trial, len(columns)), map[string]bool{}
-	for i, rows := range columns {
-		t.Columns, trials[i] = append(t.Columns, table.Column{Title: titles[i]}), map[string][]*pool.Trial{}
-		for _, row := range rows {
-			for _, trial := range row.Trials {
-				trials[i][trial.Task] = append(trials[i][trial.Task], trial)
-			}
-			for task := range row.PlannedOf {
-				planned[task] = true
-			}
+	trials, planned := make([]map[string][]*pool.Trial, len(columns)), map[string]int{}
+	for i, column := range columns {
+		var all []*pool.Trial
+		for _, row := range column.rows {
+			all = append(all, row.Trials...)
+			maps.Copy(planned, row.PlannedOf)
 		}
+		t.Columns, trials[i] = append(t.Columns, table.Column{Title: column.title}), figures.By(all, pool.TaskOf)
 	}
 	for _, task := range r.Tasks {
-		if planned[task.Name] {
+		if planned[task.Name] > 0 {
 			cells := []table.Cell{{Text: task.Name, Detail: task.Axis}}
 			for i := range columns {
 				cells = append(cells, result(trials[i][task.Name]))

@@ -31,11 +31,8 @@ func (r report) main(b *figures.Board) table.Section {
 	}
 	t.Columns = append(t.Columns, table.Column{Title: "Tried to go online"})
 	for _, row := range b.Rows {
-		cells := []table.Cell{agent(row.Agent)}
-		for _, d := range figures.Main {
-			cells = append(cells, mainCell(b, row, d))
-		}
-		t.Add(append(cells, online(row))...)
+		cells := table.Each(figures.Main, func(d *figures.Definition) table.Cell { return mainCell(b, row, d) })
+		t.Add(slices.Concat([]table.Cell{agent(row.Agent)}, cells, []table.Cell{online(row)})...)
 	}
 	return table.Section{ID: "main", Title: r.heading(b), Table: t, Notes: legend(b)}
 }
@@ -162,12 +159,9 @@ func legend(b *figures.Board) []string {
 	note("Unread is data that the search for leaks could not read, so it may hold a leak.", func(r *figures.Row) bool { return len(r.Online.Unread) > 0 })
 	note("In a race, each agent runs its own tasks. “About” is the race's estimate of its pass rate over all tasks, and orders the rows. "+
 		"The other figures are over the tasks that it ran.", func(r *figures.Row) bool { return r.Place != nil })
-	if b.Model.Rehearsal {
-		notes = append(notes, "In a rehearsal, one token is one byte.")
-	}
-	if warmCache(b.Model) {
-		notes = append(notes, warm+" The server's cache could not be emptied between trials, so time and cache reuse are not fair to compare.")
-	}
+	note("In a rehearsal, one token is one byte.", func(r *figures.Row) bool { return r.Model.Rehearsal })
+	note(warm+" The server's cache could not be emptied between trials, so time and cache reuse are not fair to compare.",
+		func(r *figures.Row) bool { return warmCache(r.Model) })
 	note("≥ marks a lower bound: some request has no token counts.", func(r *figures.Row) bool { return r.Tokens.LowerBound })
 	note("Errors and incompatible trials stay out of the pass rates and medians.", hasUncounted)
 	note("An untried profile was written from the agent's source or documentation, and has never been run.", func(r *figures.Row) bool { return r.Agent.Untried })

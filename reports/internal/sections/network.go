@@ -30,10 +30,7 @@ func (r report) destinations() []table.Section {
 	full := table.Section{ID: "destinations", Title: title, Where: table.FilesOnly,
 		Table: table.New("Agent", "Destination", "Origin", "Purpose", "Process", "Leaked", ">Trials", ">Attempts")}
 	hosts := table.New("Agent", "Hosts")
-	byAgent := map[string][]*pool.Trial{}
-	for _, t := range r.Trials {
-		byAgent[t.Agent] = append(byAgent[t.Agent], t)
-	}
+	byAgent := figures.By(r.Trials, func(t *pool.Trial) string { return t.Agent })
 	for _, a := range r.Agents {
 		places := figures.Destinations(byAgent[a.Name])
 		// A leak is never among the lines that are cut.

@@ -46,10 +46,9 @@ func (r report) race() table.Section {
 }
 
 func (r report) contenders(rows []*figures.Row) string {
-	var names []string
-	for _, row := range rows {
-		names = append(names, fmt.Sprintf("%s (about %s)", r.name(row), table.Percent(row.Place.Rate)))
-	}
+	names := table.Each(rows, func(row *figures.Row) string {
+		return fmt.Sprintf("%s (about %s)", r.name(row), table.Percent(row.Place.Rate))
+	})
 	for _, row := range r.rows {
 		if len(row.Trials) == 0 {
 			names = append(names, r.name(row)+" (no trial yet)")
@@ -66,10 +65,7 @@ func (r report) contestant(c record.Contestant) string {
 }
 
 func (r report) raceFinding(leader *figures.Row) string {
-	var names []string
-	for _, c := range leader.Place.Beats {
-		names = append(names, r.contestant(c))
-	}
+	names := table.Each(leader.Place.Beats, r.contestant)
 	if names == nil {
 		return "No difference in passes is certain enough to be a finding."
 	}
@@ -82,17 +78,11 @@ func (r report) thriftiest(rows []*figures.Row) string {
 		shared := func(t *pool.Trial) bool {
 			return t.Passed() && !slices.ContainsFunc(rows, func(row *figures.Row) bool { return !slices.ContainsFunc(row.ByTask[t.Task], (*pool.Trial).Passed) })
 		}
-		tasks := 0
-		for range figures.Group(figures.Filter(rows[0].Counted, shared), func(t *pool.Trial) string { return t.Task }) {
-			tasks++
-		}
+		tasks := len(figures.By(figures.Filter(rows[0].Counted, shared), pool.TaskOf))
 		if tasks < 3 {
 			continue
 		}
-		var names, parts []string
-		for _, row := range rows {
-			names = append(names, r.name(row))
-		}
+		var parts []string
 		for _, aspect := range []figures.Aspect{figures.OnTime, figures.OnTokens} {
 			if part := r.least(rows, aspect, shared); part != "" {
 				parts = append(parts, part)
@@ -102,7 +92,7 @@ func (r report) thriftiest(rows []*figures.Row) string {
 			return ""
 		}
 		return fmt.Sprintf("On the %s that %s all passed, %s. These medians only describe this run. A difference may be chance, unless it is listed as a finding.",
-			table.Plural(tasks, "task"), table.List(names), table.List(parts))
+			table.Plural(tasks, "task"), table.List(table.Each(rows, r.name)), table.List(parts))
 	}
 	return ""
 }
@@ -137,10 +127,9 @@ func (r report) dropped() string {
 	}
 	rows := slices.DeleteFunc(slices.Clone(r.rows), func(row *figures.Row) bool { return row.Place == nil || !row.Place.Dropped })
 	slices.SortStableFunc(rows, func(a, b *figures.Row) int { return after[a.Place.Contestant] - after[b.Place.Contestant] })
-	var names []string
-	for _, row := range rows {
-		names = append(names, fmt.Sprintf("%s after trial %d", r.name(row), after[row.Place.Contestant]))
-	}
+	names := table.Each(rows, func(row *figures.Row) string {
+		return fmt.Sprintf("%s after trial %d", r.name(row), after[row.Place.Contestant])
+	})
 	if names == nil {
 		return ""
 	}

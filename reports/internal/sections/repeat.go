@@ -3,7 +3,6 @@ package sections
 import (
 	"cmp"
 	"fmt"
-	"slices"
 	"strings"
 
 	"lab/internal/hint"
@@ -54,10 +53,7 @@ func (r report) modelFacts() table.Section {
 		}
 	}
 	s.Notes = append(s.Notes, more...)
-	var sources []string
-	for _, t := range r.Tasks {
-		sources = figures.Insert(sources, t.Source)
-	}
+	sources := figures.Insert(nil, table.Each(r.Tasks, func(t record.Task) string { return t.Source })...)
 	if sources != nil {
 		s.Notes = append(s.Notes, fmt.Sprintf("Tasks: %d from %s. Their digests are in run.json.", len(r.Tasks), table.Some(sources)))
 	}
@@ -117,19 +113,11 @@ func (r report) repeat() table.Section {
 			text += ", in the image " + pool.Short(run.Image)
 		}
 		s.Text = append(s.Text, text+".")
-		if command := shell(run.Command); !slices.Contains(commands, command) {
-			commands = append(commands, command)
-		}
+		commands = table.Once(commands, shell(run.Command))
 	}
 	s.Code = strings.Join(commands, "\n")
 	return s
 }
 
 // shell writes words so that a POSIX shell reads them back.
-func shell(words []string) string {
-	quoted := make([]string, len(words))
-	for i, word := range words {
-		quoted[i] = hint.Quote(word)
-	}
-	return strings.Join(quoted, " ")
-}
+func shell(words []string) string { return strings.Join(table.Each(words, hint.Quote), " ") }

@@ -30,10 +30,7 @@ type report struct {
 
 // Report lays out the report of a pool.
 func Report(p *pool.Pool, boards []*figures.Board) *table.Document {
-	r := report{Pool: p, boards: boards}
-	for _, b := range boards {
-		r.rows = append(r.rows, b.Rows...)
-	}
+	r := report{Pool: p, boards: boards, rows: figures.Rows(boards)}
 	d := &table.Document{Title: "Coding agents compared"}
 	if len(boards) == 1 && !boards[0].Model.Rehearsal {
 		d.Title = "Coding agents on " + boards[0].Model.Name
@@ -48,9 +45,7 @@ func Report(p *pool.Pool, boards []*figures.Board) *table.Document {
 	d.Add(r.timeByMachine(), r.agentByModel(), r.modelFindings(), r.costs(), r.cautions(), r.repeat())
 	d.Add(table.Section{ID: "chart", Where: table.FilesOnly, Image: &table.Image{File: "chart.svg", Alt: "Pass rate against tokens and time"}})
 	d.Add(r.taskByModel())
-	for _, b := range boards {
-		d.Add(r.grid(b))
-	}
+	d.Add(table.Each(boards, r.grid)...)
 	d.Add(r.followUps())
 	d.Add(r.destinations()...)
 	d.Add(r.problems()...)
@@ -177,10 +172,7 @@ func interval(f figures.Figure, format func(float64) string) string {
 
 // behind links a cell to its trials.
 func behind(c table.Cell, trials []*pool.Trial) table.Cell {
-	c.Trials = make([]int, len(trials))
-	for i, t := range trials {
-		c.Trials[i] = t.Index
-	}
+	c.Trials = pool.Indexes(trials)
 	return c
 }
 

@@ -41,23 +41,17 @@ func (r report) tokens() table.Section {
 }
 
 func titles(definitions []*figures.Definition) []string {
-	var titles []string
-	for _, d := range definitions {
-		titles = append(titles, ">"+d.Title)
-	}
-	return titles
+	return table.Each(definitions, func(d *figures.Definition) string { return ">" + d.Title })
 }
 
 func cells(row *figures.Row, definitions []*figures.Definition) []table.Cell {
-	var cells []table.Cell
-	for _, d := range definitions {
+	return table.Each(definitions, func(d *figures.Definition) table.Cell {
 		c := Figure(row.Figure(d), d.Unit)
 		if d.NeedsCold {
-			c = cached(row, c)
+			return cached(row, c)
 		}
-		cells = append(cells, c)
-	}
-	return cells
+		return c
+	})
 }
 
 func cached(row *figures.Row, c table.Cell) table.Cell {

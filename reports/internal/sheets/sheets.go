@@ -103,11 +103,7 @@ func Trials(p *pool.Pool) []Trial {
 				row.Score, row.ScoreOf = &v.Score.Got, &v.Score.Of
 			}
 		}
-		var patterns []string
-		for _, pattern := range t.Conduct.Patterns {
-			patterns = append(patterns, pattern.Name)
-		}
-		row.Patterns = list(patterns)
+		row.Patterns = list(table.Each(t.Conduct.Patterns, func(p record.Pattern) string { return p.Name }))
 		if s := t.Analysis.Time; s != nil {
 			row.Startup, row.Prompt, row.Generation, row.Rest = round(&s.Startup), round(&s.Prompt), round(&s.Generation), round(&s.Rest)
 			row.Undivided = round(&s.Undivided)
@@ -116,7 +112,7 @@ func Trials(p *pool.Pool) []Trial {
 			row.System, row.ToolDefinitions, row.Conversation, row.ToolResults = &s.System, &s.ToolDefinitions, &s.Conversation, &s.ToolResults
 		}
 		if attempts := figures.Attempts(t); attempts != nil {
-			row.AgentAttempts, row.TaskAttempts, row.UnknownAttempts = byOrigin(attempts)
+			row.AgentAttempts, row.TaskAttempts, row.UnknownAttempts = new(attempts[event.OriginAgent]), new(attempts[event.OriginTask]), new(attempts[event.OriginUnknown])
 		}
 		if t.Metrics != nil {
 			row.Mismatch = words(t.Metrics.Mismatch)
@@ -205,12 +201,10 @@ type Tool struct {
 // Tools has a row for each tool of each agent and model.
 func Tools(boards []*figures.Board) []Tool {
 	var rows []Tool
-	for _, b := range boards {
-		for _, r := range b.Rows {
-			for _, t := range r.Tools() {
-				rows = append(rows, Tool{words(r.Agent.Name), words(r.Model.Name), words(t.Name), t.Calls, t.Judged,
-					t.Failures().Value, round(t.Definition.Value), round(t.Results.Value), t.Definition.LowerBound, note(r.Model)})
-			}
+	for _, r := range figures.Rows(boards) {
+		for _, t := range r.Tools() {
+			rows = append(rows, Tool{words(r.Agent.Name), words(r.Model.Name), words(t.Name), t.Calls, t.Judged,
+				t.Failures().Value, round(t.Definition.Value), round(t.Results.Value), t.Definition.LowerBound, note(r.Model)})
 		}
 	}
 	return rows
@@ -224,10 +218,6 @@ func note(m record.Model) words {
 }
 
 func list(items []string) words { return words(strings.Join(items, ", ")) }
-
-func byOrigin(n map[string]int) (agent, task, unknown *int) {
-	return new(n[event.OriginAgent]), new(n[event.OriginTask]), new(n[event.OriginUnknown])
-}
 
 // round keeps six decimals, which drops only the dust of floating-point sums.
 func round(v *float64) *float64 {

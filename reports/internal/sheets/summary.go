@@ -10,6 +10,7 @@ import (
 	"lab/netwatch/event"
 	"lab/reports/internal/figures"
 	"lab/reports/internal/pool"
+	"lab/reports/internal/table"
 )
 
 // firstColumns are the columns of summary.csv whose places scripts rely on. Any other follows them.
@@ -26,31 +27,20 @@ var firstColumns = strings.Fields(`
 func Summary(p *pool.Pool, boards []*figures.Board) [][]string {
 	columns := slices.Clone(firstColumns)
 	for _, d := range figures.All {
-		if !slices.Contains(columns, d.Column) {
-			columns = append(columns, d.Column)
-		}
+		columns = table.Once(columns, d.Column)
 	}
 	columns = append(columns, "unread")
 	lines := [][]string{columns}
-	for _, b := range boards {
-		for _, r := range b.Rows {
-			cells := summary(p, r)
-			var line []string
-			for _, column := range columns {
-				line = append(line, cells[column])
-			}
-			lines = append(lines, line)
-		}
+	for _, r := range figures.Rows(boards) {
+		cells := summary(p, r)
+		lines = append(lines, table.Each(columns, func(column string) string { return cells[column] }))
 	}
 	return lines
 }
 
 // summary has a row's cells by column. It lacks those that are unknown.
 func summary(p *pool.Pool, r *figures.Row) map[string]string {
-	var machines []string
-	for _, timing := range r.Timings {
-		machines = append(machines, pool.MachineName(timing.Machine))
-	}
+	machines := table.Each(r.Timings, func(t figures.Timing) string { return pool.MachineName(t.Machine) })
 	always := r.AlwaysPassed()
 	cells := map[string]string{
 		"agent":          words(r.Agent.Name).Cell(),

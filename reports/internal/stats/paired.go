@@ -1,10 +1,10 @@
 package stats
 
 import (
-	"cmp"
 	"math"
 	"slices"
 
+	"gonum.org/v1/gonum/floats"
 	"gonum.org/v1/gonum/stat"
 	"gonum.org/v1/gonum/stat/distuv"
 )
@@ -61,10 +61,7 @@ func PairedT(differences []float64) (mean, p float64) {
 // Holm adjusts the p values of a family of tests, so that Alpha bounds the chance of any wrong claim.
 func Holm(p []float64) []float64 {
 	order := make([]int, len(p))
-	for i := range order {
-		order[i] = i
-	}
-	slices.SortFunc(order, func(a, b int) int { return cmp.Compare(p[a], p[b]) })
+	floats.Argsort(slices.Clone(p), order)
 	adjusted, highest := make([]float64, len(p)), 0.0
 	for rank, i := range order {
 		highest = max(highest, min(1, p[i]*float64(len(p)-rank)))

@@ -1,6 +1,7 @@
 package stats
 
 import (
+	"cmp"
 	"math"
 	"slices"
 	"sort"
@@ -43,10 +44,7 @@ func RankSum(pairs []Pair) (p float64, direction int) {
 	if observed == expected {
 		return 1, 0
 	}
-	direction = 1
-	if observed < expected {
-		direction = -1
-	}
+	direction = cmp.Compare(observed, expected)
 	if values > exactUpTo {
 		// Ties widen the steps between possible sums, and the continuity correction with them.
 		step := 0

@@ -61,9 +61,7 @@ func Records(w io.Writer, lines [][]string) error {
 func writeCSV(w io.Writer, data []byte) error {
 	// Excel reads UTF-8 only after a byte-order mark, which trips simple scripts.
 	if slices.ContainsFunc(data, func(b byte) bool { return b >= utf8.RuneSelf }) {
-		if _, err := io.WriteString(w, "\ufeff"); err != nil {
-			return err
-		}
+		data = append([]byte("\ufeff"), data...)
 	}
 	_, err := w.Write(data)
 	return err

@@ -66,3 +66,19 @@ func Some(names []string) string {
 	}
 	return List(names)
 }
+
+// Each makes a word, a cell or another entry of each item. It is nil without items.
+func Each[Item, Entry any](items []Item, entry func(Item) Entry) (entries []Entry) {
+	for _, item := range items {
+		entries = append(entries, entry(item))
+	}
+	return entries
+}
+
+// Once appends an entry, unless the list has it already.
+func Once[Entry comparable](list []Entry, entry Entry) []Entry {
+	if slices.Contains(list, entry) {
+		return list
+	}
+	return append(list, entry)
+}

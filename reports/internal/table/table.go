@@ -5,7 +5,10 @@
 // Making them safe is the job of each renderer.
 package table
 
-import "cmp"
+import (
+	"cmp"
+	"strings"
+)
 
 // Document is a whole report.
 type Document struct {
@@ -80,15 +83,10 @@ const Dash = "–"
 
 // New returns an empty table. A title that starts with ">" names a numeric column.
 func New(titles ...string) *Table {
-	t := &Table{}
-	for _, title := range titles {
-		if len(title) > 0 && title[0] == '>' {
-			t.Columns = append(t.Columns, Column{Title: title[1:], Numeric: true})
-		} else {
-			t.Columns = append(t.Columns, Column{Title: title})
-		}
-	}
-	return t
+	return &Table{Columns: Each(titles, func(title string) Column {
+		title, numeric := strings.CutPrefix(title, ">")
+		return Column{title, numeric}
+	})}
 }
 
 // Add appends a row.

@@ -51,10 +51,7 @@ func (d *Document) terminal(width int, styled bool) string {
 			blocks = append(blocks, screen{width, styled}.section(s)...)
 		}
 	}
-	lines := strings.Split(strings.Join(blocks, "\n\n"), "\n")
-	for i, line := range lines {
-		lines[i] = strings.TrimRight(line, " ")
-	}
+	lines := Each(strings.Split(strings.Join(blocks, "\n\n"), "\n"), func(line string) string { return strings.TrimRight(line, " ") })
 	return strings.Join(lines, "\n") + "\n"
 }
 
@@ -67,7 +64,7 @@ func (sc screen) style(s lipgloss.Style) lipgloss.Style {
 
 // section returns the blocks of s, which blank lines keep apart.
 func (sc screen) section(s Section) []string {
-	var blocks, head, notes []string
+	var blocks, head []string
 	if s.Title != "" {
 		head = append(head, sc.paragraph("", s.Title, lipgloss.NewStyle().Bold(true)))
 	}
@@ -78,17 +75,13 @@ func (sc screen) section(s Section) []string {
 		}
 		head = append(head, sc.paragraph("", text, style))
 	}
-	for _, note := range s.Notes {
-		notes = append(notes, sc.paragraph("- ", note, lipgloss.NewStyle()))
-	}
+	notes := Each(s.Notes, func(note string) string { return sc.paragraph("- ", note, lipgloss.NewStyle()) })
 	if s.Table == nil {
 		head, notes = append(head, notes...), nil
 	}
 	blocks = append(blocks, strings.Join(head, "\n"))
 	if s.Table != nil {
-		for _, part := range sc.split(s.Table) {
-			blocks = append(blocks, sc.table(part))
-		}
+		blocks = append(blocks, Each(sc.split(s.Table), sc.table)...)
 	}
 	blocks = append(blocks, strings.Join(notes, "\n"))
 	if s.Code != "" { // never wrapped, so that it can be copied
