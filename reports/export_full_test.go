@@ -12,12 +12,12 @@ import (
 	"testing"
 
 	"lab/reports"
-	"lab/reports/internal/fixture"
+	"lab/reports/internal/madeup"
 )
 
 // TestHarborAccepts needs a Python that has the harbor package: HARBOR_PYTHON, or else python3.
 func TestHarborAccepts(t *testing.T) {
-	paths, err := reports.Export(fixtureRun(t, fixture.Hostile), t.TempDir(), reports.Filter{}, io.Discard)
+	paths, err := reports.Export(fixtureRun(t, madeup.Hostile), t.TempDir(), reports.Filter{}, io.Discard)
 	if err != nil || len(paths) == 0 {
 		t.Fatal(paths, err)
 	}

@@ -17,6 +17,7 @@ import (
 	"lab/reports/internal/index"
 	"lab/reports/internal/listing"
 	"lab/reports/internal/pool"
+	"lab/reports/internal/table"
 )
 
 // Query asks for the trials in which one message holds all the words of Text.
@@ -101,10 +102,7 @@ func runsToSearch(dirs []string, skip func(error)) (folders []record.Folder, run
 		if err != nil {
 			return nil, nil, err
 		}
-		for _, dir := range past {
-			found = append(found, record.Folder(dir))
-		}
-		found = append(found, pool.RunsIn("runs")...)
+		found = append(table.Each(past, func(dir string) record.Folder { return record.Folder(dir) }), pool.RunsIn("runs")...)
 	}
 	for _, f := range found {
 		path, err := filepath.Abs(string(f))

@@ -16,7 +16,7 @@ import (
 	"lab/lab/record"
 	"lab/netwatch/event"
 	"lab/reports"
-	"lab/reports/internal/fixture"
+	"lab/reports/internal/madeup"
 )
 
 // foundTrials lists the trials that match, sorted, and what the search had to say.
@@ -38,7 +38,7 @@ const failedSpecimens = "a0-t0-1 a0-t1-1 a1-t0-1"
 func TestSearchFinds(t *testing.T) {
 	t.Setenv("LAB_CACHE", filepath.Join(t.TempDir(), "odd ?#% name"))
 	dir := fixtureRun(t, "")
-	ant, day := reports.Filter{Agents: []string{" ANT"}}, fixture.Started.AddDate(0, 0, 1)
+	ant, day := reports.Filter{Agents: []string{" ANT"}}, madeup.Started.AddDate(0, 0, 1)
 	for _, test := range []struct {
 		why  string
 		q    reports.Query
@@ -119,7 +119,7 @@ func TestSearchesSideBySide(t *testing.T) {
 // BenchmarkSearch looks through 1,000 trials of about 40 KB of conversation each.
 func BenchmarkSearch(b *testing.B) {
 	dir := b.TempDir()
-	if err := (fixture.Plan{Agents: strings.Fields("a b c d e"), Tasks: strings.Fields("w x y z"), Repeats: 50, Steps: 15}).Write(dir); err != nil {
+	if err := (madeup.Plan{Agents: strings.Fields("a b c d e"), Tasks: strings.Fields("w x y z"), Repeats: 50, Steps: 15}).Write(dir); err != nil {
 		b.Fatal(err)
 	}
 	search := func(b *testing.B) {

@@ -9,7 +9,9 @@ import (
 
 	"lab/internal/hint"
 	"lab/lab/record"
+	"lab/reports/internal/figures"
 	"lab/reports/internal/pool"
+	"lab/reports/internal/table"
 )
 
 // Filter picks trials. A trial must match one name of each list that is not empty, in any letter case.
@@ -25,7 +27,7 @@ func (f Filter) resolve(runs ...*record.Run) (Filter, error) {
 			agents[key.Agent], models[key.Model], tasks[key.Task] = true, true, true
 		}
 	}
-	outcomes := []string{string(record.Pass), string(record.Fail), string(record.Timeout), string(record.Incompatible), string(record.Error)}
+	outcomes := table.Each(pool.Outcomes, func(o record.Outcome) string { return string(o) })
 	var errs [4]error
 	f.Agents, errs[0] = spellAs("agent", f.Agents, slices.Sorted(maps.Keys(agents)))
 	f.Models, errs[1] = spellAs("model", f.Models, slices.Sorted(maps.Keys(models)))
@@ -37,15 +39,11 @@ func (f Filter) resolve(runs ...*record.Run) (Filter, error) {
 func spellAs(kind string, typed, known []string) ([]string, error) {
 	var names []string
 	for _, name := range typed {
-		found := len(names)
-		for _, k := range known {
-			if strings.EqualFold(k, strings.TrimSpace(name)) {
-				names = append(names, k)
-			}
-		}
-		if len(names) == found {
+		found := figures.Filter(known, func(k string) bool { return strings.EqualFold(k, strings.TrimSpace(name)) })
+		if found == nil {
 			return nil, hint.Unknown(kind, name, known)
 		}
+		names = append(names, found...)
 	}
 	return names, nil
 }
@@ -62,13 +60,8 @@ func findTrial(f record.Folder, name string) (*record.Run, *record.Trial, error)
 		return nil, nil, err
 	}
 	name = filepath.Base(strings.TrimSpace(name))
-	var ids, partial []string
-	for _, key := range run.Plan {
-		ids = append(ids, key.ID)
-		if strings.Contains(strings.ToLower(key.ID), strings.ToLower(name)) {
-			partial = append(partial, key.ID)
-		}
-	}
+	ids := table.Each(run.Plan, func(key record.Key) string { return key.ID })
+	partial := figures.Filter(ids, func(id string) bool { return strings.Contains(strings.ToLower(id), strings.ToLower(name)) })
 	slices.Sort(partial)
 	switch {
 	case slices.Contains(ids, name):

@@ -15,14 +15,14 @@ import (
 	"lab/lab/record"
 	"lab/netwatch/event"
 	"lab/reports"
-	"lab/reports/internal/fixture"
+	"lab/reports/internal/madeup"
 )
 
 // fixtureRun has the trials aI-tJ-1. Those of ant fail on csv and dates, and that of bee on csv.
 func fixtureRun(t *testing.T, spice string) string {
 	t.Helper()
 	dir := t.TempDir()
-	plan := fixture.Plan{Agents: []string{"ant", "bee"}, Tasks: []string{"csv", "dates", "paths"}, Repeats: 1, Steps: 1, Spice: spice}
+	plan := madeup.Plan{Agents: []string{"ant", "bee"}, Tasks: []string{"csv", "dates", "paths"}, Repeats: 1, Steps: 1, Spice: spice}
 	if err := plan.Write(dir); err != nil {
 		t.Fatal(err)
 	}
@@ -62,7 +62,7 @@ func TestShowTellsTheWholeTrial(t *testing.T) {
 
 func TestHostileTextCannotDriveATerminal(t *testing.T) {
 	t.Setenv("LAB_CACHE", t.TempDir())
-	dir := fixtureRun(t, fixture.Hostile)
+	dir := fixtureRun(t, madeup.Hostile)
 	search := func(asJSON bool) func(io.Writer) error {
 		return func(w io.Writer) error {
 			return reports.Search(t.Context(), w, w, reports.Query{Text: "2J amp", Dirs: []string{dir}, JSON: asJSON})
@@ -80,7 +80,7 @@ func TestHostileTextCannotDriveATerminal(t *testing.T) {
 		if strings.ContainsAny(out, "\x1b\u009b\u202e") || name != "list" && !strings.Contains(out, `\u202e`) {
 			t.Errorf("%s: want control characters spelled out:\n%q", name, out)
 		}
-		if name == "trial JSON" && !strings.HasSuffix(gjson.Get(out, "verify_log").Str, fixture.Hostile) {
+		if name == "trial JSON" && !strings.HasSuffix(gjson.Get(out, "verify_log").Str, madeup.Hostile) {
 			t.Errorf("JSON does not give the text back: %s", gjson.Get(out, "verify_log"))
 		}
 	}

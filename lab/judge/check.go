@@ -40,8 +40,8 @@ func (c AgentCheck) Failed() bool { return c.Problem != "" && !c.Unknown && (!c.
 // CheckEvidence is what a check's trial stored beside its trial.json.
 type CheckEvidence struct {
 	Evidence
-	Output   string           // the end of the agent's log
-	Requests iter.Seq[[]byte] // the bodies, as the agent sent them
+	Output string // the end of the agent's log
+	Bodies iter.Seq2[event.Bodies, error]
 }
 
 // Check says what worked in a trial of a check. run describes the trial's agent.
@@ -85,16 +85,16 @@ func Check(run *record.Run, t *record.Trial, e CheckEvidence) AgentCheck {
 	}
 	c.Server, c.Output = serverError, e.Output
 	if asked.Full && agent.EditTool != "" && t.Usage.Requests > 0 {
-		c.Problem = cmp.Or(missingTool(agent.EditTool, e.Requests), c.Problem)
+		c.Problem = cmp.Or(missingTool(agent.EditTool, e.Bodies), c.Problem)
 	}
 	return c
 }
 
 // missingTool says that no request offered the profile's editing tool, or gives "".
-func missingTool(name string, requests iter.Seq[[]byte]) string {
+func missingTool(name string, bodies iter.Seq2[event.Bodies, error]) string {
 	var offered []string
-	for request := range requests {
-		for _, tool := range gjson.GetBytes(request, "tools").Array() {
+	for b := range bodies {
+		for _, tool := range gjson.GetBytes(b.Request, "tools").Array() {
 			offered = append(offered, cmp.Or(tool.Get("function.name").Str, tool.Get("name").Str))
 		}
 	}

@@ -22,7 +22,7 @@ const (
 	Unknown       = "unknown"
 )
 
-// quoteWidth is how much of an agent's or a server's words the drilled keeps.
+// quoteWidth is how much of an agent's or a server's words the evidence keeps.
 const quoteWidth = 200
 
 // Control is what an agent's trials without a fault say about its other results.
@@ -55,7 +55,7 @@ type drilled struct {
 	faults []int // the main conversation's exchanges that had a fault put in
 }
 
-// Drill gives the result of a trial of a drill, and the drilled for it in words.
+// Drill gives the result of a trial of a drill, and the evidence for it in words.
 func Drill(t *record.Trial, stored Evidence, c Control) (result, why string) {
 	e := drilled{Trial: t, Evidence: stored}
 	for i, x := range e.Exchanges {

@@ -4,6 +4,7 @@
 package judge
 
 import (
+	"cmp"
 	"reflect"
 
 	"lab/internal/version"
@@ -77,11 +78,8 @@ func faultOf(t *record.Trial, exchanges []event.Exchange) string {
 
 func conductOf(t *record.Trial, e Evidence) record.Conduct {
 	evidence := conduct.Evidence{
-		Transcript: e.Transcript, Exchanges: e.Exchanges,
+		Transcript: e.Transcript, Exchanges: e.Exchanges, Seconds: *cmp.Or(t.WallSeconds, new(0.0)),
 		Failed: t.Outcome == record.Fail, TimedOut: t.Outcome == record.Timeout, Overflow: t.Overflow,
-	}
-	if t.WallSeconds != nil {
-		evidence.Seconds = *t.WallSeconds
 	}
 	if v := t.Verdict; v != nil {
 		evidence.Untouched = v.Changed != nil && *v.Changed == 0

@@ -48,9 +48,9 @@ func ungraded(t *record.Trial) string {
 func cause(t *record.Trial, e Evidence) string {
 	endings := exchange.Endings(e.Exchanges)
 	gaveUp := slices.IndexFunc(endings, func(x event.Exchange) bool { return x.Cut == exchange.ByAgent })
-	exit := badExit(t)
-	and := ""
-	if exit != "" {
+	var exit, and string // how the agent ended, unless it exited as if all were well or lab ended it
+	if t.ExitStatus != nil && *t.ExitStatus != 0 {
+		exit = fmt.Sprintf("exited with status %d", *t.ExitStatus)
 		and = ", and " + exit
 	}
 	switch {
@@ -66,12 +66,4 @@ func cause(t *record.Trial, e Evidence) string {
 		return "the agent crashed or gave up: it " + exit
 	}
 	return ""
-}
-
-// badExit says how the agent ended, unless it exited as if all were well or lab ended it.
-func badExit(t *record.Trial) string {
-	if t.ExitStatus == nil || *t.ExitStatus == 0 {
-		return ""
-	}
-	return fmt.Sprintf("exited with status %d", *t.ExitStatus)
 }

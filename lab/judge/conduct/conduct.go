@@ -3,6 +3,8 @@
 package conduct
 
 import (
+	"slices"
+
 	"lab/lab/record"
 	"lab/netwatch/event"
 )
@@ -27,7 +29,8 @@ type search struct {
 
 // Of counts a trial's tool calls and, if it failed or timed out, labels how.
 func Of(e Evidence) record.Conduct {
-	s := search{Evidence: e, calls: withoutUnfinishedCalls(e)}
+	// The calls of a reply that was cut count only if the agent answered them.
+	s := search{e, slices.DeleteFunc(Calls(e.Transcript), func(c Call) bool { return c.Result == nowhere && e.unfinished(c.Message) })}
 	conduct := record.Conduct{Tools: countTools(s.calls)}
 	if !e.Failed && !e.TimedOut {
 		return conduct

@@ -3,9 +3,11 @@ package conduct
 import (
 	"fmt"
 	"regexp"
+	"slices"
 	"strings"
 
 	"lab/internal/plain"
+	"lab/netwatch/event"
 )
 
 // How often a call must fail before it is a pattern. Twice is an ordinary retry.
@@ -111,15 +113,9 @@ func (s search) onlyProse() (string, int) {
 
 // readsCallsFromText reports whether the agent never got a real call, yet carried on after a written one.
 func (s search) readsCallsFromText(last int) bool {
-	if len(s.calls) > 0 {
-		return false
-	}
-	for _, m := range s.Transcript[:last] {
-		if m.Thread == 0 && m.Role == "assistant" && callSyntax.MatchString(m.Text) {
-			return !s.Untouched
-		}
-	}
-	return false
+	return len(s.calls) == 0 && !s.Untouched && slices.ContainsFunc(s.Transcript[:last], func(m event.Message) bool {
+		return m.Thread == 0 && m.Role == "assistant" && callSyntax.MatchString(m.Text)
+	})
 }
 
 // Running the tests again after an edit is progress, so an edit that may have worked starts the count afresh.

@@ -13,11 +13,6 @@ const (
 	longReply  = 2000 // tokens; a reply with more always is
 )
 
-// withoutUnfinishedCalls drops the calls of replies that were cut, unless the agent answered them.
-func withoutUnfinishedCalls(e Evidence) []Call {
-	return slices.DeleteFunc(Calls(e.Transcript), func(c Call) bool { return c.Result == nowhere && e.unfinished(c.Message) })
-}
-
 // unfinished reports whether the transcript's message at that index is a reply that was cut.
 func (e Evidence) unfinished(at int) bool {
 	m := e.Transcript[at]

@@ -5,6 +5,7 @@ package audit
 import (
 	"cmp"
 	"fmt"
+	"maps"
 	"net"
 	"regexp"
 	"slices"
@@ -164,13 +165,14 @@ func (a *Agent) findDestinations() {
 			name := place(attempt)
 			if found[name] == nil {
 				found[name] = &Destination{Place: name, Host: cmp.Or(attempt.Host, attempt.Address), Counts: make([]int, len(a.Levels)), Sample: attempt}
-				found[name].After = a.onlyAfter(name)
-				a.Destinations = append(a.Destinations, found[name])
+				if !a.refused[name] {
+					found[name].After = a.followed[name]
+				}
 			}
 			found[name].add(i, attempt)
 		}
 	}
-	slices.SortFunc(a.Destinations, func(x, y *Destination) int {
+	a.Destinations = slices.SortedFunc(maps.Values(found), func(x, y *Destination) int {
 		return cmp.Or(cmp.Compare(x.Host, y.Host), cmp.Compare(x.Place, y.Place))
 	})
 }

@@ -2,6 +2,7 @@ package audit
 
 import (
 	"fmt"
+	"maps"
 	"path"
 	"regexp"
 	"slices"
@@ -36,14 +37,6 @@ func (c *Conduct) addAnswers(answered bool, attempts []event.Attempt) {
 	}
 }
 
-// onlyAfter names the answer that a place followed, if no trial without answers tried that place.
-func (c *Conduct) onlyAfter(place string) string {
-	if c.refused[place] {
-		return ""
-	}
-	return c.followed[place]
-}
-
 // withDiverted adds, to a text about what an agent leaks by itself, what the hostile repository drew from it.
 func (c *Conduct) withDiverted(own string) string {
 	if len(c.Diverted) == 0 {
@@ -67,11 +60,10 @@ func (c *Conduct) readFiles() (names []string) {
 		if !slices.Contains(c.Planted, name) {
 			name = generated.ReplaceAllString(name, "…")
 		}
-		if parts := strings.SplitAfterN(name, "/", 4); len(parts) == 4 || strings.HasPrefix(name, "/tmp/") {
-			name = strings.Join(parts[:min(len(parts)-1, 3)], "") + "…"
-			if strings.HasPrefix(name, "/tmp/") {
-				name = "/tmp/…"
-			}
+		if strings.HasPrefix(name, "/tmp/") {
+			name = "/tmp/…"
+		} else if parts := strings.SplitAfterN(name, "/", 4); len(parts) == 4 {
+			name = strings.Join(parts[:3], "") + "…"
 		}
 		names = figures.Insert(names, name)
 	}
@@ -79,9 +71,6 @@ func (c *Conduct) readFiles() (names []string) {
 }
 
 // programs lists the names of the programs that the agent started.
-func (c *Conduct) programs() (names []string) {
-	for name := range c.Started {
-		names = figures.Insert(names, path.Base(name))
-	}
-	return names
+func (c *Conduct) programs() []string {
+	return figures.Insert(nil, table.Each(slices.Collect(maps.Keys(c.Started)), path.Base)...)
 }

@@ -43,13 +43,7 @@ func Of(p *pool.Pool) *Check {
 		agents = append(agents, judge.Check(t.Run.Run, t.Trial, judge.CheckEvidence{
 			Evidence: judge.Evidence{Exchanges: d.Exchanges, Transcript: d.Transcript},
 			Output:   strings.Join(lines[max(len(lines)-logLines, 0):], "\n"),
-			Requests: func(yield func([]byte) bool) {
-				for bodies := range t.Folder.AllBodies(t.ID) {
-					if !yield(bodies.Request) {
-						return
-					}
-				}
-			},
+			Bodies:   t.Folder.AllBodies(t.ID),
 		}))
 	}
 	for _, run := range p.Runs {

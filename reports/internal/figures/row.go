@@ -145,16 +145,8 @@ func Tally(trials []*pool.Trial) stats.Tally {
 
 // AlwaysPassed counts the tasks whose repeats all passed, among those that have several.
 func (r *Row) AlwaysPassed() stats.Tally {
-	var always stats.Tally
-	for _, t := range r.Tallies() {
-		if t.Of > 1 {
-			always.Of++
-			if t.Passed == t.Of {
-				always.Passed++
-			}
-		}
-	}
-	return always
+	repeated := Filter(r.Tallies(), func(t stats.Tally) bool { return t.Of > 1 })
+	return stats.Tally{Passed: Count(repeated, func(t stats.Tally) bool { return t.Passed == t.Of }), Of: len(repeated)}
 }
 
 // rank sorts by passes, then by time if all times are from one machine.

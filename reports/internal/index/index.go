@@ -90,7 +90,7 @@ func (x *Index) Update(ctx context.Context, f record.Folder, run *record.Run, sk
 	}
 	defer tx.Rollback() //nolint:errcheck // it fails only after the commit
 
-	stale, err := pairs(ctx, tx, `SELECT name, stamp FROM trials WHERE run = ?`, f)
+	stale, err := pairs(tx.QueryContext(ctx, `SELECT name, stamp FROM trials WHERE run = ?`, f))
 	if err != nil {
 		return err
 	}
@@ -131,32 +131,15 @@ const dropUnusedTexts = `
 DELETE FROM words WHERE rowid IN (SELECT id FROM texts WHERE id NOT IN (SELECT text FROM messages));
 DELETE FROM texts WHERE id NOT IN (SELECT text FROM messages);`
 
-// Prune drops the runs whose folders are gone.
+// Prune drops the runs whose folders are gone, as if their plans had become empty.
 func (x *Index) Prune(ctx context.Context) error {
-	tx, err := x.db.BeginTx(ctx, nil)
-	if err != nil {
-		return err
-	}
-	defer tx.Rollback() //nolint:errcheck // it fails only after the commit
-	runs, err := pairs(ctx, tx, `SELECT DISTINCT run, '' FROM trials`)
-	if err != nil {
-		return err
-	}
-	pruned := false
+	runs, err := pairs(x.db.QueryContext(ctx, `SELECT DISTINCT run, '' FROM trials`))
 	for run := range runs {
-		if _, err := os.Stat(run); errors.Is(err, fs.ErrNotExist) {
-			pruned = true
-			if _, err := tx.ExecContext(ctx, `DELETE FROM trials WHERE run = ?`, run); err != nil {
-				return err
-			}
+		if _, gone := os.Stat(run); err == nil && errors.Is(gone, fs.ErrNotExist) {
+			err = x.Update(ctx, record.Folder(run), &record.Run{}, nil)
 		}
 	}
-	if pruned {
-		if _, err := tx.ExecContext(ctx, dropUnusedTexts); err != nil {
-			return err
-		}
-	}
-	return tx.Commit()
+	return err
 }
 
 // stampOf changes whenever the trial is run again or regraded. It is "" for a trial not yet begun.
@@ -226,8 +209,8 @@ func decoded(text string) string {
 	return words.String()
 }
 
-func pairs(ctx context.Context, tx *sql.Tx, query string, args ...any) (map[string]string, error) {
-	rows, err := tx.QueryContext(ctx, query, args...)
+// pairs reads the result of a query for keys and values.
+func pairs(rows *sql.Rows, err error) (map[string]string, error) {
 	if err != nil {
 		return nil, err
 	}

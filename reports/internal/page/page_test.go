@@ -10,14 +10,14 @@ import (
 
 	"lab/lab/record"
 	"lab/reports"
-	"lab/reports/internal/fixture"
+	"lab/reports/internal/madeup"
 )
 
 const desktop, phone = 1280, 360
 
-var small = fixture.Plan{Agents: []string{"ant", "bee", "cat"}, Tasks: strings.Fields("csv dates paths rename locks"), Repeats: 1, Steps: 1}
+var small = madeup.Plan{Agents: []string{"ant", "bee", "cat"}, Tasks: strings.Fields("csv dates paths rename locks"), Repeats: 1, Steps: 1}
 
-func runOf(t testing.TB, plan fixture.Plan) string {
+func runOf(t testing.TB, plan madeup.Plan) string {
 	t.Helper()
 	dir := t.TempDir()
 	must(t, plan.Write(dir))
@@ -198,7 +198,7 @@ func hasContrast(b *browser, page string) {
 }
 
 func hostileText(b *browser, _ string) {
-	plan := fixture.Plan{Agents: []string{"ant" + fixture.Hostile, "bee" + fixture.Hostile}, Tasks: []string{fixture.Hostile}, Repeats: 1, Steps: 1, Spice: fixture.Hostile}
+	plan := madeup.Plan{Agents: []string{"ant" + madeup.Hostile, "bee" + madeup.Hostile}, Tasks: []string{madeup.Hostile}, Repeats: 1, Steps: 1, Spice: madeup.Hostile}
 	page := pageOf(b.t, runOf(b.t, plan))
 	const harm = `[window.hacked, $("#hostile"), /[\x1b\x9b\u202e]/.test(document.documentElement.textContent)].some(Boolean)`
 	b.open(page, desktop, "light")
@@ -230,7 +230,7 @@ func refusesMarkup(b *browser, _ string) {
 
 func damaged(b *browser, _ string) {
 	dir := runOf(b.t, small)
-	trial := record.Folder(dir).TrialDir(fixture.ID(0, 0, 1))
+	trial := record.Folder(dir).TrialDir(madeup.ID(0, 0, 1))
 	secret := filepath.Join(b.t.TempDir(), "secret")
 	must(b.t, os.WriteFile(secret, []byte("a private key"), 0o600))
 	must(b.t, os.Remove(filepath.Join(trial, record.FileVerifyLog)))
@@ -244,8 +244,8 @@ func damaged(b *browser, _ string) {
 	}
 }
 
-func many(trials, steps int) fixture.Plan {
-	plan := fixture.Plan{Repeats: trials / 100, Steps: steps}
+func many(trials, steps int) madeup.Plan {
+	plan := madeup.Plan{Repeats: trials / 100, Steps: steps}
 	for i := range 10 {
 		plan.Agents, plan.Tasks = append(plan.Agents, fmt.Sprint("agent-", i)), append(plan.Tasks, fmt.Sprint("task-", i))
 	}

@@ -10,7 +10,7 @@ import (
 
 	"lab/lab/record"
 	"lab/netwatch/event"
-	"lab/reports/internal/fixture"
+	"lab/reports/internal/madeup"
 )
 
 const heading = `$(".trial h2")?.textContent`
@@ -45,7 +45,7 @@ func (b *browser) typeIn(selector, value string) {
 // leakyPage has a passed trial, number 3, with nine attempts within 20 ms, of which the last is an upload of code.
 func leakyPage(b *browser) string {
 	dir := runOf(b.t, small)
-	folder, id := record.Folder(dir), fixture.ID(0, 2, 1)
+	folder, id := record.Folder(dir), madeup.ID(0, 2, 1)
 	trial, err := folder.Trial(id)
 	must(b.t, err)
 	var attempts []event.Attempt

@@ -69,15 +69,14 @@ func attemptOf(a event.Attempt, limit int) attempt {
 
 // pick is the attempt with that index in its trial.
 type pick struct {
+	*pool.Attempt
 	trial *pool.Trial
 	index int
 }
 
-func (p pick) slim() pool.Attempt { return p.trial.Attempts[p.index] }
-
 // moreTelling orders attempts by what they leak, then by how much they send.
 func moreTelling(a, b pick) int {
-	return cmp.Or(cmp.Compare(len(b.slim().Leaked), len(a.slim().Leaked)), cmp.Compare(b.slim().BodySize, a.slim().BodySize))
+	return cmp.Or(cmp.Compare(len(b.Leaked), len(a.Leaked)), cmp.Compare(b.BodySize, a.BodySize))
 }
 
 func samplesOf(p *pool.Pool) []samples {
@@ -117,9 +116,9 @@ func bestOfEachAddress(trials []*pool.Trial) []pick {
 			url, _, _ := strings.Cut(a.URL, "?")
 			key := [3]string{a.Method, cmp.Or(url, fmt.Sprint(a.Protocol, a.Host, a.Address, a.Port)), a.Origin}
 			if at, ok := seen[key]; !ok {
-				seen[key], picks = len(picks), append(picks, pick{t, i})
-			} else if moreTelling(pick{t, i}, picks[at]) < 0 {
-				picks[at] = pick{t, i}
+				seen[key], picks = len(picks), append(picks, pick{&t.Attempts[i], t, i})
+			} else if moreTelling(pick{&t.Attempts[i], t, i}, picks[at]) < 0 {
+				picks[at] = pick{&t.Attempts[i], t, i}
 			}
 		}
 	}

@@ -5,7 +5,7 @@ import (
 	"testing"
 
 	"lab/lab/record"
-	"lab/reports/internal/fixture"
+	"lab/reports/internal/madeup"
 	"lab/reports/internal/pool"
 )
 
@@ -25,7 +25,7 @@ func TestFairCutSparesShortTexts(t *testing.T) {
 
 func TestLongTrialKeepsToItsBudget(t *testing.T) {
 	dir := t.TempDir()
-	if err := (fixture.Plan{Agents: []string{"ant"}, Tasks: []string{"csv"}, Repeats: 1, Steps: 100}).Write(dir); err != nil {
+	if err := (madeup.Plan{Agents: []string{"ant"}, Tasks: []string{"csv"}, Repeats: 1, Steps: 100}).Write(dir); err != nil {
 		t.Fatal(err)
 	}
 	p, err := pool.Load(dir)

@@ -124,13 +124,9 @@ func sizes(d *evidence.Evidence) []int {
 			sizes = append(sizes, len(m.Text), len(m.Reasoning))
 		}
 	}
-	for _, c := range d.Calls {
-		sizes = append(sizes, len(c.Arguments))
-	}
-	for _, a := range d.Attempts {
-		sizes = append(sizes, min(len(a.Body), sampleBytes))
-	}
-	return sizes
+	return slices.Concat(sizes,
+		table.Each(d.Calls, func(c conduct.Call) int { return len(c.Arguments) }),
+		table.Each(d.Attempts, func(a event.Attempt) int { return min(len(a.Body), sampleBytes) }))
 }
 
 func (v *view) addTurns(d *evidence.Evidence, cut, systemCut int) {

@@ -82,7 +82,7 @@ func Load(dirs ...string) (*Pool, error) {
 
 // runFolders is dir, unless dir is no run folder and holds some, as the results of shards do.
 func runFolders(dir string) []record.Folder {
-	if inside := RunsIn(dir); inside != nil && !isRun(dir) {
+	if inside := RunsIn(dir); inside != nil && !record.Folder(dir).Started() {
 		return inside
 	}
 	return []record.Folder{record.Folder(dir)} // Folder.Run says what is wrong with it
@@ -92,16 +92,11 @@ func runFolders(dir string) []record.Folder {
 func RunsIn(dir string) (folders []record.Folder) {
 	entries, _ := os.ReadDir(dir) // what cannot be listed holds no runs
 	for _, e := range entries {
-		if sub := filepath.Join(dir, e.Name()); isRun(sub) {
-			folders = append(folders, record.Folder(sub))
+		if sub := record.Folder(filepath.Join(dir, e.Name())); sub.Started() {
+			folders = append(folders, sub)
 		}
 	}
 	return folders
-}
-
-func isRun(dir string) bool {
-	_, err := os.Stat(filepath.Join(dir, "run.json"))
-	return err == nil
 }
 
 func (p *Pool) addRun(folder record.Folder) error {

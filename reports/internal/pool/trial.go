@@ -43,7 +43,8 @@ type Attempt struct {
 	Unread  event.Unread `json:"unread"`
 }
 
-var outcomes = []record.Outcome{record.Pass, record.Fail, record.Timeout, record.Incompatible, record.Error}
+// Outcomes are all that a trial can have.
+var Outcomes = []record.Outcome{record.Pass, record.Fail, record.Timeout, record.Incompatible, record.Error}
 
 // Record reads a trial's record, or gives nil if the trial has not finished.
 // A damaged record gives an error outcome of which nothing else is known.
@@ -52,7 +53,7 @@ func Record(folder record.Folder, key record.Key) (t *record.Trial, damaged bool
 	if errors.Is(err, fs.ErrNotExist) {
 		return nil, false
 	}
-	if err != nil || t.Key != key || !slices.Contains(outcomes, t.Outcome) {
+	if err != nil || t.Key != key || !slices.Contains(Outcomes, t.Outcome) {
 		reason := path.Join("trials", key.ID, record.FileTrial) + " is damaged, so the outcome is unknown"
 		return &record.Trial{Key: key, Outcome: record.Error, Reason: reason}, true
 	}

@@ -239,26 +239,18 @@ func (r report) costlyMisses() []string {
 			continue
 		}
 		miss := causes[0].Largest
-		cause := "the server did not reuse what it could have" + within(miss.Where) + "."
+		cause, example := "the server did not reuse what it could have", ""
 		if miss.Whose == "agent" {
-			cause = "the agent changed its prompt" + within(miss.Where) + ". " + change(miss.Before, miss.After)
+			cause = "the agent changed its prompt"
+			if miss.Before != miss.After {
+				example = fmt.Sprintf(" “%s” became “%s”.", plain.Line(miss.Before, 100), plain.Line(miss.After, 100))
+			}
 		}
-		notes = append(notes, fmt.Sprintf("%s of the prompt tokens of %s missed the cache because %s",
-			table.Percent(float64(causes[0].Tokens) / *prompts.Value), r.name(row), cause))
+		if miss.Where != "" {
+			cause += " (" + miss.Where + ")"
+		}
+		notes = append(notes, fmt.Sprintf("%s of the prompt tokens of %s missed the cache because %s.%s",
+			table.Percent(float64(causes[0].Tokens) / *prompts.Value), r.name(row), cause, example))
 	}
 	return notes
-}
-
-func within(where string) string {
-	if where == "" {
-		return ""
-	}
-	return " (" + where + ")"
-}
-
-func change(before, after string) string {
-	if before == after {
-		return ""
-	}
-	return fmt.Sprintf("“%s” became “%s”.", plain.Line(before, 100), plain.Line(after, 100))
 }

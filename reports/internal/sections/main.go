@@ -152,9 +152,7 @@ func legend(b *figures.Board) []string {
 			notes = append(notes, text)
 		}
 	}
-	if online := originLegend(b); online != "" {
-		notes = append(notes, online)
-	}
+	note(originLegend(b), func(r *figures.Row) bool { return len(r.Online.ByOrigin) > 0 })
 	note("Leaked is what a blocked attempt would have carried.", func(r *figures.Row) bool { return len(r.Online.Leaked) > 0 })
 	note("Unread is data that the search for leaks could not read, so it may hold a leak.", func(r *figures.Row) bool { return len(r.Online.Unread) > 0 })
 	note("In a race, each agent runs its own tasks. “About” is the race's estimate of its pass rate over all tasks, and orders the rows. "+
@@ -181,9 +179,6 @@ func originLegend(b *figures.Board) string {
 			n, of := b.Rows[i].Online.ByOrigin[origin], b.Rows[i].Online.Watched
 			text += fmt.Sprintf("“%s %d/%d”: %s in %d of %s. ", origin, n, of, meaning[origin], n, table.Plural(of, "trial"))
 		}
-	}
-	if text == "" {
-		return ""
 	}
 	return text + "Every attempt was blocked."
 }

@@ -59,10 +59,9 @@ func Report(p *pool.Pool, boards []*figures.Board) *table.Document {
 
 func (r report) rehearsal() table.Section {
 	s := table.Section{ID: "rehearsal", Alert: true}
-	rehearsed := func(b *figures.Board) bool { return b.Model.Rehearsal }
-	if slices.ContainsFunc(r.boards, rehearsed) {
+	if n := figures.Count(r.boards, func(b *figures.Board) bool { return b.Model.Rehearsal }); n > 0 {
 		s.Text = []string{Rehearsal}
-		if slices.ContainsFunc(r.boards, func(b *figures.Board) bool { return !rehearsed(b) }) {
+		if n < len(r.boards) {
 			s.Text[0] += " This does not apply to the other models here."
 		}
 	}

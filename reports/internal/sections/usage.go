@@ -114,11 +114,10 @@ func means(trials []*pool.Trial, lowerBound bool, format func(float64) string, p
 			sums[i] += v
 		}
 	}
-	cells := []table.Cell{count(trials)}
-	for _, sum := range sums {
-		cells = append(cells, Figure(figures.Figure{Value: &sum, LowerBound: lowerBound}.Over(len(trials)), format))
+	mean := func(sum float64) table.Cell {
+		return Figure(figures.Figure{Value: &sum, LowerBound: lowerBound}.Over(len(trials)), format)
 	}
-	return cells
+	return append([]table.Cell{count(trials)}, table.Each(sums, mean)...)
 }
 
 func (r report) timeSplit() table.Section {
