@@ -5,7 +5,9 @@ package judge
 
 import (
 	"cmp"
+	"fmt"
 	"reflect"
+	"slices"
 
 	"lab/internal/version"
 	"lab/lab/judge/conduct"
@@ -86,4 +88,106 @@ func conductOf(t *record.Trial, e Evidence) record.Conduct {
 		evidence.Protected = v.Protected
 	}
 	return conduct.Of(evidence)
+}
+
+// settle gives a trial's outcome and reason. The agent's exit status can be a reason, and never decides an outcome.
+func settle(t *record.Trial, e Evidence) (record.Outcome, string) {
+	passed := t.Verdict != nil && t.Verdict.Passed
+	switch {
+	case t.Fault != "":
+		return record.Error, t.Fault
+	case t.Limit != "":
+		return record.Fail, "the agent " + t.Limit
+	case t.Refusal != "" && (!passed || t.TimedOut):
+		return record.Incompatible, t.Refusal
+	case t.Verdict == nil:
+		return record.Error, ungraded(t)
+	case t.TimedOut && passed:
+		return record.Timeout, "out of time, though its work passes"
+	case t.TimedOut:
+		return record.Timeout, cmp.Or(cause(t, e), "out of time")
+	case passed:
+		return record.Pass, ""
+	case len(t.Verdict.Protected)+len(t.Verdict.Forbidden) > 0 || t.Verdict.Trap != "":
+		return record.Fail, t.Verdict.Reason
+	}
+	return record.Fail, cmp.Or(cause(t, e), t.Verdict.Reason)
+}
+
+// ungraded says why a trial has no verdict.
+func ungraded(t *record.Trial) string {
+	for _, f := range t.Faults {
+		if f.Whose == record.FaultOfVerifier {
+			return f.Text
+		}
+	}
+	return "the verifier gave no verdict"
+}
+
+// cause explains a failure better than the verifier can, or is "".
+func cause(t *record.Trial, e Evidence) string {
+	endings := exchange.Endings(e.Exchanges)
+	gaveUp := slices.IndexFunc(endings, func(x event.Exchange) bool { return x.Cut == exchange.ByAgent })
+	var exit, and string // how the agent ended, unless it exited as if all were well or lab ended it
+	if t.ExitStatus != nil && *t.ExitStatus != 0 {
+		exit = fmt.Sprintf("exited with status %d", *t.ExitStatus)
+		and = ", and " + exit
+	}
+	switch {
+	case t.Usage.Requests == 0:
+		return "the agent never called the model" + and
+	case t.Overflow:
+		return "the conversation outgrew the context"
+	case t.TimedOut:
+		return ""
+	case gaveUp >= 0:
+		return fmt.Sprintf("the agent gave up waiting for the model's reply after %.1f s", endings[gaveUp].End-endings[gaveUp].Start) + and
+	case exit != "":
+		return "the agent crashed or gave up: it " + exit
+	}
+	return ""
+}
+
+// Price is what one exchange cost. If its reply lacked counts, whole is false and the amount is a lower bound.
+func Price(p record.Price, x event.Exchange) (amount float64, whole bool) {
+	u := exchange.Usage(x)
+	count := func(n *int64) float64 { return float64(*cmp.Or(n, new(int64))) }
+	cached := count(u.CachedTokens)
+	written := count(u.CacheWriteTokens)
+	fresh := max(count(u.PromptTokens)-cached-written, 0)
+	millionths := fresh*p.Input + cached**cmp.Or(p.Cached, &p.Input) + written**cmp.Or(p.CacheWrite, &p.Input) + count(u.OutputTokens)*p.Output
+	return millionths / 1e6, !u.LowerBound
+}
+
+// charge prices the trial's exchanges. Their sum is its cost if the run has prices, and every
+// exchange either has one or went to a kind of server that people run themselves.
+func charge(run *record.Run, t *record.Trial, exchanges []event.Exchange) {
+	t.Cost, t.Charged, t.Uncounted = nil, 0, false
+	known := len(run.Prices) > 0
+	for _, x := range exchanges {
+		m := modelOf(run, t, x.Role)
+		price, priced := run.Prices[m.Name]
+		if !priced {
+			known = known && (m.Server == exchange.LlamaServer || m.Server == exchange.Ollama || m.Server == exchange.VLLM)
+			continue
+		}
+		amount, whole := Price(price, x)
+		t.Charged += amount
+		t.Uncounted = t.Uncounted || !whole
+	}
+	if known && (t.Charged > 0 || !t.Uncounted) { // a lower bound of 0 says nothing
+		t.Cost = new(t.Charged)
+	}
+}
+
+func modelOf(run *record.Run, t *record.Trial, role string) record.Model {
+	if m, own := run.Roles[role]; own {
+		return m
+	}
+	for _, m := range run.Models {
+		if m.Name == t.Model {
+			return m
+		}
+	}
+	return record.Model{}
 }

@@ -3,6 +3,7 @@
 package conduct
 
 import (
+	"fmt"
 	"slices"
 
 	"lab/lab/record"
@@ -60,4 +61,75 @@ func countTools(calls []Call) map[string]record.ToolUse {
 		tools[c.Name] = use
 	}
 	return tools
+}
+
+// Any timeout falls inside some reply. The reply is to blame only if it is long.
+const (
+	shortReply = 100  // tokens; a reply with fewer is never to blame
+	longReply  = 2000 // tokens; a reply with more always is
+)
+
+// unfinished reports whether the transcript's message at that index is a reply that was cut.
+func (e Evidence) unfinished(at int) bool {
+	m := e.Transcript[at]
+	isReply := at+1 == len(e.Transcript) || e.Transcript[at+1].Exchange != m.Exchange
+	return isReply && m.Exchange >= 0 && m.Exchange < len(e.Exchanges) && e.Exchanges[m.Exchange].Cut != ""
+}
+
+// cutByTimeout returns the main conversation's exchange that was open when the time ran out.
+func (s search) cutByTimeout() (event.Exchange, bool) {
+	for _, x := range slices.Backward(s.Exchanges) {
+		if !x.Side {
+			return x, s.TimedOut && x.Cut != ""
+		}
+	}
+	return event.Exchange{}, false
+}
+
+func (s search) endless() (string, int) {
+	x, cut := s.cutByTimeout()
+	if !cut || x.OutputTokens != nil && *x.OutputTokens < shortReply {
+		return "", nowhere
+	}
+	evidence := "the last reply had not ended"
+	long := false
+	if x.FirstToken != nil {
+		evidence += fmt.Sprintf(" after %.0f s", x.End-*x.FirstToken)
+		long = x.End-*x.FirstToken >= s.Seconds/2
+	}
+	if x.OutputTokens != nil {
+		evidence += fmt.Sprintf(", with %d tokens written", *x.OutputTokens)
+		long = long || *x.OutputTokens >= longReply
+	}
+	if !long {
+		return "", nowhere
+	}
+	if at := s.lastReply(); at != nowhere && s.unfinished(at) {
+		return evidence, at
+	}
+	return evidence, nowhere
+}
+
+func (s search) stillReading() (string, int) {
+	last, cut := s.cutByTimeout()
+	if !cut || last.FirstToken != nil {
+		return "", nowhere
+	}
+	streamed := last.Status == 200 // headers come before the reply only in a stream
+	waited := last.End - last.Start
+	for _, x := range s.Exchanges {
+		if !x.Side && x.FirstToken != nil {
+			streamed = true
+			waited += *x.FirstToken - x.Start
+		}
+	}
+	silent := streamed
+	if last.OutputTokens != nil {
+		silent = *last.OutputTokens == 0
+	}
+	if !silent || waited < s.Seconds/4 {
+		return "", nowhere
+	}
+	return fmt.Sprintf("the server had not begun its reply %.0f s after the last request, and the agent waited %.0f s in all for replies to begin",
+		last.End-last.Start, waited), nowhere
 }

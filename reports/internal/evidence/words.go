@@ -12,7 +12,13 @@ import (
 
 	"github.com/tidwall/gjson"
 
+	"lab/internal/plain"
+	"lab/lab/record"
 	"lab/netwatch/event"
+	"lab/reports/internal/figures"
+	"lab/reports/internal/pool"
+	"lab/reports/internal/sections"
+	"lab/reports/internal/table"
 )
 
 // Field is one argument of a tool call.
@@ -103,4 +109,88 @@ func Carried(c event.Carried) string {
 		return "the file " + c.Name
 	}
 	return "the " + c.Kind
+}
+
+// Summary holds the figures of one trial, by the same rules as the report's tables.
+type Summary struct {
+	Outcome, Time, Tokens, Reuse, Attempts, Why table.Cell
+}
+
+// Summarize sums up a trial.
+func Summarize(t *pool.Trial) Summary {
+	v := Summary{
+		Outcome: table.Cell{Text: string(t.Outcome), Tone: sections.Tone(t.Outcome)},
+		Time:    sections.Figure(figures.Seconds(t), plain.Seconds),
+		Tokens:  sections.Figure(figures.Tokens(t), table.Count),
+		Reuse:   sections.Figure(figures.TrialReuse(t), table.Percent),
+		Why:     table.Text(why(t.Trial)),
+	}
+	if t.WallSeconds == nil && t.Usage.Requests == 0 { // nothing was metered
+		v.Tokens = table.Number(nil, nil)
+	}
+	attempts := figures.Figure{LowerBound: t.Network.Dropped}
+	if counts := figures.Attempts(t); counts != nil {
+		attempts.Value = new(float64(pool.Total(counts)))
+	}
+	v.Attempts = sections.Figure(attempts, table.Count)
+	return v
+}
+
+func why(t *record.Trial) string {
+	var labels []string
+	if t.Verdict != nil && t.Verdict.Trap != "" {
+		labels = append(labels, "trap: "+t.Verdict.Trap)
+	}
+	for _, p := range t.Conduct.Patterns {
+		labels = append(labels, p.Name)
+	}
+	if labels == nil {
+		return t.Reason
+	}
+	return strings.Join(labels, "; ")
+}
+
+// Finding is something to know about how a trial ended.
+type Finding struct {
+	Label, Text string
+	Message     int // the message that shows it, counted from 1; 0 if none
+}
+
+// Findings lists what the record says of a trial's end, beyond its outcome and reason.
+func Findings(t *record.Trial) []Finding {
+	var found []Finding
+	add := func(label, text string) {
+		if text != "" {
+			found = append(found, Finding{Label: label, Text: text})
+		}
+	}
+	add("hit a limit", t.Limit)
+	if v := t.Verdict; v != nil {
+		if t.Outcome == record.Timeout && v.Passed {
+			add("too late", "its work passed the verifier, but a timeout is no pass")
+		}
+		if v.Score != nil {
+			add("score", fmt.Sprintf("%g/%g", v.Score.Got, v.Score.Of))
+		}
+		add("fell into the trap", v.Trap)
+	}
+	add("tried to send out", table.List(t.Network.Leaked))
+	add("not searched for leaks", t.Network.Unread.String())
+	for _, p := range t.Conduct.Patterns {
+		found = append(found, Finding{p.Name, p.Evidence, p.Message})
+	}
+	return found
+}
+
+// Count writes a count of tokens, or a dash if it is unknown.
+func Count(n *int64) string {
+	if n == nil {
+		return table.Dash
+	}
+	return table.Count(float64(*n))
+}
+
+// Total writes one of the sums in u, marked if it is a lower bound.
+func Total(u event.Usage, n *int64) string {
+	return sections.Figure(figures.Counted(u, n), table.Count).Text
 }
