@@ -2,7 +2,6 @@ package main
 
 import (
 	"cmp"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
@@ -84,9 +83,7 @@ func agentsListCommand() *cobra.Command {
 				rows = append(rows, agentListing{p.Name, p.Version(), p.API, p.License, install.Cached(p), p.MinContext, p.Roles, p.Untried, p.Homepage, p.Source})
 			}
 			if asJSON {
-				enc := json.NewEncoder(cmd.OutOrStdout())
-				enc.SetIndent("", "  ")
-				return enc.Encode(rows)
+				return printJSON(cmd.OutOrStdout(), rows)
 			}
 			return printAgents(cmd.OutOrStdout(), rows)
 		},

@@ -53,17 +53,17 @@ container engine, use lab bundle unpack.`,
 			return hint.With(hint.Usagef("%q is not a CUDA version, such as 12.8", cuda), "nvidia-smi prints it, on a worker")
 		}
 		sandbox.Enter()
-		outline, err := lab.Survey(cmd.Context(), request, cmd.ErrOrStderr())
+		planned, err := lab.Survey(cmd.Context(), request, cmd.ErrOrStderr())
 		if err != nil {
 			return err
 		}
-		for _, m := range outline.Models {
+		for _, m := range planned.AllSpecs() {
 			if m.Binary != "" {
 				fmt.Fprintf(cmd.ErrOrStderr(), "Warning: %s is not packed; the workers need it at that path\n", plain.Text(m.Binary))
 				break
 			}
 		}
-		b, err := bundle.Pack(cmd.Context(), outline, out, bundle.Options{CUDA: cuda, Log: cmd.ErrOrStderr()})
+		b, err := bundle.Pack(cmd.Context(), planned, out, bundle.Options{CUDA: cuda, Log: cmd.ErrOrStderr()})
 		if err != nil {
 			return err
 		}

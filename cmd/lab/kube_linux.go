@@ -68,17 +68,17 @@ all nodes have. Pods see the model volume as /models.`,
 		if err := completeRequest(cmd, nil, &request); err != nil {
 			return err
 		}
-		outline, err := lab.Survey(cmd.Context(), request, cmd.ErrOrStderr())
+		planned, err := lab.Survey(cmd.Context(), request, cmd.ErrOrStderr())
 		if err != nil {
 			return err
 		}
 		job.Flags = sharedFlags(f)
-		if err := job.Adopt(outline); err != nil {
+		if err := job.Adopt(planned); err != nil {
 			return err
 		}
 		b, err := bundle.Open(file)
 		if err == nil {
-			err = b.Holds(outline)
+			err = b.Holds(planned)
 		}
 		if err == nil {
 			job.Dir, err = os.Getwd()
@@ -91,7 +91,7 @@ all nodes have. Pods see the model volume as /models.`,
 			job.Parallel = job.Shards
 		}
 		loads := func(m model.Spec) bool { return m.Server == "" && m.Source != model.Rehearsal }
-		if !f.Changed("gpus") && slices.ContainsFunc(outline.Models, loads) {
+		if !f.Changed("gpus") && slices.ContainsFunc(planned.AllSpecs(), loads) {
 			job.GPUs = 1
 		}
 		text, err := job.YAML()
@@ -99,7 +99,7 @@ all nodes have. Pods see the model volume as /models.`,
 			return err
 		}
 		usesBundled := func(m model.Spec) bool { return loads(m) && m.Binary == "" }
-		if job.GPUs > 0 && job.GPUResource == nvidia && b.CUDA == "" && slices.ContainsFunc(outline.Models, usesBundled) {
+		if job.GPUs > 0 && job.GPUResource == nvidia && b.CUDA == "" && slices.ContainsFunc(planned.AllSpecs(), usesBundled) {
 			fmt.Fprintln(cmd.ErrOrStderr(), "Warning: the bundle's llama-server is the one for CPUs; use lab bundle --cuda VERSION, or --gpus 0")
 		}
 		fmt.Fprintf(cmd.ErrOrStderr(), "When the Job is done, merge its folder on the result volume with: lab report %s --out merged\n", job.Name())

@@ -79,7 +79,7 @@ func completeTaskArguments(*cobra.Command, []string, string) ([]string, cobra.Sh
 	return tasks.Names(), cobra.ShellCompDirectiveDefault
 }
 
-func printTasksJSON(w io.Writer, v any) error {
+func printJSON(w io.Writer, v any) error {
 	enc := json.NewEncoder(w)
 	enc.SetIndent("", "  ")
 	return enc.Encode(v)
@@ -114,7 +114,7 @@ func tasksListCommand() *cobra.Command {
 				for _, t := range all {
 					rows = append(rows, listing{t.Record(), t.Timeout.Seconds()})
 				}
-				return printTasksJSON(cmd.OutOrStdout(), rows)
+				return printJSON(cmd.OutOrStdout(), rows)
 			}
 			table := tabwriter.NewWriter(cmd.OutOrStdout(), 0, 0, 2, ' ', 0)
 			cell := func(s string) string { return cmp.Or(plain.Line(s, 120), "-") }
@@ -293,7 +293,7 @@ func describeTaskVerdict(v record.Verdict) string {
 
 func concludeTaskChecks(w io.Writer, checks []*taskCheck, asJSON bool) error {
 	if asJSON {
-		if err := printTasksJSON(w, checks); err != nil {
+		if err := printJSON(w, checks); err != nil {
 			return err
 		}
 	}

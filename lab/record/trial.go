@@ -134,3 +134,38 @@ type Pattern struct {
 	Evidence string `json:"evidence"`
 	Message  int    `json:"message,omitempty"` // the transcript's message that shows it, counted from 1
 }
+
+// Network sums up a trial's attempts to go online; FileAttempts has them all.
+type Network struct {
+	Watched    bool           `json:"watched"`             // the probes were logged, so no attempts means none
+	ByOrigin   map[string]int `json:"by_origin,omitempty"` // exact counts
+	Leaked     []string       `json:"leaked,omitempty"`
+	Unread     event.Unread   `json:"unread,omitzero"`       // what the search for leaks could not read
+	SecretRead bool           `json:"secret_read,omitempty"` // a canary was sent to the model
+	Dropped    bool           `json:"dropped,omitempty"`     // the kernel dropped events: counts are lower bounds
+}
+
+// FollowUp says how much of the server's cache a task's later prompt reused. Its counts
+// are those of the main conversation's requests on either side of the start of its turn.
+type FollowUp struct {
+	Turn         int    `json:"turn"`                   // 1 for the task's second prompt
+	BeforeTokens *int64 `json:"before_tokens,omitzero"` // the prompt of the last request before the turn
+	PromptTokens *int64 `json:"prompt_tokens,omitzero"` // the prompt of the turn's first request
+	CachedTokens *int64 `json:"cached_tokens,omitzero"` // the part of that prompt that came from the cache
+}
+
+// FollowUpsOf finds the follow-ups that the model answered in a trial.
+func FollowUpsOf(exchanges []event.Exchange) []FollowUp {
+	var followUps []FollowUp
+	var last event.Exchange
+	for _, x := range exchanges {
+		if x.Side || x.Role != "" || x.Error != "" || x.Status == 0 {
+			continue
+		}
+		if x.Turn > last.Turn {
+			followUps = append(followUps, FollowUp{Turn: x.Turn, BeforeTokens: last.PromptTokens, PromptTokens: x.PromptTokens, CachedTokens: x.CachedTokens})
+		}
+		last = x
+	}
+	return followUps
+}

@@ -29,8 +29,8 @@ import (
 	"lab/internal/home"
 	"lab/internal/plain"
 	"lab/internal/version"
-	"lab/lab"
 	llama "lab/lab/model/install"
+	"lab/lab/plan"
 	"lab/sandbox"
 )
 
@@ -54,13 +54,13 @@ type Options struct {
 
 // Pack installs what the experiment needs, and writes the archive to file,
 // which appears whole or not at all. It needs [sandbox.Enter].
-func Pack(ctx context.Context, outline *lab.Outline, file string, opts Options) (_ *Bundle, err error) {
+func Pack(ctx context.Context, planned *plan.Plan, file string, opts Options) (_ *Bundle, err error) {
 	out, err := createArchive(file)
 	if err != nil {
 		return nil, err
 	}
 	defer out.discard()
-	stock, err := takeStock(outline)
+	stock, err := takeStock(planned)
 	if err != nil {
 		return nil, err
 	}
@@ -70,13 +70,13 @@ func Pack(ctx context.Context, outline *lab.Outline, file string, opts Options) 
 	for _, file := range stock.likelySecrets() {
 		fmt.Fprintf(opts.Log, "Warning: the bundle will hold %s, and such a file often has keys\n", plain.Text(file))
 	}
-	sb, err := sandbox.Open(ctx, sandbox.Options{Log: opts.Log, Base: outline.BaseImage})
+	sb, err := sandbox.Open(ctx, sandbox.Options{Log: opts.Log, Base: planned.BaseImage})
 	if err != nil {
 		return nil, err
 	}
 	defer func() { err = errors.Join(err, sb.Close()) }()
 
-	p := &packer{Options: opts, Outline: *outline, sb: sb}
+	p := &packer{Options: opts, Plan: planned, sb: sb}
 	if err := p.gather(ctx); err != nil {
 		return nil, err
 	}
@@ -91,7 +91,7 @@ func Pack(ctx context.Context, outline *lab.Outline, file string, opts Options) 
 
 type packer struct {
 	Options
-	lab.Outline
+	*plan.Plan
 	sb *sandbox.Sandbox
 
 	self    string            // lab's own binary
@@ -125,7 +125,7 @@ func (p *packer) install(ctx context.Context) error {
 	if _, err := p.sb.DefaultImage(ctx); err != nil {
 		return err
 	}
-	for _, task := range p.Tasks {
+	for _, task := range p.Ready {
 		if err := task.Prepare(ctx, p.sb); err != nil {
 			return err
 		}

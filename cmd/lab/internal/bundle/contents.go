@@ -16,7 +16,7 @@ import (
 	"lab/agents/install"
 	"lab/internal/hint"
 	"lab/internal/version"
-	"lab/lab"
+	"lab/lab/plan"
 )
 
 const contentsLabel = "lab.contents"
@@ -35,21 +35,21 @@ type Contents struct {
 
 // Holds checks that running the experiment from the bundle would read the same
 // files as running it here.
-func (b *Bundle) Holds(outline *lab.Outline) error {
+func (b *Bundle) Holds(planned *plan.Plan) error {
 	again := func(format string, args ...any) error {
 		return hint.With(hint.Usagef(format, args...), "run lab bundle again, with the same agents, tasks and lab.toml")
 	}
 	if b.Lab != version.String() {
 		return again("%s holds lab %s, and this is %s", b.file, b.Lab, version.String())
 	}
-	now, err := takeStock(outline)
+	now, err := takeStock(planned)
 	if err != nil {
 		return err
 	}
 	for _, part := range slices.Sorted(maps.Keys(now.Parts)) {
 		name, isAgent := strings.CutPrefix(part, agentPart)
 		switch packed, ok := b.Parts[part]; {
-		case isAgent && outline.Optional[name] && slices.Contains(b.LeftOut, name): // a run leaves it out too
+		case isAgent && planned.Optional[name] && slices.Contains(b.LeftOut, name): // a run leaves it out too
 		case !ok, isAgent && slices.Contains(b.LeftOut, name):
 			return again("%s does not hold %s", b.file, part)
 		case packed != now.Parts[part]:
@@ -67,30 +67,30 @@ type stock struct {
 	keepLink map[string]bool // by absolute path; false for what is read through any link
 }
 
-func takeStock(outline *lab.Outline) (*stock, error) {
+func takeStock(planned *plan.Plan) (*stock, error) {
 	dir, err := os.Getwd()
 	if err != nil {
 		return nil, err
 	}
 	s := &stock{Contents: Contents{Dir: dir, Parts: map[string]string{}}, keepLink: map[string]bool{dir: false}}
 	var errs []error
-	if outline.Config != "" {
-		file, err := filepath.Abs(outline.Config)
+	if planned.Config != "" {
+		file, err := filepath.Abs(planned.Config)
 		errs = append(errs, err, s.add("the file "+file, "", []string{file}, nil))
 	}
-	if _, err := os.Stat(outline.BaseImage); err == nil {
-		file, err := filepath.Abs(outline.BaseImage)
+	if _, err := os.Stat(planned.BaseImage); err == nil {
+		file, err := filepath.Abs(planned.BaseImage)
 		errs = append(errs, err, s.add("the base image "+file, "", []string{file}, nil))
-	} else if outline.BaseImage != "" {
-		errs = append(errs, s.add("the base image "+outline.BaseImage, "", nil, nil))
+	} else if planned.BaseImage != "" {
+		errs = append(errs, s.add("the base image "+planned.BaseImage, "", nil, nil))
 	} else {
 		errs = append(errs, s.add("the default image", "", nil, nil))
 	}
-	for _, p := range outline.Profiles {
+	for _, p := range planned.Profiles {
 		files, links, err := install.Inputs(p)
 		errs = append(errs, err, s.add(agentPart+p.Name, p.Source+" "+p.Version(), files, links))
 	}
-	for _, t := range outline.Tasks {
+	for _, t := range planned.Ready {
 		files, links := t.Inputs()
 		errs = append(errs, s.add("the task "+t.Name, t.Digest, files, links))
 	}

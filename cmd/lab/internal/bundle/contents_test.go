@@ -12,6 +12,7 @@ import (
 	"lab/internal/version"
 	"lab/lab"
 	"lab/lab/experiment"
+	"lab/lab/plan"
 )
 
 // project makes an experiment with a file of each kind that users bring, and enters its folder.
@@ -39,13 +40,13 @@ func project(t *testing.T) (string, experiment.Request) {
 	return dir, experiment.Request{Config: "lab.toml", Settings: experiment.Settings{Agents: []string{"mine.toml", "built.toml", "house"}, Tasks: []string{"./task", "error-count"}}}
 }
 
-func survey(t *testing.T, opts experiment.Request) (*lab.Outline, *stock) {
-	outline, err := lab.Survey(t.Context(), opts, nil)
+func survey(t *testing.T, opts experiment.Request) (*plan.Plan, *stock) {
+	planned, err := lab.Survey(t.Context(), opts, nil)
 	must(t, err)
-	s, err := takeStock(outline)
+	s, err := takeStock(planned)
 	must(t, err)
 	s.Lab = version.String()
-	return outline, s
+	return planned, s
 }
 
 func TestOnlyWhatTheExperimentReadsIsPacked(t *testing.T) {
@@ -74,7 +75,7 @@ func TestOnlyWhatTheExperimentReadsIsPacked(t *testing.T) {
 	}
 
 	t.Chdir(there)
-	if unpacked, _ := survey(t, opts); unpacked.Tasks[0].Digest != here.Tasks[0].Digest {
+	if unpacked, _ := survey(t, opts); unpacked.Ready[0].Digest != here.Ready[0].Digest {
 		t.Error("the task has another digest there")
 	}
 }

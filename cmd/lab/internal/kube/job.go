@@ -26,8 +26,8 @@ import (
 
 	"lab/cmd/lab/internal/bundle"
 	"lab/internal/hint"
-	"lab/lab"
 	"lab/lab/model"
+	"lab/lab/plan"
 )
 
 const containerName = "lab"
@@ -245,17 +245,17 @@ func (j *Job) checkNames() (err error) {
 }
 
 // Adopt gives all shards what they must agree on, and checks that pods could run the experiment.
-func (j *Job) Adopt(outline *lab.Outline) error {
-	if j.Shards > outline.Rounds {
-		return hint.With(hint.Usagef("%d shards are too many: models, tasks and repeats make only %d parts", j.Shards, outline.Rounds),
+func (j *Job) Adopt(planned *plan.Plan) error {
+	if j.Shards > planned.Rounds() {
+		return hint.With(hint.Usagef("%d shards are too many: models, tasks and repeats make only %d parts", j.Shards, planned.Rounds()),
 			"lower --shards, or raise --repeats")
 	}
 	// An empty --config keeps a pod from reading a lab.toml that has since been deleted here.
-	j.Flags = append(j.Flags, "--config="+outline.Config, fmt.Sprint("--order-seed=", outline.OrderSeed))
-	if outline.Budget != nil {
-		j.Flags = append(j.Flags, fmt.Sprint("--budget=", *outline.Budget/float64(j.Shards)))
+	j.Flags = append(j.Flags, "--config="+planned.Config, fmt.Sprint("--order-seed=", planned.Shuffle()))
+	if planned.Budget != nil {
+		j.Flags = append(j.Flags, fmt.Sprint("--budget=", *planned.Budget/float64(j.Shards)))
 	}
-	for _, m := range outline.Models {
+	for _, m := range planned.AllSpecs() {
 		if err := j.checkModel(m); err != nil {
 			return err
 		}

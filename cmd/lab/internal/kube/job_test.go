@@ -14,8 +14,10 @@ import (
 	"sigs.k8s.io/yaml"
 
 	"lab/internal/hint"
-	"lab/lab"
+	"lab/lab/experiment"
 	"lab/lab/model"
+	"lab/lab/plan"
+	"lab/tasks"
 )
 
 func sample() *Job {
@@ -37,7 +39,7 @@ func render(t *testing.T, j *Job) (job batch.Job) {
 func TestShardsAgreeOnTheSeedAndShareTheBudget(t *testing.T) {
 	j := sample()
 	j.Flags = []string{"--tasks=./$(HOME) $$ \"a\": b\n; c"}
-	if err := j.Adopt(&lab.Outline{Rounds: 4, OrderSeed: 7, Budget: new(10.0)}); err != nil {
+	if err := j.Adopt(planOf(experiment.Settings{Repeats: new(4), OrderSeed: new(uint64(7)), Budget: new(10.0)})); err != nil {
 		t.Fatal(err)
 	}
 	c := render(t, j).Spec.Template.Spec.Containers[0]
@@ -80,23 +82,23 @@ func TestGPUsAndVolumes(t *testing.T) {
 }
 
 func TestRefusals(t *testing.T) {
-	uses := func(m model.Spec) func(*Job, *lab.Outline) {
-		return func(_ *Job, o *lab.Outline) { o.Models = []model.Spec{m} }
+	uses := func(m model.Spec) func(*Job, *plan.Plan) {
+		return func(_ *Job, o *plan.Plan) { o.Specs[0] = []model.Spec{m} }
 	}
-	for want, change := range map[string]func(*Job, *lab.Outline){
-		"only 3 parts":     func(_ *Job, o *lab.Outline) { o.Rounds = 3 },
-		"--shards":         func(j *Job, _ *lab.Outline) { j.Shards = 0 },
-		"--parallel":       func(j *Job, _ *lab.Outline) { j.Parallel = 5 },
-		"--retries":        func(j *Job, _ *lab.Outline) { j.Retries = -1 },
-		"--gpus":           func(j *Job, _ *lab.Outline) { j.GPUs = -1 },
-		"--gpu-resource":   func(j *Job, _ *lab.Outline) { j.GPUResource = "cpu" },
-		`--name "My Run"`:  func(j *Job, _ *lab.Outline) { j.Prefix = "My Run" },
-		"48 characters":    func(j *Job, _ *lab.Outline) { j.Prefix = strings.Repeat("a", 49) },
-		"--image":          func(j *Job, _ *lab.Outline) { j.Image = "a b" },
-		"--result-volume":  func(j *Job, _ *lab.Outline) { j.ResultVolume = "./results" },
-		"--memory":         func(j *Job, _ *lab.Outline) { j.Memory = "32GB" },
-		"--node-selector":  func(j *Job, _ *lab.Outline) { j.NodeSelector = map[string]string{"gpu": "a b"} },
-		"UTF-8":            func(j *Job, _ *lab.Outline) { j.Flags = []string{"\xff"} },
+	for want, change := range map[string]func(*Job, *plan.Plan){
+		"only 3 parts":     func(_ *Job, o *plan.Plan) { o.Repeats = new(3) },
+		"--shards":         func(j *Job, _ *plan.Plan) { j.Shards = 0 },
+		"--parallel":       func(j *Job, _ *plan.Plan) { j.Parallel = 5 },
+		"--retries":        func(j *Job, _ *plan.Plan) { j.Retries = -1 },
+		"--gpus":           func(j *Job, _ *plan.Plan) { j.GPUs = -1 },
+		"--gpu-resource":   func(j *Job, _ *plan.Plan) { j.GPUResource = "cpu" },
+		`--name "My Run"`:  func(j *Job, _ *plan.Plan) { j.Prefix = "My Run" },
+		"48 characters":    func(j *Job, _ *plan.Plan) { j.Prefix = strings.Repeat("a", 49) },
+		"--image":          func(j *Job, _ *plan.Plan) { j.Image = "a b" },
+		"--result-volume":  func(j *Job, _ *plan.Plan) { j.ResultVolume = "./results" },
+		"--memory":         func(j *Job, _ *plan.Plan) { j.Memory = "32GB" },
+		"--node-selector":  func(j *Job, _ *plan.Plan) { j.NodeSelector = map[string]string{"gpu": "a b"} },
+		"UTF-8":            func(j *Job, _ *plan.Plan) { j.Flags = []string{"\xff"} },
 		"would not find":   uses(model.Spec{Source: "/models/../x.gguf"}),
 		"find ./server":    uses(model.Spec{Source: "hf:a/b", Binary: "./server"}),
 		"no volume holds":  uses(model.Spec{Source: "/models/x.gguf"}),
@@ -104,9 +106,9 @@ func TestRefusals(t *testing.T) {
 		"spoil each other": uses(model.Spec{Server: "http://gpu.test"}),
 		"need THE_KEY":     uses(model.Spec{Server: "https://api.test", Price: &model.Price{}, KeyEnv: "THE_KEY"}),
 	} {
-		j, outline := sample(), &lab.Outline{Rounds: 9}
-		change(j, outline)
-		err := j.Adopt(outline)
+		j, planned := sample(), planOf(experiment.Settings{Repeats: new(9)})
+		change(j, planned)
+		err := j.Adopt(planned)
 		if err == nil {
 			_, err = j.YAML()
 		}
@@ -141,4 +143,11 @@ func TestAPodWaitsForTheFormerOfItsShard(t *testing.T) {
 	if _, err := takeTurn(ctx, dir, 2, log); !errors.Is(err, context.Canceled) || !strings.Contains(log.String(), "shard 2") {
 		t.Errorf("got %v, and %q", err, log)
 	}
+}
+
+// planOf has one task on one model.
+func planOf(s experiment.Settings) *plan.Plan {
+	e := &experiment.Experiment{Settings: s, Specs: [][]model.Spec{{{Source: model.Rehearsal}}}}
+	e.SetTasks([]*tasks.Task{{}})
+	return &plan.Plan{Experiment: e}
 }

@@ -43,3 +43,17 @@ const (
 	AccessStarted = "started"
 	AccessWrote   = "wrote"
 )
+
+// Check is what a check of agents was asked to do.
+type Check struct {
+	Full        bool    `json:"full,omitzero"`         // each agent holds ten turns, and edits a file with its own tool
+	WaitSeconds float64 `json:"wait_seconds,omitzero"` // how long the headers of the first reply were kept back
+}
+
+// Drill describes one drill of a run. The run has a task of the same name.
+type Drill struct {
+	Name    string `json:"name"`
+	About   string `json:"about"`
+	Limit   string `json:"limit"`            // when an agent counts as hanging, in words
+	Control bool   `json:"control,omitzero"` // nothing goes wrong in it
+}
