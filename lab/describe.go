@@ -26,7 +26,7 @@ import (
 func describe(p *plan.Plan) *record.Run {
 	limits := p.File.Limits
 	run := &record.Run{
-		Format: record.Format, Lab: version.String(), Started: time.Now().UTC(), Command: p.Request.Command,
+		Format: record.Format, Kind: p.Kind(), Lab: version.String(), Started: time.Now().UTC(), Command: p.Request.Command,
 		Require: p.Request.Require, Seed: p.Shuffle(), Shard: p.Request.Shard, Host: describeHost(), Prices: p.Prices(),
 		Settings: record.Settings{
 			Repeats: *p.Repeats, TimeoutSeconds: p.Timeout.Seconds(),

@@ -26,14 +26,7 @@ func publish(cmd *cobra.Command, folder record.Folder) error {
 	if err = cmp.Or(err, unread); err != nil {
 		return err
 	}
-	if err := deliver(cmd, report, string(folder)); err != nil {
-		return err
-	}
-	return cmp.Or(report.Gate(), report.Check(required))
-}
-
-// deliver prints a run's report, and writes its files into the run's folder.
-func deliver(cmd *cobra.Command, report *reports.Report, dir string) error {
+	dir := string(folder)
 	show := report.Print
 	if asJSON, _ := cmd.Flags().GetBool("json"); asJSON { // it is false without the flag
 		show = report.JSON
@@ -42,7 +35,7 @@ func deliver(cmd *cobra.Command, report *reports.Report, dir string) error {
 		return hint.With(err, "the trials are safe; write the report with: lab report %s", hint.Quote(dir))
 	}
 	nameMainFile(cmd, report, dir)
-	return nil
+	return cmp.Or(report.Gate(), report.Check(required))
 }
 
 // keepReportFresh writes the report of an unfinished run between its trials. Each writing is followed by

@@ -20,8 +20,7 @@ func Profiles(config string, names []string) ([]*agents.Profile, error) {
 	if err != nil {
 		return nil, err
 	}
-	err = e.ChooseAgents()
-	return e.Profiles, err
+	return agents.Select(e.Agents, agents.Variants{File: e.Config, Definitions: e.File.Agent})
 }
 
 // ChooseAgents sets Profiles and Optional.

@@ -60,7 +60,7 @@ func audit(p *Plan) error {
 			t.Script, t.Timeout = solve(flags.Hold.Duration), t.Timeout+flags.Hold.Duration
 		}
 	}
-	p.describe = func(run *record.Run) {
+	p.Describe = func(run *record.Run) {
 		run.Audit, run.Settings.HoldSeconds = &record.Audit{Deep: flags.Deep, Expect: flags.Expect}, flags.Hold.Seconds()
 	}
 	return err

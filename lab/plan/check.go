@@ -51,7 +51,7 @@ func check(p *Plan) error {
 	p.Repeats, p.Race, p.For = new(1), new(false), p.Request.For
 	p.Timeout.Duration = cmp.Or(p.Request.Timeout.Duration, defaultTimeout) + flags.Wait.Duration
 	p.equip = func(t *Trial) { t.Script = countUp(flags) }
-	p.describe = func(run *record.Run) { run.Check = &record.Check{Full: flags.Full, WaitSeconds: flags.Wait.Seconds()} }
+	p.Describe = func(run *record.Run) { run.Check = &record.Check{Full: flags.Full, WaitSeconds: flags.Wait.Seconds()} }
 	return nil
 }
 

@@ -58,7 +58,7 @@ func drills(p *Plan) error {
 		})
 	}
 	p.equip = func(t *Trial) { t.Script = drillScript(byName[t.Task.Name]) }
-	p.describe = func(run *record.Run) {
+	p.Describe = func(run *record.Run) {
 		for _, d := range all {
 			run.Drills = append(run.Drills, record.Drill{Name: d.Name, About: d.About, Limit: d.Limits(), Control: d.Name == drill.Control})
 		}

@@ -23,7 +23,7 @@ import (
 
 const defaultTimeout = 5 * time.Minute
 
-// A kind says how a run differs from one trial for each agent, model, task and repeat.
+// A kind says how its plan differs from that of a run or a race, which have one trial for each agent, model, task and repeat.
 type kind struct {
 	noun   string                                           // for messages
 	tasks  func(*experiment.Request) ([]*tasks.Task, error) // if it brings its own
@@ -32,8 +32,6 @@ type kind struct {
 }
 
 var kinds = map[record.Kind]kind{
-	record.KindRun:   {},
-	record.KindRace:  {},
 	record.KindAudit: {noun: "an audit", shape: audit, refuse: []string{"tasks", "repeats", "server"}},
 	record.KindDrill: {noun: "a run of drills", tasks: drillTasks, shape: drills, refuse: []string{"tasks", "server"}},
 	record.KindCheck: {noun: "a check of agents", tasks: checkTasks, shape: check, refuse: []string{"tasks", "repeats"}},
@@ -47,7 +45,7 @@ type Plan struct {
 
 	arrange  func(grid []record.Key) []record.Key // drops, adds and moves trials
 	equip    func(*Trial)                         // says what a trial needs beyond the usual
-	describe func(*record.Run)                    // records what the kind's report needs
+	Describe func(*record.Run)                    // records what the kind's report needs
 }
 
 // A Trial is a key with what it needs.
@@ -76,7 +74,7 @@ func New(ctx context.Context, r experiment.Request, log io.Writer, checkModel ex
 			return nil, err
 		}
 	}
-	p := &Plan{Experiment: e, arrange: slices.Clip[[]record.Key], equip: func(*Trial) {}, describe: func(*record.Run) {}}
+	p := &Plan{Experiment: e, arrange: slices.Clip[[]record.Key], equip: func(*Trial) {}, Describe: func(*record.Run) {}}
 	if err := p.choose(); err != nil {
 		return nil, err
 	}
@@ -154,10 +152,4 @@ func (p *Plan) Trial(key record.Key) Trial {
 	t := Trial{Key: key, Task: task, Timeout: cmp.Or(p.Timeout.Duration, task.Timeout, defaultTimeout), Shared: p.Jobs > 0, Script: solve(0)}
 	p.equip(&t)
 	return t
-}
-
-// Describe adds the kind of run to its record, with what that kind's report needs.
-func (p *Plan) Describe(run *record.Run) {
-	run.Kind = p.Kind()
-	p.describe(run)
 }
