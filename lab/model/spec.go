@@ -193,25 +193,6 @@ func checkGGUF(path string) error {
 	return nil
 }
 
-// ErrHubUnreachable is in the error of [Download] when the model hub gives no answer, so that the size is unknown.
-var ErrHubUnreachable = hub.ErrUnreachable
-
-// Download returns how many bytes of weights opening a checked spec would download.
-func Download(ctx context.Context, spec Spec) (int64, error) {
-	if spec.Server != "" || !strings.HasPrefix(spec.Source, hub.Prefix) {
-		return 0, nil
-	}
-	ref, err := hub.Parse(spec.Source)
-	if err != nil {
-		return 0, err
-	}
-	if _, ok := ref.Cached(); ok {
-		return 0, nil
-	}
-	_, bytes, err := ref.Find(ctx)
-	return bytes, err
-}
-
 // findBinary resolves a path or a command that the user gave.
 func findBinary(typed string) (binary string, err error) {
 	if !strings.Contains(typed, "/") {

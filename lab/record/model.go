@@ -23,6 +23,9 @@ type Model struct {
 	Config        []string `json:"config,omitzero"` // the settings that llama-server took from config.ini, as "key = value"
 	ConfigUnknown bool     `json:"config_unknown,omitzero"`
 
+	// Memory is the bytes that the server took for this model, by device. "CPU" is the host's memory. It is nil if unknown.
+	Memory map[string]int64 `json:"memory,omitzero"`
+
 	RejectedEfforts []string `json:"rejected_efforts,omitzero"` // the reasoning efforts that the template refuses, and lab removes
 	Checkpoints     bool     `json:"checkpoints,omitzero"`      // the server resumes a prompt only at checkpoints
 
