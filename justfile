@@ -80,6 +80,10 @@ cluster-test *args:
 ollama-test:
     go test -tags full -run Ollama ./lab/model
 
+# Test against llama-swap, which must be on PATH
+swap-test:
+    go test -tags full -run LlamaSwap ./lab/model
+
 # Show that nothing left in a workspace changes a verdict, on all built-in tasks
 tasks-test:
     go test -tags full ./tasks -run AnySuite

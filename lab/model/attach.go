@@ -34,9 +34,11 @@ type route struct {
 	loaded   string // what a llama-server with one model says it has
 	scripted bool   // that is the rehearsal model
 	unlisted bool   // the server does not list the chosen model
+	hidden   bool   // its list need not have the name that llama-swap knows the model by
+	swap     *swap  // set if llama-swap stands in front
 }
 
-// attach finds out what is at spec.Server. It sends only GET requests.
+// attach finds out what is at spec.Server. It sends only GET requests, and loads no model.
 func attach(ctx context.Context, spec Spec) (*route, error) {
 	base, err := parseServer(spec.Server)
 	if err != nil {
@@ -47,13 +49,22 @@ func attach(ctx context.Context, spec Spec) (*route, error) {
 		return nil, err
 	}
 	r := &route{client: newClient(base, key)}
-	models, err := r.identify(ctx, spec)
-	if err != nil {
+	name, models := r.findSwap(ctx)
+	if r.swap == nil {
+		models, err = r.identify(ctx, spec)
+	}
+	switch {
+	case err != nil:
 		err = explain(fmt.Errorf("attaching to %s: %w", base, err), spec, key)
-	} else if r.Kind != exchange.LlamaServer || r.Router {
+	case r.swap != nil:
+		err = r.chooseSwapped(ctx, Spec{Source: name}, models)
+	case r.Kind == llamaSwap:
+		r.swap = &swap{client: newClient(base, key)}
+		err = r.chooseSwapped(ctx, spec, models)
+	case r.Kind != exchange.LlamaServer || r.Router:
 		err = r.choose(spec, models)
 	}
-	if err == nil && spec.Source == Rehearsal && !r.scripted && !r.Router {
+	if err == nil && spec.Source == Rehearsal && !r.scripted && !r.Router && r.swap == nil {
 		err = notRehearsal(base, cmp.Or(r.loaded, r.Kind))
 	}
 	if err != nil {
@@ -120,7 +131,7 @@ func (r *route) identify(ctx context.Context, spec Spec) ([]gjson.Result, error)
 	}
 	models := list.Get("data").Array()
 	owner := list.Get("data.0.owned_by").Str
-	if owner == exchange.VLLM || owner == mlxServe { // mlx-serve would pass for llama-server or Ollama below
+	if owner == exchange.VLLM || owner == llamaSwap || owner == mlxServe { // mlx-serve would pass for llama-server or Ollama below
 		r.Kind = owner
 		return models, nil
 	}

@@ -90,6 +90,7 @@ type Server struct {
 	client  *client
 	driver  driver
 	process *process // nil if attached
+	release func()   // if set, it lets llama-swap's ttl run again
 
 	about description
 	facts record.Model
@@ -152,8 +153,13 @@ func (s *Server) attach(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
+	if r.swap != nil {
+		if r, err = s.enterSwap(ctx, r); err != nil {
+			return err
+		}
+	}
 	s.client = r.client
-	s.listed = r.Model != "" && !r.unlisted
+	s.listed = r.Model != "" && !r.unlisted && !r.hidden
 	s.paid = s.spec.Price != nil || r.Kind == otherAPI && !s.spec.Warm
 	switch r.Kind {
 	case exchange.LlamaServer:
@@ -162,6 +168,9 @@ func (s *Server) attach(ctx context.Context) error {
 		s.driver = ollama{r.client}
 	default:
 		s.driver = compatible{r.client, s.options.Patience}
+	}
+	if r.swap != nil {
+		s.driver = swapped{s.driver, r.swap}
 	}
 	if r.unlisted {
 		s.warn("the server does not list this model; check its name")
@@ -191,6 +200,9 @@ func (s *Server) Wait(ctx context.Context) error {
 
 // Close stops the server if lab started it.
 func (s *Server) Close() {
+	if s.release != nil {
+		s.release()
+	}
 	if s.client != nil {
 		s.client.close()
 	}
