@@ -24,7 +24,6 @@ overrides:
       - rootlesskit | docker-ce-rootless-extras
       - uidmap
       - mmdebstrap
-      - debian-archive-keyring
       - ca-certificates
       - git
     suggests: [buildah]
@@ -34,5 +33,5 @@ overrides:
   rpm:
     depends: [containerd, runc, shadow-utils, ca-certificates, git-core]
     # Not every distribution has these. lab doctor says what to do without them.
-    recommends: [rootlesskit, mmdebstrap, debian-keyring]
+    recommends: [rootlesskit, mmdebstrap]
     suggests: [buildah]

@@ -53,32 +53,27 @@ func runtimeChecks() []Check {
 	if _, err := fmt.Sscanf(release, "%d.%d", &major, &minor); err == nil && major*1000+minor < 5011 {
 		kernel.Problem = "is needed, and this is " + release
 	}
-	return []Check{kernel, program("containerd", "containerd"), program("runc", "runc")}
+	return []Check{kernel, program("containerd"), program("runc")}
 }
 
 func imageChecks() []Check {
-	const orBase = ", or name a Debian image or archive with --base-image"
-	builder := program("mmdebstrap", "mmdebstrap")
-	builder.Fix += orBase
-	keys := Check{Name: "Debian's archive keyring", Fix: "sudo apt-get install debian-archive-keyring" + orBase}
-	if _, err := os.Stat("/usr/share/keyrings/debian-archive-keyring.gpg"); err != nil {
-		keys.Problem = "is not installed"
-	}
-	return []Check{builder, keys}
+	builder := program("mmdebstrap")
+	builder.Fix += ", or name a Debian image or archive with --base-image, such as debian:12"
+	return []Check{builder}
 }
 
 func rootlessChecks() []Check {
 	return []Check{
-		program("rootlesskit", "rootlesskit"),
-		program("newuidmap", "uidmap"),
+		program("rootlesskit"),
+		program("newuidmap"),
 		subordinateIDs("/etc/subuid", "--add-subuids"),
 		subordinateIDs("/etc/subgid", "--add-subgids"),
 		userNamespaces("/"),
 	}
 }
 
-func program(name, debianPackage string) Check {
-	c := Check{Name: name, Fix: "sudo apt-get install " + debianPackage}
+func program(name string) Check {
+	c := Check{Name: name, Fix: HowToInstall(name)}
 	_, onPath := exec.LookPath(name)
 	_, inSbin := os.Stat("/usr/sbin/" + name) // an ordinary user's PATH lacks it
 	if onPath != nil && inSbin != nil {

@@ -5,7 +5,9 @@ package sandbox
 import (
 	"cmp"
 	"context"
+	"crypto/rand"
 	"crypto/sha256"
+	_ "embed" // the keys
 	"errors"
 	"fmt"
 	"os"
@@ -15,6 +17,8 @@ import (
 	"strings"
 	"syscall"
 	"time"
+
+	"github.com/google/renameio/v2"
 
 	"lab/internal/hint"
 	"lab/internal/plain"
@@ -37,6 +41,18 @@ type Image struct {
 func (i Image) Layers() []string { return slices.Concat(i.below, []string{i.Dir}) }
 
 const debianRelease = "bookworm"
+
+// debianKeys are the public keys that sign the archives of Debian 12 and 13. A host's own may be older, or absent.
+// They are the six files debian-archive-{bookworm,trixie}-*.gpg of debian-archive-keyring 2023.3+deb12u2, joined.
+//
+//go:embed debian-keys.gpg
+var debianKeys []byte
+
+var debianSources = []string{
+	"deb http://deb.debian.org/debian " + debianRelease + " main",
+	"deb http://deb.debian.org/debian " + debianRelease + "-updates main",
+	"deb http://security.debian.org/debian-security " + debianRelease + "-security main",
+}
 
 var debianPackages = []string{
 	"bash", "ca-certificates", "curl", "file", "git", "jq", "less", "make", "netbase", "patch", "procps",
@@ -115,13 +131,23 @@ func (s *Sandbox) bootstrapDebian(ctx context.Context, dir string) error {
 		return err
 	}
 	s.Logf("Building the jail's image from Debian's packages, once (about 100 MB to download)")
-	args := []string{"--mode=root", "--variant=apt", "--include=" + strings.Join(debianPackages, ","), "--dpkgopt=force-unsafe-io"}
+	keyring := filepath.Join("/tmp", s.lease.name+"-"+rand.Text()+".gpg") // apt reads it as a user who cannot enter the store
+	if err := renameio.WriteFile(keyring, debianKeys, 0o644, renameio.IgnoreUmask()); err != nil {
+		return err
+	}
+	defer os.Remove(keyring)
+	args := []string{
+		"--mode=root", "--variant=apt", "--keyring=" + keyring, "--include=" + strings.Join(debianPackages, ","), "--dpkgopt=force-unsafe-io",
+	}
 	for _, unused := range []string{"doc/*", "man/*", "info/*", "locale/*/LC_MESSAGES/*"} {
 		args = append(args, "--dpkgopt=path-exclude=/usr/share/"+unused)
 	}
 	args = append(args, `--customize-hook=chroot "$1" sh -c "$FINISH"`, debianRelease, dir)
+	// The sources are whole lines, because mmdebstrap would tie a bare URL to the host's keyring.
 	if mirror := os.Getenv(registry.DebianVariable); mirror != "" {
-		args = append(args, mirror, `--customize-hook=rm "$1/etc/apt/sources.list"`)
+		args = append(args, "deb "+mirror+" "+debianRelease+" main", `--customize-hook=rm "$1/etc/apt/sources.list"`)
+	} else {
+		args = append(args, debianSources...)
 	}
 	cmd := exec.CommandContext(ctx, "mmdebstrap", args...)
 	cmd.Env = append(os.Environ(), "FINISH="+finishImage, "PATH="+systemPath, "TMPDIR=/tmp")

@@ -188,7 +188,7 @@ func Prune(kind string, choose func(dirs []string) []string) (int, error) {
 	if dirs = choose(dirs); len(dirs) == 0 {
 		return 0, nil
 	}
-	if err := checkAlone(); err != nil {
+	if err := CheckAlone(); err != nil {
 		return 0, err
 	}
 	for i, dir := range dirs { // renamed first, so that an interruption leaves no half of an entry
@@ -199,7 +199,8 @@ func Prune(kind string, choose func(dirs []string) []string) (int, error) {
 	return len(dirs), nil
 }
 
-func checkAlone() error {
+// CheckAlone returns an error if another lab has jails open on this cache.
+func CheckAlone() error {
 	if _, err := Sweep(); err != nil {
 		return err
 	}
@@ -215,7 +216,7 @@ func checkAlone() error {
 
 // Purge removes all images and installs. It refuses while a process uses them.
 func Purge() error {
-	if err := checkAlone(); err != nil {
+	if err := CheckAlone(); err != nil {
 		return err
 	}
 	kinds, _ := os.ReadDir(storeDir())
