@@ -41,7 +41,7 @@ container engine, use lab bundle unpack.`,
 	cmd.Flags().VisitAll(func(f *pflag.Flag) {
 		f.Hidden = !slices.Contains([]string{"agents", "tasks", "config", "base-image"}, f.Name)
 	})
-	cmd.Flags().StringVar(&cuda, "cuda", "", "pack the llama-server for NVIDIA drivers that support this CUDA `version` (default: for CPUs)")
+	cmd.Flags().StringVar(&cuda, "cuda", "", "the CUDA `version` of the workers' driver; from 12.4, pack the CUDA build of llama-server (default: for CPUs and Vulkan)")
 	cmd.Flags().StringVar(&out, "out", bundle.DefaultFile, "the archive's `file`")
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
 		switch err := completeRequest(cmd, nil, &request); {

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"io"
 	"os/exec"
+	"regexp"
 	"slices"
 	"time"
 
@@ -119,14 +120,45 @@ func tryJail(ctx context.Context) []finding {
 	return append(findings, tried("running Node in a jail", err, "lab clean --all"))
 }
 
-func extras(ctx context.Context) (findings []finding) {
-	if binary, ok := install.Find(ctx, install.Need{}); ok {
-		findings = append(findings, finding{State: stateOK, Text: "llama-server at " + binary})
-	} else {
-		findings = append(findings, finding{State: stateNote, Text: "llama-server is not on PATH; the first run installs Debian's build"})
+var versionLine = regexp.MustCompile(`(?m)^version: *(.+)`)
+
+// serverFindings say which llama-server a run would start, and how to get a newer one.
+func serverFindings(ctx context.Context) []finding {
+	binary, ok := install.Find(ctx, install.Need{})
+	if !ok {
+		return []finding{{State: stateNote, Text: "llama-server is not on PATH; the first run installs Debian's build"}}
 	}
+	ctx, cancel := context.WithTimeout(ctx, time.Minute)
+	defer cancel()
+	cmd := exec.CommandContext(ctx, binary, "--version")
+	cmd.WaitDelay = time.Second
+	home.AsUser(cmd)
+	out, err := cmd.CombinedOutput()
+	newer := "update it as you installed it, or take it off PATH so that lab installs Debian's build"
+	if install.Ours(binary) {
+		newer = install.Newer
+	}
+	if err != nil { // a run that attaches to a server does not need this one
+		return []finding{{stateNote, fmt.Sprintf("llama-server at %s does not run: %v: %s", binary, err, plain.Line(string(out), 200)), newer}}
+	}
+	version := "unknown"
+	if match := versionLine.FindSubmatch(out); match != nil {
+		version = string(match[1])
+	}
+	text := fmt.Sprintf("llama-server at %s, version %s", binary, version)
+	packages := install.Packages(binary)
+	for _, name := range []string{"llama.cpp-tools", "libggml0"} {
+		if version, ok := packages[name]; ok {
+			text += fmt.Sprintf(", %s %s", name, version)
+		}
+	}
+	return []finding{{State: stateOK, Text: text}, {State: stateNote, Text: "for a newer llama-server, " + newer}}
+}
+
+func extras(ctx context.Context) []finding {
+	findings := serverFindings(ctx)
 	if _, err := exec.LookPath("buildah"); err != nil {
-		findings = append(findings, finding{stateNote, "buildah is not installed; only Harbor tasks with a Dockerfile need it", "sudo apt-get install buildah"})
+		findings = append(findings, finding{stateNote, "buildah is not installed; only Harbor tasks with a Dockerfile need it", sandbox.HowToInstall("buildah")})
 	}
 	var disk unix.Statfs_t
 	if unix.Statfs(home.Cache(), &disk) == nil || unix.Statfs(home.Dir(), &disk) == nil {

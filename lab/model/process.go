@@ -18,8 +18,6 @@ import (
 	"syscall"
 	"time"
 
-	"github.com/dustin/go-humanize"
-
 	"lab/internal/hint"
 	"lab/internal/home"
 	"lab/internal/plain"
@@ -37,8 +35,7 @@ type process struct {
 	dir     string   // where a path in flags may start
 	env     []string
 	address string
-	client  *client   // follows the address
-	pending *download // what the next start will fetch
+	client  *client // follows the address
 
 	pid    int
 	exited chan struct{} // closed once status is set
@@ -47,25 +44,17 @@ type process struct {
 	loaded loadLog // of the last start
 }
 
-// download is a model that llama-server is fetching.
-type download struct {
-	ref          hub.Ref
-	before, size int64
-}
-
 // prepare finds the binary and the model for a checked spec.
 func prepare(ctx context.Context, spec Spec, o Options) (*process, error) {
 	p := &process{address: o.Listen, dir: spec.Dir, env: serverEnv(), client: newClient(nil, o.Key)}
 	if o.Key != "" {
 		p.env = append(p.env, "LLAMA_API_KEY="+o.Key)
 	}
-	if err := p.locate(ctx, spec); err != nil {
+	if err := p.locate(ctx, spec, o); err != nil {
 		return nil, err
 	}
-	need := spec.Need()
-	need.Earlier = o.Earlier.Build
 	var err error
-	if p.binary, err = install.Server(ctx, need, o.Sources, o.Log); err != nil {
+	if p.binary, err = install.Server(ctx, spec.Need(), o.Sources, o.Log); err != nil {
 		return nil, err
 	}
 	help, err := p.ask(ctx, "--help")
@@ -86,7 +75,7 @@ func prepare(ctx context.Context, spec Spec, o Options) (*process, error) {
 	return p, nil
 }
 
-func (p *process) locate(ctx context.Context, spec Spec) error {
+func (p *process) locate(ctx context.Context, spec Spec, o Options) error {
 	file := spec.Source
 	if spec.Source == Rehearsal {
 		// Threads that spin while they wait would take the agent's cores.
@@ -99,11 +88,7 @@ func (p *process) locate(ctx context.Context, spec Spec) error {
 			}
 		}
 	} else if ref, err := hub.Parse(spec.Source); err == nil {
-		var cached bool
-		if file, cached = ref.Cached(); !cached {
-			name, size, err := ref.Find(ctx)
-			p.model = []string{"--hf-repo", ref.Repo, "--hf-file", name}
-			p.pending = &download{ref: ref, before: ref.Stored(), size: size}
+		if file, err = ref.Fetch(ctx, o.logf); err != nil {
 			return err
 		}
 	}
@@ -149,9 +134,6 @@ func (p *process) startOnce(ctx context.Context, o Options) error {
 	if err := home.MkdirAll(slots); err != nil {
 		return err
 	}
-	if p.pending != nil {
-		o.logf("downloading %s from %s", humanize.Bytes(uint64(p.pending.size)), p.pending.ref.Repo)
-	}
 	reach := []string{"--host", host, "--port", port, "--slot-save-path", slots}
 	if err := p.launch(slices.Concat(p.model, reach, p.local, anchorPaths(p.flags, p.dir))); err != nil {
 		return fmt.Errorf("starting llama-server: %w", err)
@@ -161,12 +143,11 @@ func (p *process) startOnce(ctx context.Context, o Options) error {
 	}
 	p.client.close() // its connections were to the server before this one
 	p.client.URL = &url.URL{Scheme: "http", Host: net.JoinHostPort(host, port)}
-	if err := p.await(ctx, o); err != nil {
+	if err := p.await(ctx); err != nil {
 		p.stop()
 		return err
 	}
 	p.loaded = p.log.awaitLoad()
-	p.pending = nil
 	return nil
 }
 
@@ -212,9 +193,9 @@ func (p *process) launch(args []string) error {
 	return nil
 }
 
-// await waits for the model to load, for as long as a download makes progress.
-func (p *process) await(ctx context.Context, o Options) error {
-	deadline, fetched := time.Now().Add(workTimeout), int64(0)
+// await waits for the model to load.
+func (p *process) await(ctx context.Context) error {
+	deadline := time.Now().Add(workTimeout)
 	for pause := 10 * time.Millisecond; time.Now().Before(deadline); pause = min(pause+pause/8, 500*time.Millisecond) {
 		select {
 		case <-ctx.Done():
@@ -225,16 +206,6 @@ func (p *process) await(ctx context.Context, o Options) error {
 		}
 		if _, err := p.client.get(ctx, "/health"); err == nil {
 			return nil
-		}
-		if d := p.pending; d != nil && d.size > 0 {
-			now := d.ref.Stored() - d.before
-			if now > fetched {
-				deadline = time.Now().Add(workTimeout)
-			}
-			if now*10/d.size > fetched*10/d.size {
-				o.logf("downloaded %s of %s", humanize.Bytes(uint64(now)), humanize.Bytes(uint64(d.size)))
-			}
-			fetched = now
 		}
 	}
 	return fmt.Errorf("llama-server did not load the model in %v:\n%s", workTimeout, p.log.complaints())
@@ -259,8 +230,10 @@ func (p *process) death() error {
 	case badFlag.MatchString(said):
 		return hint.With(hint.Usage(err), "see %s --help for the flags that it takes", hint.Quote(p.binary))
 	case strings.Contains(lower, "unknown model architecture"):
-		return hint.With(err, "this model needs a newer llama-server: put one on PATH, or remove %s to make lab install Debian's newest",
-			hint.Quote(filepath.Join(home.Cache(), "llama-server")))
+		if install.Ours(p.binary) {
+			return hint.With(err, "this model needs a newer llama-server: %s", install.Newer)
+		}
+		return hint.With(err, "this model needs a newer llama-server than %s", hint.Quote(p.binary))
 	case strings.Contains(lower, "out of memory"), strings.Contains(lower, "failed to allocate"), strings.Contains(p.status, "killed"):
 		return hint.With(err, "if memory ran out, try a smaller --context or quantisation")
 	}

@@ -16,6 +16,9 @@ type Model struct {
 	Template string   `json:"template,omitempty"`
 	Backend  string   `json:"backend,omitempty"` // CPU, or the GPUs by name
 
+	// Packages are the versions of the Debian packages from which lab unpacked the server. It is nil if unknown.
+	Packages map[string]string `json:"packages,omitzero"`
+
 	// CPULayers of the model's Layers ran wholly or partly on the CPU, although the server had a GPU.
 	// Both are 0 if none did, or if that is not known.
 	CPULayers     int      `json:"cpu_layers,omitzero"`

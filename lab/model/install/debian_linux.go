@@ -4,8 +4,6 @@ import (
 	"context"
 	_ "embed" // the script
 	"fmt"
-	"strconv"
-	"strings"
 
 	"lab/sandbox"
 	"lab/sandbox/registry"
@@ -19,19 +17,13 @@ func From(sb *sandbox.Sandbox) Sources {
 	debian := func(ctx context.Context, dir, prefix string, cuda bool) error {
 		return unpackDebian(ctx, sb, dir, prefix, cuda)
 	}
-	return Sources{debian, sb.Conda}
+	return Sources{debian}
 }
 
-// Portable returns a folder of the cache with a llama-server for use at the path prefix on another machine, whose driver
-// supports that version of CUDA, or "" for CPUs and Vulkan. It is Debian's, or conda-forge's for a driver that is too old for that.
-func Portable(ctx context.Context, sb *sandbox.Sandbox, prefix, cuda string) (dir string, err error) {
-	version, _ := strconv.ParseFloat(cuda, 64) // "" has none
-	b := build{conda: cuda != "" && version < oldestDebianCUDA, cuda: cuda}
-	key := fmt.Sprintf("Debian's llama-server at %s, CUDA %t", prefix, cuda != "")
-	if b.conda {
-		key = strings.Join(b.packages(), " ") + " at " + prefix
-	}
-	return sb.Cached(ctx, "tools", key, func(dir string) error { return b.fill(ctx, From(sb), dir, prefix) })
+// Portable returns a folder of the cache with Debian's llama-server, for use at the path prefix on another machine.
+func Portable(ctx context.Context, sb *sandbox.Sandbox, prefix string, cuda bool) (dir string, err error) {
+	key := fmt.Sprintf("Debian's llama-server at %s, CUDA %t", prefix, cuda)
+	return sb.Cached(ctx, "tools", key, func(dir string) error { return unpackDebian(ctx, sb, dir, prefix, cuda) })
 }
 
 // unpackDebian fills dir with Debian's llama-server and the libraries that it needs. That build has a back end for each

@@ -14,7 +14,7 @@ import (
 	"lab/internal/hint"
 )
 
-// installers stands in for the two downloads, on a machine that has no llama-server.
+// installers stands in for the download, on a machine that has no llama-server.
 type installers struct {
 	path  string // the only folder on PATH
 	mu    sync.Mutex
@@ -26,6 +26,9 @@ func newInstallers(t *testing.T) *installers {
 	i := &installers{path: t.TempDir()}
 	t.Setenv("PATH", i.path)
 	t.Setenv("SUDO_UID", "")
+	before := wslSMI
+	wslSMI = filepath.Join(i.path, "absent")
+	t.Cleanup(func() { wslSMI = before })
 	t.Setenv("LAB_CACHE", t.TempDir())
 	return i
 }
@@ -45,9 +48,6 @@ func (i *installers) sources(failing ...string) Sources {
 	return Sources{
 		debian: func(_ context.Context, dir, _ string, cuda bool) error {
 			return fill(dir, fmt.Sprint("debian cuda=", cuda))
-		},
-		conda: func(_ context.Context, dir, _ string, specs ...string) (map[string]string, error) {
-			return nil, fill(dir, "conda "+strings.Join(specs, " "))
 		},
 	}
 }
@@ -71,7 +71,7 @@ func (i *installers) want(t *testing.T, need Need, from Sources, folder string) 
 
 func TestInstallHappensOnceAndWhole(t *testing.T) {
 	i := newInstallers(t)
-	_, err := Server(t.Context(), Need{}, i.sources("debian", "conda"), nil)
+	_, err := Server(t.Context(), Need{}, i.sources("debian"), nil)
 	wantText(t, fmt.Sprint(err, hint.Of(err)), "broke off", "PATH")
 	_, err = Server(t.Context(), Need{}, Sources{}, nil)
 	wantText(t, fmt.Sprint(err, hint.Of(err)), "not installed")
@@ -87,43 +87,64 @@ func TestInstallHappensOnceAndWhole(t *testing.T) {
 	}
 }
 
-func TestSlowerBuildIsNamed(t *testing.T) {
-	i := newInstallers(t)
-	i.want(t, Need{}, i.sources("debian"), "9222-cpu")
-	wantText(t, i.log.String(), "warning: for llama-server lab uses conda-forge's", "slower", "broke off")
-	i.want(t, Need{}, i.sources(), "debian-cpu")
-}
-
-func TestResumedRunKeepsItsBuild(t *testing.T) {
-	i := newInstallers(t)
-	need := Need{Earlier: "b1-abcdef0"}
-	i.want(t, need, i.sources("conda"), "debian-cpu") // rather than no run at all
-	i.want(t, need, i.sources(), "9222-cpu")
-}
-
-func TestCUDABuildSuitsTheCard(t *testing.T) {
-	const debian, vulkan = "debian cuda=true", "debian cuda=false"
-	conda := func(version string) string { return "conda llama.cpp ==9222 cuda* __cuda=" + version }
+func TestAMachineHasOneBuild(t *testing.T) {
 	for _, c := range []struct {
 		cuda  string
 		cards []string
-		tried []string
+		want  string
 	}{
-		{"13.0", []string{"8.6"}, []string{debian, conda("13.0"), vulkan}},
-		{"13.0", []string{"8.9", "6.1"}, []string{debian, conda("12.9"), vulkan}},
-		{"13.0", []string{"N/A"}, []string{debian, conda("12.9"), vulkan}},
-		{"12.2", []string{"7.5"}, []string{conda("12.2"), vulkan}},
-		{"12.4", []string{"3.7"}, []string{vulkan}},
-		{"11.4", []string{"6.1"}, []string{vulkan}},
+		{"13.0", []string{"8.6"}, "debian-cuda"},
+		{"12.10", []string{"8.9", "6.1"}, "debian-cuda"},
+		{"12.4", []string{"N/A"}, "debian-cuda"},
+		{"12.2", []string{"7.5"}, "debian-cpu"},
+		{"12.4", []string{"8.6", "3.7"}, "debian-cpu"},
+		{"11.4", []string{"6.1"}, "debian-cpu"},
 	} {
 		t.Run(fmt.Sprint(c.cuda, c.cards), func(t *testing.T) {
 			i := newInstallers(t)
 			i.driver(t, c.cuda, c.cards...)
-			i.want(t, Need{GPU: true}, i.sources("cuda=true", "cuda*"), "debian-cpu")
-			if !slices.Equal(i.asked, c.tried) {
-				t.Errorf("tried %q, want %q", i.asked, c.tried)
+			i.want(t, Need{}, i.sources(), c.want)
+			if warned := strings.Contains(i.log.String(), "CUDA 12.4"); warned != (c.want == "debian-cpu") {
+				t.Errorf("log: %q", i.log.String())
 			}
 		})
+	}
+}
+
+func TestAFailedInstallTriesNoOtherBuild(t *testing.T) {
+	i := newInstallers(t)
+	i.driver(t, "13.0", "8.6")
+	_, err := Server(t.Context(), Need{}, i.sources("cuda=true"), nil)
+	wantText(t, fmt.Sprint(err, hint.Of(err)), "CUDA build", "broke off", "--llama-server")
+	if len(i.asked) != 1 {
+		t.Errorf("tried %q", i.asked)
+	}
+}
+
+func TestDriverIsFoundOnWSL(t *testing.T) {
+	i := newInstallers(t)
+	i.driver(t, "13.0", "8.6")
+	t.Setenv("PATH", t.TempDir())
+	wslSMI = filepath.Join(i.path, "nvidia-smi")
+	i.want(t, Need{}, i.sources(), "debian-cuda")
+}
+
+func TestABuildKnowsItsPackagesUntilItIsRemoved(t *testing.T) {
+	i := newInstallers(t)
+	i.want(t, Need{}, i.sources(), "debian-cpu")
+	binary, _ := Find(t.Context(), Need{})
+	if got := Packages(binary); got != nil || !Ours(binary) || Ours("/usr/bin/llama-server") {
+		t.Errorf("without a list: %v, ours %t", got, Ours(binary))
+	}
+	if err := os.WriteFile(filepath.Join(build{}.prefix(), PackagesFile), []byte("libggml0 0.27.0-1\n"), 0o644); err != nil {
+		t.Fatal(err)
+	}
+	if got := Packages(binary); got["libggml0"] != "0.27.0-1" {
+		t.Errorf("packages: %v", got)
+	}
+	err := errors.Join(Remove(), Remove())
+	if _, found := Find(t.Context(), Need{}); found || err != nil {
+		t.Errorf("after Remove: found %t, %v", found, err)
 	}
 }
 

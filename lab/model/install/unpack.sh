@@ -34,6 +34,7 @@ apt=(
 "${apt[@]}" install --download-only --no-install-recommends patchelf "$@"
 for archive in "$work"/archives/*.deb; do
   dpkg-deb --fsys-tarfile "$archive" | tar --extract --no-same-owner --directory "$tree"
+  dpkg-deb --show "$archive" | tr '\t' ' ' >>"$dir/debian-packages.txt"
 done
 
 # llama-server looks for its back ends beside itself.

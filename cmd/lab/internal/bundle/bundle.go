@@ -114,7 +114,11 @@ func (p *packer) gather(ctx context.Context) (err error) {
 	if p.root, err = p.sb.Derive(ctx, "containerd", "runc"); err != nil {
 		return err
 	}
-	if p.llama, err = llama.Portable(ctx, p.sb, llamaPrefix, p.CUDA); err != nil {
+	if p.CUDA != "" && !llama.DriverSuffices(p.CUDA) {
+		fmt.Fprintf(p.Log, "Warning: packing the llama-server for CPUs and Vulkan, because the CUDA build needs a driver for CUDA %s or later\n", llama.OldestCUDA)
+		p.CUDA = ""
+	}
+	if p.llama, err = llama.Portable(ctx, p.sb, llamaPrefix, p.CUDA != ""); err != nil {
 		return fmt.Errorf("installing llama-server: %w", err)
 	}
 	return p.tryProgram(ctx)

@@ -21,6 +21,7 @@ import (
 	oci "github.com/opencontainers/image-spec/specs-go/v1"
 
 	"lab/internal/hint"
+	llama "lab/lab/model/install"
 	"lab/sandbox"
 )
 
@@ -253,7 +254,7 @@ func relocateServer(dir string) error {
 	root := filepath.Join(dir, "root")
 	loaders, _ := fs.Glob(os.DirFS(root+llamaPrefix), "lib/ld-linux-*") // the pattern is valid
 	if len(loaders) == 0 {
-		return nil // conda-forge's build uses the machine's loader
+		return nil // an older bundle may hold a build that uses the machine's loader
 	}
 	const script = `#!/bin/sh
 bin=$(dirname "$(readlink -f "$0")")/../root` + llamaPrefix + `/bin
@@ -264,6 +265,9 @@ exec "$bin/loader" "$bin/llama-server" "$@"
 		return err
 	}
 	if err := os.WriteFile(command, []byte(script), 0o755); err != nil {
+		return err
+	}
+	if err := os.Symlink(filepath.Join("root", llamaPrefix, llama.PackagesFile), filepath.Join(dir, llama.PackagesFile)); err != nil {
 		return err
 	}
 	return os.Link(filepath.Join(root, llamaPrefix, loaders[0]), filepath.Join(root, llamaPrefix, "bin", "loader"))

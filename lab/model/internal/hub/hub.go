@@ -1,5 +1,5 @@
 // Package hub finds a GGUF model of a Hugging Face repository: in the user's
-// model cache, or else on the hub. Downloading it is left to llama-server.
+// model cache, or else on the hub, from which it downloads it into that cache.
 package hub
 
 import (
@@ -97,88 +97,101 @@ func (r Ref) Cached() (file string, ok bool) {
 	})
 }
 
-// Stored is the size of what the cache holds of the repository, unfinished downloads included.
-func (r Ref) Stored() (bytes int64) {
-	blobs, _ := os.ReadDir(filepath.Join(r.dir(), "blobs")) // absent until the download starts
-	for _, blob := range blobs {
-		if info, err := blob.Info(); err == nil {
-			bytes += info.Size()
-		}
-	}
-	return bytes
+// hfHome is the folder of Hugging Face's own tools.
+func hfHome() string {
+	general := cmp.Or(os.Getenv("XDG_CACHE_HOME"), filepath.Join(home.Dir(), ".cache"))
+	return home.Abs("", cmp.Or(os.Getenv("HF_HOME"), filepath.Join(general, "huggingface")))
 }
 
 // dir follows llama.cpp's order of precedence.
 func (r Ref) dir() string {
-	cache := cmp.Or(os.Getenv("LLAMA_CACHE"), os.Getenv("HF_HUB_CACHE"), os.Getenv("HUGGINGFACE_HUB_CACHE"))
-	if cache == "" {
-		general := cmp.Or(os.Getenv("XDG_CACHE_HOME"), filepath.Join(home.Dir(), ".cache"))
-		cache = filepath.Join(cmp.Or(os.Getenv("HF_HOME"), filepath.Join(general, "huggingface")), "hub")
+	cache := cmp.Or(os.Getenv("LLAMA_CACHE"), os.Getenv("HF_HUB_CACHE"), os.Getenv("HUGGINGFACE_HUB_CACHE"), filepath.Join(hfHome(), "hub"))
+	return filepath.Join(home.Abs("", cache), "models--"+strings.ReplaceAll(r.Repo, "/", "--"))
+}
+
+// file is an entry in the hub's list of a repository.
+type file struct {
+	Path string
+	Size int64
+	LFS  struct {
+		SHA256 string `json:"oid"`
 	}
-	return filepath.Join(cache, "models--"+strings.ReplaceAll(r.Repo, "/", "--"))
 }
 
 // Find asks the hub for the model's first file, and the size of all its parts.
 func (r Ref) Find(ctx context.Context) (name string, bytes int64, err error) {
-	sizes, err := r.list(ctx)
+	parts, err := r.parts(ctx, "main")
 	if err != nil {
 		return "", 0, err
 	}
-	models := modelsAmong(slices.Collect(maps.Keys(sizes)))
-	name = choose(models, cmp.Or(r.Quant, defaultQuant))
+	return parts[0].Path, sizeOf(parts), nil
+}
+
+func sizeOf(files []file) (bytes int64) {
+	for _, f := range files {
+		bytes += f.Size
+	}
+	return bytes
+}
+
+// parts lists the model's files at a revision, in order.
+func (r Ref) parts(ctx context.Context, revision string) (parts []file, err error) {
+	var list []file
+	if err := r.ask(ctx, "tree/"+revision+"?recursive=true", &list); err != nil {
+		return nil, err
+	}
+	files := map[string]file{}
+	for _, f := range list {
+		files[f.Path] = f
+	}
+	models := modelsAmong(slices.Collect(maps.Keys(files)))
+	name := choose(models, cmp.Or(r.Quant, defaultQuant))
 	switch {
 	case len(models) == 0:
-		return "", 0, hint.With(hint.Usagef("%s has no GGUF model", r.Repo), "llama-server needs GGUF files; such repositories' names mostly end in -GGUF")
+		return nil, hint.With(hint.Usagef("%s has no GGUF model", r.Repo), "llama-server needs GGUF files; such repositories' names mostly end in -GGUF")
 	case name == "" && r.Quant == "" && len(models) == 1:
 		name = models[0]
 	case name == "":
-		return "", 0, hint.With(hint.Usagef("%s has no %s model", r.Repo, cmp.Or(r.Quant, defaultQuant)),
+		return nil, hint.With(hint.Usagef("%s has no %s model", r.Repo, cmp.Or(r.Quant, defaultQuant)),
 			"write %s%s:QUANT with the quantisation of one of: %s", Prefix, r.Repo, strings.Join(models, ", "))
 	}
 	for _, p := range Parts(name) {
-		bytes += sizes[p]
+		f, ok := files[p]
+		if !ok {
+			return nil, fmt.Errorf("%s lacks %q, a part of the model", r.Repo, p)
+		}
+		parts = append(parts, f)
 	}
-	return name, bytes, nil
+	return parts, nil
 }
 
-func (r Ref) list(ctx context.Context) (sizes map[string]int64, err error) {
+// ask decodes what the hub's API says of the repository.
+func (r Ref) ask(ctx context.Context, what string, answer any) error {
 	ctx, cancel := context.WithTimeout(ctx, 30*time.Second)
 	defer cancel()
-	endpoint := strings.TrimSuffix(cmp.Or(os.Getenv("MODEL_ENDPOINT"), os.Getenv("HF_ENDPOINT"), "https://huggingface.co"), "/")
-	req, err := http.NewRequestWithContext(ctx, http.MethodGet, endpoint+"/api/models/"+r.Repo+"/tree/main?recursive=true", nil)
+	req, err := http.NewRequestWithContext(ctx, http.MethodGet, endpoint()+"/api/models/"+r.Repo+"/"+what, nil)
 	if err != nil {
-		return nil, fmt.Errorf("looking up %s: %w", r.Repo, err)
+		return fmt.Errorf("looking up %s: %w", r.Repo, err)
 	}
-	if token := os.Getenv("HF_TOKEN"); token != "" {
-		req.Header.Set("Authorization", "Bearer "+token)
-	}
-	resp, err := http.DefaultClient.Do(req)
+	resp, err := client.Do(req)
 	if err != nil {
-		return nil, r.unreachable(err)
+		return r.unreachable(err)
 	}
 	defer resp.Body.Close()
 	if resp.StatusCode >= http.StatusInternalServerError || slices.Contains(blockedStatuses, resp.StatusCode) {
-		return nil, r.unreachable(fmt.Errorf("%s answered %s", req.URL.Host, resp.Status))
+		return r.unreachable(fmt.Errorf("%s answered %s", req.URL.Host, resp.Status))
 	}
 	if resp.StatusCode != http.StatusOK {
 		err := fmt.Errorf("looking up %s: %s answered %s", r.Repo, req.URL.Host, resp.Status)
 		if resp.StatusCode == http.StatusUnauthorized || resp.StatusCode == http.StatusNotFound { // the hub hides which repositories exist
 			err = hint.Usage(err)
 		}
-		return nil, hint.With(err, "check the name, set HF_TOKEN if the model is private or gated, or name a GGUF file with --model")
+		return hint.With(err, "check the name, or name a GGUF file with --model; %s", logIn)
 	}
-	var files []struct {
-		Path string
-		Size int64
+	if err := json.NewDecoder(io.LimitReader(resp.Body, 16<<20)).Decode(answer); err != nil {
+		return fmt.Errorf("reading the hub's answer about %s: %w", r.Repo, err)
 	}
-	if err := json.NewDecoder(io.LimitReader(resp.Body, 16<<20)).Decode(&files); err != nil {
-		return nil, fmt.Errorf("reading the list of files of %s: %w", r.Repo, err)
-	}
-	sizes = map[string]int64{}
-	for _, f := range files {
-		sizes[f.Path] = f.Size
-	}
-	return sizes, nil
+	return nil
 }
 
 // blockedStatuses come from a proxy or a rate limit, and say nothing of the repository.
@@ -186,7 +199,7 @@ var blockedStatuses = []int{http.StatusForbidden, http.StatusProxyAuthRequired, 
 
 func (r Ref) unreachable(cause error) error {
 	return hint.With(fmt.Errorf("looking up %s: %w: %w", r.Repo, ErrUnreachable, cause),
-		"check the connection, set HF_TOKEN if the model is gated, or name a GGUF file with --model")
+		"check the connection and HTTPS_PROXY, or name a GGUF file with --model; %s", logIn)
 }
 
 // modelsAmong keeps the first file of each model, sorted.
