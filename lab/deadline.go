@@ -36,7 +36,7 @@ func (t *trial) awaitServers(context.Context) error {
 		return notBegun{err}
 	}
 	if err := t.readyServers(r.untilDue); err != nil {
-		return notBegun{err}
+		return notBegun{modelFailure{err}}
 	}
 	r.mu.Lock()
 	defer r.mu.Unlock()

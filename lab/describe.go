@@ -7,11 +7,13 @@ import (
 	"encoding/json"
 	"fmt"
 	"os"
+	"path/filepath"
 	"regexp"
 	"runtime"
 	"slices"
 	"time"
 
+	"github.com/google/renameio/v2"
 	"golang.org/x/sys/unix"
 
 	"lab/internal/hint"
@@ -65,6 +67,11 @@ func (r *runner) save() (err error) {
 	}
 	if err := r.folder.WriteRun(r.record); err != nil {
 		return err
+	}
+	if request := r.plan.Request; request.Config != "" {
+		if err := renameio.WriteFile(filepath.Join(string(r.folder.Folder), "lab.toml"), []byte(request.ConfigText), 0o644); err != nil {
+			return err
+		}
 	}
 	if err := pastruns.Add(string(r.folder.Folder)); err != nil {
 		fmt.Fprintln(r.plan.Log, "Warning: lab search will not find this run by itself:", err)

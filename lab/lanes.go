@@ -39,7 +39,7 @@ type lane struct {
 // runTrials runs the trials that the scheduler has for a loaded model. An error lets the
 // running trials finish, and starts no other.
 func (r *runner) runTrials(ctx context.Context, model string, servers []*modelServer) error {
-	r.state.Plan = r.record.Plan
+	r.state.Plan = r.ofLiveModels(r.record.Plan)
 	if err := r.scheduler.Loaded(model); err != nil {
 		return err
 	}
@@ -136,7 +136,11 @@ func (r *runner) count(t *trial) error {
 		r.faults, r.lastFault = r.faults+1, time.Now()
 	}
 	if r.faults >= mostFaults {
-		return fmt.Errorf("stopped after %d errors in a row; the last was: %s", r.faults, t.record.Fault)
+		err := fmt.Errorf("stopped after %d errors in a row; the last was: %s", r.faults, t.record.Fault)
+		if slices.ContainsFunc(t.record.Faults, func(f record.Fault) bool { return f.Whose != record.FaultOfServer }) {
+			return err
+		}
+		return modelFailure{err}
 	}
 	return nil
 }

@@ -245,7 +245,7 @@ func orUnset(value string) string {
 func modelChanges(subject string, old, now record.Model) []string {
 	identity := func(m record.Model) record.Model {
 		return record.Model{
-			Loaded: m.Loaded, Digest: m.Digest, Rehearsal: m.Rehearsal, Context: m.Context,
+			Loaded: m.Loaded, Digest: m.Digest, Rehearsal: m.Rehearsal, Context: m.Context, Sampling: m.Sampling,
 			Server: m.Server, Build: m.Build, Flags: m.Flags, Config: m.Config, Template: m.Template, ColdCache: m.ColdCache,
 		}
 	}

@@ -106,9 +106,11 @@ func (t *trial) startMeters(ctx context.Context, end func(error)) (meters []*met
 		}
 	}
 	for role, r := range t.routes {
+		forced := t.runner.record.Settings.With(r.spec.Sampling)
 		config := meter.Config{
 			Role: role, Upstream: r.upstream, OnFetch: t.watch.Note,
-			Thinking: *t.runner.plan.Thinking, Temperature: t.runner.plan.Temperature, Seed: t.runner.plan.Seed,
+			Thinking: forced.Thinking, Temperature: forced.Temperature, Seed: forced.SamplingSeed,
+			Sampling: r.spec.Others(), ServerHasThem: r.spec.Server == "",
 			RejectedEfforts: r.facts.RejectedEfforts, Checkpoints: r.facts.Checkpoints,
 		}
 		if role == "" {

@@ -73,13 +73,14 @@ type runner struct {
 	endAgents  context.CancelCauseFunc
 	untilDue   context.Context // ends with the run's time; it is for waits, and never cuts a trial short
 
-	mu        sync.Mutex
-	record    *record.Run
-	state     schedule.State
-	scheduler schedule.Scheduler
-	faults    int       // in a row
-	lastFault time.Time // when the latest of them was counted
-	halted    error     // why no further trial may start
+	mu         sync.Mutex
+	record     *record.Run
+	state      schedule.State
+	scheduler  schedule.Scheduler
+	faults     int       // in a row
+	lastFault  time.Time // when the latest of them was counted
+	lostModels []string  // those whose servers failed in this start of the run
+	halted     error     // why no further trial may start
 }
 
 // execute prepares all that trials need, lets settlePlan fill in the record and

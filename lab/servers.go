@@ -37,13 +37,15 @@ type modelServer struct {
 
 func (r *runner) open(spec model.Spec, earlier record.Model) (*modelServer, error) {
 	server, err := model.Open(r.untilDue, spec, model.Options{
-		Log: r.plan.Log, Thinking: *r.plan.Thinking, Patience: r.plan.File.Patience.Duration,
+		Log: r.plan.Log, Thinking: r.record.Settings.With(spec.Sampling).Thinking, Patience: r.plan.File.Patience.Duration,
 		Timeout: r.plan.Trial(record.Key{Task: r.plan.Ready[0].Name}).Timeout, Earlier: earlier, Sources: install.From(r.sandbox),
 	})
 	if err != nil {
 		return nil, err
 	}
-	return &modelServer{Server: server, spec: spec, facts: server.Facts(), name: cmp.Or(server.Upstream().Model, spec.Name)}, nil
+	facts := server.Facts()
+	facts.Sampling = spec.Sampling
+	return &modelServer{Server: server, spec: spec, facts: facts, name: cmp.Or(server.Upstream().Model, spec.Name)}, nil
 }
 
 // runModels loads the models that the scheduler asks for, one at a time, and runs their trials.
@@ -64,6 +66,9 @@ func (r *runner) runModels(ctx context.Context) (err error) {
 		if err == nil {
 			err = r.runModel(ctx, name)
 		}
+		if _, lost := errors.AsType[modelFailure](err); lost && r.untilDue.Err() == nil && len(r.plan.Specs) > 1 {
+			err = r.leaveOutModel(name, err)
+		}
 		if err != nil && ctx.Err() == nil && r.folder.Started() && r.late(err) {
 			return errors.Join(r.scheduler.OutOfTime(), r.end())
 		} else if err != nil {
@@ -72,19 +77,44 @@ func (r *runner) runModels(ctx context.Context) (err error) {
 	}
 }
 
+// modelFailure is an error of one model's server. The other models of a sweep go on.
+type modelFailure struct{ error }
+
+func (m modelFailure) Unwrap() error { return m.error }
+
+// leaveOutModel gives up a model's remaining trials for this start of the run. They stay in the plan.
+func (r *runner) leaveOutModel(name string, why error) error {
+	fmt.Fprintf(r.plan.Log, "Leaving out the model %s: %v\n", name, why)
+	r.record.Models[slices.IndexFunc(r.record.Models, named(name))].Failure = strings.TrimPrefix(why.Error(), name+": ")
+	r.lostModels, r.halted, r.faults = append(r.lostModels, name), nil, 0
+	r.state.Pending, r.state.Plan = r.ofLiveModels(r.state.Pending), r.ofLiveModels(r.record.Plan)
+	if len(r.state.Plan) == 0 && !r.folder.Started() {
+		return hint.With(errors.New("none of the models could be loaded"), "%s", hint.Of(why))
+	} else if len(r.state.Pending) == 0 {
+		return r.end()
+	}
+	return r.scheduler.Loaded("")
+}
+
+func (r *runner) ofLiveModels(keys []record.Key) []record.Key {
+	return slices.DeleteFunc(slices.Clone(keys), func(key record.Key) bool { return slices.Contains(r.lostModels, key.Model) })
+}
+
 // end saves the run when the scheduler has no further trial.
 func (r *runner) end() error {
-	if len(r.state.Pending) == 0 {
-		return r.save()
-	}
-	if !r.folder.Started() {
+	pending := len(r.state.Pending)
+	if pending > 0 && !r.folder.Started() {
 		return noTrialFits(r.plan)
 	}
-	if !*r.plan.Race {
+	if pending > 0 && !*r.plan.Race {
 		fmt.Fprintf(r.plan.Log, "The time is up, and %d of %d trials have not run. To go on: lab run --resume %s --for DURATION\n",
-			len(r.state.Pending), len(r.record.Plan), hint.Quote(r.folder.Folder))
+			pending, len(r.record.Plan), hint.Quote(r.folder.Folder))
 	}
-	return r.save()
+	if err := r.save(); err != nil || r.lostModels == nil {
+		return err
+	}
+	return hint.With(fmt.Errorf("these models were left out, because their servers failed: %s", strings.Join(r.lostModels, ", ")),
+		"mend their entries, and then try them again with: lab run --resume %s", hint.Quote(r.folder.Folder))
 }
 
 func named(name string) func(record.Model) bool {
@@ -115,8 +145,10 @@ func (r *runner) openRoleServers() (err error) {
 			}
 		}
 		r.roleServers[role], known[role] = s, s.facts
-		if changes := modelChanges("the model for "+role+" has changed: its", r.record.Roles[role], s.facts); r.folder.Started() && len(changes) > 0 {
-			return changed(changes)
+		if old, began := r.record.Roles[role]; began || r.folder.Started() {
+			if err := r.sameModel("the model for "+role, old, s.facts); err != nil {
+				return err
+			}
 		}
 	}
 	for role := range r.record.Roles {
@@ -141,14 +173,14 @@ func (r *runner) runModel(ctx context.Context, name string) error {
 		if s == nil {
 			var err error
 			if s, err = r.open(spec, *facts); err != nil {
-				return err
+				return modelFailure{err}
 			}
 			defer s.Close()
 		}
 		servers = append(servers, s)
 	}
 	r.state.Loading = time.Since(loading)
-	if err := agree(servers, facts); err != nil {
+	if err := r.agree(servers, facts); err != nil {
 		return err
 	}
 	for _, p := range r.plan.Profiles {
@@ -174,7 +206,7 @@ func (r *runner) runModel(ctx context.Context, name string) error {
 
 // agree checks that all servers have one model, and the one that the record has
 // if it has any, and else records it.
-func agree(servers []*modelServer, recorded *record.Model) error {
+func (r *runner) agree(servers []*modelServer, recorded *record.Model) error {
 	facts := servers[0].facts
 	facts.Name = recorded.Name
 	for _, s := range servers[1:] {
@@ -183,9 +215,20 @@ func agree(servers []*modelServer, recorded *record.Model) error {
 			return hint.With(err, "start every server with the same model and flags")
 		}
 	}
-	if recorded.Server == "" {
+	if recorded.Failure = ""; recorded.Server == "" {
 		*recorded = facts
-	} else if changes := modelChanges("the model "+facts.Name+" has changed: its", *recorded, facts); len(changes) > 0 {
+	}
+	return r.sameModel("the model "+facts.Name, *recorded, facts)
+}
+
+// sameModel refuses a model that has changed since the run began. A new build of its server is only a note,
+// because the old one can seldom be had again.
+func (r *runner) sameModel(subject string, old, now record.Model) error {
+	if old.Build != now.Build {
+		r.warn(fmt.Sprintf("The run began with build %s of the server of %s, and was resumed with %s.", old.Build, now.Name, now.Build))
+		now.Build = old.Build
+	}
+	if changes := modelChanges(subject+" has changed: its", old, now); len(changes) > 0 {
 		return changed(changes)
 	}
 	return nil

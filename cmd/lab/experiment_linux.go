@@ -2,7 +2,6 @@ package main
 
 import (
 	"errors"
-	"os"
 	"slices"
 	"strings"
 
@@ -16,16 +15,6 @@ import (
 	"lab/lab/model"
 	"lab/tasks"
 )
-
-// configOf is the file that --config names, or else ./lab.toml if it exists.
-func configOf(cmd *cobra.Command) string {
-	const usual = "lab.toml"
-	flag := cmd.Flags().Lookup("config")
-	if _, err := os.Stat(usual); err == nil && !flag.Changed {
-		return usual
-	}
-	return flag.Value.String()
-}
 
 // experimentFlags defines every flag that describes an experiment, and binds it to r.
 func experimentFlags(r *experiment.Request) *pflag.FlagSet {

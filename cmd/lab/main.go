@@ -77,3 +77,13 @@ func execute(ctx context.Context, args []string, stdout, stderr io.Writer) int {
 	}
 	return status
 }
+
+// configOf is the file that --config names, or else ./lab.toml if it exists.
+func configOf(cmd *cobra.Command) string {
+	const usual = "lab.toml"
+	flag := cmd.Flags().Lookup("config")
+	if _, err := os.Stat(usual); err == nil && !flag.Changed {
+		return usual
+	}
+	return flag.Value.String()
+}

@@ -44,7 +44,10 @@ On any address but loopback the server asks for an API key: the one in
 		},
 		RunE: func(cmd *cobra.Command, flags []string) error {
 			spec.Flags = flags
-			spec, err := model.Check(cmd.Context(), spec)
+			spec, err := withEntry(spec, configOf(cmd))
+			if err == nil {
+				spec, err = model.Check(cmd.Context(), spec)
+			}
 			if err != nil {
 				return err
 			}
@@ -65,7 +68,8 @@ On any address but loopback the server asks for an API key: the one in
 		},
 	}
 	f := cmd.Flags()
-	f.StringVar(&spec.Source, "model", "", "a built-in `name`, FILE.gguf, hf:REPO[:QUANT] or rehearsal")
+	f.StringVar(&spec.Source, "model", "", "a built-in `name`, FILE.gguf, hf:REPO[:QUANT], rehearsal, or an entry of lab.toml")
+	f.String("config", "", "a `file` with model entries (default: ./lab.toml, if it exists)")
 	f.IntVar(&spec.Context, "context", 0, "`tokens` of context for each conversation (default: 65536)")
 	f.StringVar(&spec.Binary, "llama-server", "", "the llama-server `program` (default: from PATH, else Debian's, which lab installs)")
 	f.StringVar(&listen, "listen", "127.0.0.1:8080", "the `address` to listen on")
@@ -73,6 +77,21 @@ On any address but loopback the server asks for an API key: the one in
 	cobra.CheckErr(cmd.MarkFlagRequired("model"))
 	cobra.CheckErr(cmd.RegisterFlagCompletionFunc("model", cobra.FixedCompletions(model.Names(), cobra.ShellCompDirectiveDefault)))
 	return cmd
+}
+
+// withEntry lays the flags of lab serve over the entry that they name, if config has it.
+func withEntry(flags model.Spec, config string) (model.Spec, error) {
+	if config == "" {
+		return flags, nil
+	}
+	spec, found, err := model.Entry(config, flags.Source)
+	if err != nil || !found {
+		return flags, err
+	} else if spec.Server != "" {
+		return spec, hint.Usagef("the entry %s is for the server at %s, so there is nothing to start", flags.Source, spec.Server)
+	}
+	spec.Context, spec.Binary, spec.Flags = cmp.Or(flags.Context, spec.Context), cmp.Or(flags.Binary, spec.Binary), append(spec.Flags, flags.Flags...)
+	return spec, nil
 }
 
 func listenAddress(typed string) (*net.TCPAddr, error) {
@@ -112,6 +131,18 @@ func serve(ctx context.Context, spec model.Spec, address *net.TCPAddr, stdout, s
 		run = model.KeyVariable + "=" + key + " " + run
 	}
 	run += " --context " + strconv.Itoa(server.Facts().Context)
+	if *cmp.Or(spec.Thinking, new(false)) {
+		run += " --thinking"
+	}
+	if spec.Temperature != nil {
+		run += fmt.Sprint(" --temperature ", *spec.Temperature)
+	}
+	if spec.Seed != nil {
+		run += fmt.Sprint(" --seed ", *spec.Seed)
+	}
+	if len(spec.Others()) > 0 {
+		fmt.Fprintln(stdout, "The entry's other sampling values are only this server's defaults. To force them, put them into an entry where you run lab.")
+	}
 	port := server.Upstream().URL.Port()
 	for _, w := range waysIn(address.IP, port, runtime.GOOS) {
 		fmt.Fprintf(stdout, "%s:\n  %s --server http://%s\n", w.from, run, net.JoinHostPort(w.host, port))

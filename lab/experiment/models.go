@@ -33,6 +33,15 @@ func (e *Experiment) entry(name string) (spec model.Spec, found bool) {
 func (e *Experiment) checkModel(ctx context.Context, check ModelCheck, name, server string) (model.Spec, error) {
 	spec, found := e.entry(name)
 	spec.Server = cmp.Or(server, spec.Server)
+	if e.Request.Thinking != nil { // a flag overrides an entry, as the file's own key does not
+		spec.Thinking = nil
+	}
+	if e.Request.Temperature != nil {
+		spec.Temperature = nil
+	}
+	if e.Request.Seed != nil {
+		spec.Seed = nil
+	}
 	spec.Context = cmp.Or(e.Request.Context, spec.Context, e.Context)
 	if server != "" && e.Request.LlamaServer != "" && len(e.File.Roles) == 0 {
 		return spec, hint.With(hint.Usagef("--llama-server does not apply, because lab attaches to %s and starts no server", server), "leave out one of the two")
@@ -128,6 +137,16 @@ func (e *Experiment) ChooseModels(ctx context.Context, check ModelCheck) error {
 	}
 	if e.Budget != nil && len(e.Prices()) == 0 {
 		return hint.With(hint.Usagef("a budget is set, but no model has a price"), "add price = { input = …, output = … } to its [[model]] entry")
+	}
+	return nil
+}
+
+// CheckFlags refuses a server's flag that lab's edits of the requests would undo.
+func (e *Experiment) CheckFlags() error {
+	for _, spec := range e.AllSpecs() {
+		if err := model.Contradiction(spec, record.Settings{Thinking: *e.Thinking, Temperature: e.Temperature, SamplingSeed: e.Seed}); err != nil {
+			return err
+		}
 	}
 	return nil
 }

@@ -18,6 +18,7 @@ import (
 	"lab/internal/home"
 	"lab/lab/model/install"
 	"lab/lab/model/internal/hub"
+	"lab/lab/record"
 )
 
 const (
@@ -47,6 +48,7 @@ type Spec struct {
 	// is the server's own name for the model, and may be empty if it has only one.
 	Source  string `toml:"source" json:"source,omitempty"`
 	Context int    `toml:"context" json:"context,omitempty"` // tokens for each conversation
+	record.Sampling
 
 	Flags  []string `toml:"flags" json:"flags,omitempty"`   // for the llama-server that lab starts
 	Binary string   `toml:"binary" json:"binary,omitempty"` // another llama-server, such as a fork
@@ -115,6 +117,9 @@ func tidy(spec Spec) (Spec, error) {
 			}
 		}
 	}
+	if err := checkSampling(spec.Sampling); err != nil {
+		return spec, err
+	}
 	switch {
 	case spec.Server != "" && (len(spec.Flags) > 0 || spec.Binary != ""):
 		return spec, hint.With(hint.Usagef("lab does not start the server at a URL, so it can give it no flags or binary"),
@@ -138,6 +143,7 @@ func checkOwn(ctx context.Context, spec Spec) (Spec, error) {
 	if spec.Flags, err = checkFlags(spec.Flags); err != nil {
 		return spec, err
 	}
+	spec.Flags = withSamplingFlags(spec)
 	if spec.Binary != "" {
 		if spec.Binary, err = findBinary(spec.Binary); err != nil {
 			return spec, err

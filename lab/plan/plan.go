@@ -81,6 +81,9 @@ func New(ctx context.Context, r experiment.Request, log io.Writer, checkModel ex
 	if err := e.ChooseModels(ctx, checkModel); err != nil {
 		return nil, err
 	}
+	if err := e.CheckFlags(); err != nil && isNew { // a run that has begun goes on as it began
+		return nil, err
+	}
 	if n := len(e.Profiles) * len(e.Privacy) * p.Rounds(); n > experiment.MostTrials {
 		return nil, hint.Usagef("the plan has %s trials, and the limit is %s", humanize.Comma(int64(n)), humanize.Comma(experiment.MostTrials))
 	}

@@ -9,6 +9,9 @@ type Model struct {
 	Rehearsal bool   `json:"rehearsal,omitempty"`
 	Context   int    `json:"context,omitempty"` // tokens for each conversation; 0 if unknown
 
+	Sampling Sampling `json:"sampling,omitzero"` // its entry's own
+	Failure  string   `json:"failure,omitzero"`  // why the latest start of the run left the model out; resuming tries it again
+
 	Server   string   `json:"server,omitempty"` // its kind, such as llama-server or ollama
 	Attached bool     `json:"attached,omitempty"`
 	Build    string   `json:"build,omitempty"`

@@ -11,6 +11,8 @@ package record
 import (
 	"encoding/json"
 	"time"
+
+	"github.com/tidwall/gjson"
 )
 
 // Format is the version of the run folder that this package writes.
@@ -60,6 +62,11 @@ type Run struct {
 
 	// Request is the run as it was asked for, which lab reads in order to resume it.
 	Request json.RawMessage `json:"request,omitempty"`
+}
+
+// Config is the name and the text of the lab.toml that the run read, if it read one.
+func (r *Run) Config() (name, text string) {
+	return gjson.GetBytes(r.Request, "config").Str, gjson.GetBytes(r.Request, "config_text").Str
 }
 
 // Growth is what was added to a run after it had begun. Its trials follow the older ones in the plan.

@@ -45,7 +45,7 @@ func (s *racing) rebuild() error {
 
 func (s *racing) NextModel() (string, bool, error) {
 	if !s.folder.Started() { // a decision needs a run folder, which needs a loaded model
-		return s.Models[0], true, nil
+		return s.Plan[0].Model, true, nil
 	}
 	if s.held == nil && !s.over {
 		s.model = ""

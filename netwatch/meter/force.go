@@ -2,6 +2,7 @@ package meter
 
 import (
 	"cmp"
+	"maps"
 	"slices"
 	"strconv"
 	"strings"
@@ -66,6 +67,24 @@ func (m *Meter) force(api *wire.API, e *editor) {
 			m.cannotApply("seed", api)
 		}
 	}
+	for _, name := range slices.Sorted(maps.Keys(config.Sampling)) {
+		if path := samplingPath(kind, api, name); path != "" {
+			e.set(path, config.Sampling[name].String())
+		} else if !config.ServerHasThem {
+			m.cannotApply(name, api)
+		}
+	}
+}
+
+// samplingPath is where a server takes a sampling value on an API, or "".
+func samplingPath(kind string, api *wire.API, name string) string {
+	switch {
+	case slices.Contains(api.Sampling, name), kind == exchange.LlamaServer && api.Seed+api.LlamaServerSeed != "":
+		return strings.TrimSuffix(api.Temperature, "temperature") + name
+	case kind == exchange.VLLM && api.Seed != "":
+		return strings.Replace(name, "repeat_", "repetition_", 1)
+	}
+	return ""
 }
 
 // forcePrompt makes the edits that change llama-server's prompt, in a request's chat form.

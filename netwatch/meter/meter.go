@@ -16,6 +16,7 @@ package meter
 import (
 	"cmp"
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
@@ -40,6 +41,9 @@ type Config struct {
 	Temperature *float64       // nil: the agent's own
 	Seed        *int64         // nil: the agent's own
 	Script      *script.Script // for a rehearsal
+
+	Sampling      map[string]json.Number // further values to force, by llama-server's names
+	ServerHasThem bool                   // they are the server's defaults too, so they hold on an API that cannot carry them
 
 	RejectedEfforts []string // the reasoning efforts that the model's chat template refuses
 	Checkpoints     bool     // the server can resume a prompt only at checkpoints, as on a hybrid model

@@ -23,9 +23,10 @@ type API struct {
 
 	// The paths of the fields that lab forces; empty where the API has none.
 	Temperature, Seed string
-	LlamaServerSeed   string // where llama-server takes a seed that the API itself lacks
-	OllamaThinkingOff []Edit // the edits that switch thinking off on Ollama
-	Effort            string // where the agent says how hard the model should think
+	Sampling          []string // the further sampling values that the API itself has, beside Temperature
+	LlamaServerSeed   string   // where llama-server takes a seed that the API itself lacks
+	OllamaThinkingOff []Edit   // the edits that switch thinking off on Ollama
+	Effort            string   // where the agent says how hard the model should think
 
 	// What a rehearsal needs in order to script a reply.
 	MaxTokens     []string                         // the first is the usual one

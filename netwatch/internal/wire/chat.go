@@ -18,6 +18,7 @@ var Chat = register(&API{
 	otherGet:  regexp.MustCompile(`^/v1/models/\w[\w.:-]*$`).MatchString,
 
 	Temperature:       "temperature",
+	Sampling:          []string{"top_p", "presence_penalty", "frequency_penalty"},
 	Seed:              "seed",
 	Effort:            "reasoning_effort",
 	OllamaThinkingOff: []Edit{{Path: "reasoning"}, {"reasoning_effort", `"none"`}},

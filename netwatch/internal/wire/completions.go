@@ -14,6 +14,7 @@ var Completions = register(&API{
 	Paths: []string{"/v1/completions"},
 
 	Temperature: "temperature",
+	Sampling:    []string{"top_p", "presence_penalty", "frequency_penalty"},
 	Seed:        "seed",
 
 	MaxTokens: []string{"max_tokens", "n_predict"},

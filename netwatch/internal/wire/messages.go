@@ -21,6 +21,7 @@ var Messages = register(&API{
 	Authorize:  messagesAuthorize,
 
 	Temperature:       "temperature",
+	Sampling:          []string{"top_p", "top_k"},
 	Effort:            "output_config.effort",
 	OllamaThinkingOff: []Edit{{"thinking", `{"type":"disabled"}`}},
 

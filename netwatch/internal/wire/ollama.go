@@ -16,6 +16,7 @@ var Ollama = register(&API{
 	OtherGets:  []string{"/api/tags", "/api/version"},
 
 	Temperature:       "options.temperature",
+	Sampling:          []string{"top_p", "top_k", "min_p", "presence_penalty", "frequency_penalty", "repeat_penalty"},
 	Seed:              "options.seed",
 	OllamaThinkingOff: []Edit{{"think", "false"}},
 

@@ -15,6 +15,7 @@ var Responses = register(&API{
 	Paths: []string{"/v1/responses", "/responses"},
 
 	Temperature:       "temperature",
+	Sampling:          []string{"top_p"},
 	LlamaServerSeed:   "seed",
 	Effort:            "reasoning.effort",
 	OllamaThinkingOff: []Edit{{"reasoning.effort", `"none"`}},

@@ -3,6 +3,7 @@ package pool
 import (
 	"cmp"
 	"fmt"
+	"maps"
 	"math"
 	"path"
 	"slices"
@@ -45,6 +46,7 @@ func AgentFacts(a record.Agent) []Fact {
 
 // ModelFacts are what makes a model the same model, as a run with those settings used it.
 func ModelFacts(m record.Model, s record.Settings) []Fact {
+	s = s.With(m.Sampling)
 	facts := []Fact{
 		{"rehearsal", strconv.FormatBool(m.Rehearsal)},
 		{"digest", m.Digest},
@@ -52,6 +54,10 @@ func ModelFacts(m record.Model, s record.Settings) []Fact {
 		{"temperature", forced(s.Temperature)},
 		{"file", ""},
 		{"context", ""},
+		{"sampling", cmp.Or(OtherSampling(m), "unset")},
+	}
+	if !Loaded(m) {
+		return make([]Fact, len(facts))
 	}
 	if m.Digest == "" && m.Loaded != "" {
 		facts[4].Value = path.Base(m.Loaded) // its folder differs between machines
@@ -60,6 +66,12 @@ func ModelFacts(m record.Model, s record.Settings) []Fact {
 		facts[5].Value = strconv.Itoa(m.Context)
 	}
 	return facts
+}
+
+// OtherSampling lists what a model's entry forces, beyond thinking, the temperature and the seed.
+func OtherSampling(m record.Model) string {
+	values := m.Sampling.Others()
+	return strings.Join(table.Each(slices.Sorted(maps.Keys(values)), func(name string) string { return name + " " + values[name].String() }), ", ")
 }
 
 // OtherConditions describes what differs between two runs of a model that can
@@ -78,7 +90,7 @@ func OtherConditions(x record.Model, a record.Settings, y record.Model, b record
 		{"server flags", flagsOnlyIn(x.Flags, y.Flags), flagsOnlyIn(y.Flags, x.Flags)},
 		{"timeout", timeout(a), timeout(b)},
 		{"limits", Limits(a.Limits), Limits(b.Limits)},
-		{"sampling seed", forced(a.SamplingSeed), forced(b.SamplingSeed)},
+		{"sampling seed", forced(a.With(x.Sampling).SamplingSeed), forced(b.With(y.Sampling).SamplingSeed)},
 	} {
 		if d := Differ([]Fact{{c[0], c[1]}}, []Fact{{c[0], c[2]}}); d != "" {
 			differences = append(differences, d)

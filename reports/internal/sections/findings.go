@@ -1,7 +1,6 @@
 package sections
 
 import (
-	"cmp"
 	"fmt"
 	"slices"
 
@@ -62,23 +61,6 @@ func (r report) findings(b *figures.Board) (summary, detail table.Section) {
 		}
 	}
 	return summary, detail
-}
-
-// modelFindings compares the models under each agent.
-func (r report) modelFindings() table.Section {
-	s := table.Section{ID: "model-findings", Title: "What the data supports about the models"}
-	for _, a := range r.Agents {
-		rows := slices.DeleteFunc(slices.Clone(r.rows), func(row *figures.Row) bool { return row.Agent.Name != a.Name || row.PassRate.Value == nil })
-		slices.SortStableFunc(rows, func(x, y *figures.Row) int { return y.Passed*len(x.Counted) - x.Passed*len(y.Counted) })
-		passes := figures.Comparisons(rows, figures.OnPasses, r.Machines)
-		if sentence := cmp.Or(strongest(rows, passes, figures.OnPasses, modelName), undecided(rows, passes, modelName)); sentence != "" {
-			s.Notes = append(s.Notes, "With "+a.Name+": "+sentence)
-		}
-	}
-	if len(s.Notes) > terminalLines {
-		s.Where = table.FilesOnly
-	}
-	return s
 }
 
 // beaten names the rows that the data puts behind row, each with the size of the gap.

@@ -125,28 +125,6 @@ func scores(trials []*pool.Trial) string {
 	}
 }
 
-func (r report) agentByModel() table.Section {
-	if !r.sweep() {
-		return table.Section{}
-	}
-	t := &table.Table{Grid: true, Columns: []table.Column{{Title: "Agent"}}}
-	for _, b := range r.boards {
-		t.Columns = append(t.Columns, table.Column{Title: b.Model.Name})
-	}
-	for _, a := range r.Agents {
-		cells := []table.Cell{agent(a)}
-		for _, b := range r.boards {
-			c := table.Cell{Text: "not run", Tone: table.Muted}
-			if i := slices.IndexFunc(b.Rows, func(row *figures.Row) bool { return row.Agent.Name == a.Name }); i >= 0 && len(b.Rows[i].Trials) > 0 {
-				c = rowPasses(b.Rows[i])
-			}
-			cells = append(cells, c)
-		}
-		t.Add(cells...)
-	}
-	return table.Section{ID: "agent-by-model", Title: "Passes by agent and model", Table: t}
-}
-
 // How much of a reason is quoted.
 const (
 	terminalReason = 160

@@ -72,7 +72,7 @@ func (r report) heading(b *figures.Board) string {
 	if len(levels) == 1 {
 		parts = append(parts, "privacy "+levels[0])
 	}
-	if r.FirstWith(b.Model.Name).Settings.Thinking {
+	if r.FirstWith(b.Model.Name).Settings.With(b.Model.Sampling).Thinking {
 		parts = append(parts, "thinking on")
 	}
 	return name + ": " + strings.Join(parts, ", ")

@@ -3,7 +3,10 @@ package sections
 import (
 	"cmp"
 	"fmt"
+	"slices"
 	"strings"
+
+	"github.com/pelletier/go-toml/v2"
 
 	"lab/internal/hint"
 	"lab/lab/record"
@@ -33,7 +36,7 @@ func (r report) agentFacts() table.Section {
 func (r report) modelFacts() table.Section {
 	s := table.Section{ID: "models", Where: table.FilesOnly}
 	for _, m := range r.Models {
-		facts, settings := describe(m), r.FirstWith(m.Name).Settings
+		facts, settings := describe(m), r.FirstWith(m.Name).Settings.With(m.Sampling)
 		facts = append(facts, "thinking "+map[bool]string{false: "off", true: "on"}[settings.Thinking])
 		if settings.Temperature != nil {
 			facts = append(facts, fmt.Sprint("temperature ", *settings.Temperature))
@@ -78,6 +81,7 @@ func describe(m record.Model) []string {
 		add("context", table.Count(float64(m.Context)))
 	}
 	add("", strings.TrimSpace(m.Server+" "+m.Build))
+	add("forced", pool.OtherSampling(m))
 	add("flags", shell(m.Flags))
 	add("from config.ini,", strings.Join(m.Config, ", "))
 	if m.PromptPerSecond != nil && m.OutputPerSecond != nil {
@@ -117,6 +121,25 @@ func (r report) repeat() table.Section {
 	}
 	s.Code = strings.Join(commands, "\n")
 	return s
+}
+
+// configs gives each lab.toml that a run read, since its command alone does not repeat it. Comments are left out.
+func (r report) configs() (all []table.Section) {
+	for _, run := range r.Runs {
+		name, text := run.Config()
+		var settings map[string]any
+		if toml.Unmarshal([]byte(text), &settings) != nil || len(settings) == 0 {
+			continue
+		}
+		plainText, _ := toml.Marshal(settings) // it was just decoded
+		s := table.Section{ID: "config", Where: table.FilesOnly, Code: strings.TrimSpace(string(plainText)), Text: []string{
+			"The command reads these settings from " + name + ". To repeat the run, save them under that name, with any files that they name.",
+		}}
+		if !slices.ContainsFunc(all, func(known table.Section) bool { return known.Code == s.Code }) {
+			all = append(all, s)
+		}
+	}
+	return all
 }
 
 // shell writes words so that a POSIX shell reads them back.

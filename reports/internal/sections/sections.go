@@ -6,6 +6,7 @@ import (
 	"path"
 	"slices"
 
+	"lab/internal/plain"
 	"lab/lab/record"
 	"lab/reports/internal/figures"
 	"lab/reports/internal/pool"
@@ -42,7 +43,10 @@ func Report(p *pool.Pool, boards []*figures.Board) *table.Document {
 		d.Add(r.main(b), summary)
 		differences = append(differences, detail)
 	}
-	d.Add(r.timeByMachine(), r.agentByModel(), r.modelFindings(), r.costs(), r.cautions(), r.repeat())
+	d.Add(r.timeByMachine())
+	d.Add(r.agentByModel()...)
+	d.Add(r.modelFindings(), r.costs(), r.cautions(), r.repeat())
+	d.Add(r.configs()...)
 	d.Add(table.Section{ID: "chart", Where: table.FilesOnly, Image: &table.Image{File: "chart.svg", Alt: "Pass rate against tokens and time"}})
 	d.Add(r.taskByModel())
 	d.Add(table.Each(boards, r.grid)...)
@@ -72,6 +76,11 @@ func (r report) rehearsal() table.Section {
 func Unfinished(r *pool.Pool) table.Section {
 	s := table.Section{ID: "unfinished", Alert: true, Text: slices.Clone(r.Missing)}
 	for _, run := range r.Runs {
+		for _, m := range run.Models {
+			if m.Failure != "" {
+				s.Text = append(s.Text, "The model "+m.Name+" was left out, because its server failed: "+plain.Line(m.Failure, fileReason))
+			}
+		}
 		if run.Unfinished() {
 			name := "The run"
 			if len(r.Runs) > 1 {
