@@ -64,19 +64,23 @@ func (s *Server) probe(ctx context.Context) error {
 	if err := s.idle(ctx); err != nil {
 		return err
 	}
+	about := s.about
+	about.Backend = cmp.Or(s.facts.Backend, about.Backend)
+	p, err := prove(watching(ctx, watcher{step: s.step, timed: s.noteSpeed}), s.driver, about)
+	if err != nil {
+		return fmt.Errorf("probing the server: %w", err)
+	}
 	if s.spec.Source != Rehearsal { // which calls tools only when the meter makes it
 		if err := s.tryToolCall(ctx); err != nil {
 			return err
 		}
 	}
-	p, err := prove(ctx, s.driver, s.about)
-	if err != nil {
-		return fmt.Errorf("probing the server: %w", err)
-	}
 	s.reset = p.reset
+	if p.reset != nil && p.reset.reloads {
+		s.reset.run = thenWarm(p.reset.run, s.driver, about, p.speed)
+	}
 	s.facts.ColdCache = p.reset != nil
 	s.facts.Checkpoints = p.checkpoints && p.reset != nil
-	s.facts.PromptPerSecond, s.facts.OutputPerSecond = p.speed.promptPerSecond, p.speed.outputPerSecond
 	switch {
 	case p.reset == nil:
 		s.warn("%s: a trial may gain from those before it, so cache reuse and time are not comparable; %s", p.doubt, s.driver.advice().cache)
@@ -114,8 +118,30 @@ func (s *Server) settleContext() error {
 	return nil
 }
 
+// step says what the start does next. The rehearsal model is too quick for that to help.
+func (s *Server) step(doing string) {
+	if s.spec.Source != Rehearsal {
+		s.options.logf("%s: %s", s.spec.Name, doing)
+	}
+}
+
+// warn records a warning, and prints it at once, since the rest of the start can take minutes.
 func (s *Server) warn(format string, args ...any) {
-	s.facts.Warnings = append(s.facts.Warnings, fmt.Sprintf(format, args...))
+	warning := fmt.Sprintf(format, args...)
+	s.facts.Warnings = append(s.facts.Warnings, warning)
+	s.options.logf("warning: %s: %s", s.spec.Name, warning)
+}
+
+// noteSpeed records the model's speed, and warns if it is too low for the timeout.
+func (s *Server) noteSpeed(speed sample) {
+	s.facts.PromptPerSecond, s.facts.OutputPerSecond = speed.promptPerSecond, speed.outputPerSecond
+	if speed.promptPerSecond == nil || s.options.Timeout <= 0 || s.spec.Source == Rehearsal {
+		return
+	}
+	if needs := time.Duration(typicalPrompt / *speed.promptPerSecond * float64(time.Second)); needs > s.options.Timeout {
+		s.warn("at %s, a typical first prompt of %s tokens would take at least %v, and the timeout is %v; raise --timeout, or use a smaller model",
+			perSecond(*speed.promptPerSecond), humanize.Comma(typicalPrompt), needs.Round(time.Second), s.options.Timeout)
+	}
 }
 
 func (s *Server) warnPaid() {
@@ -137,12 +163,6 @@ func (s *Server) warnOfSetUp(ctx context.Context) {
 	if _, known := s.Counters(ctx); !known && f.Server == exchange.LlamaServer {
 		s.warn("the server has no /metrics, so the token counts are not checked against its own; start llama-server with --metrics")
 	}
-	if f.PromptPerSecond != nil && s.options.Timeout > 0 && !f.Rehearsal {
-		if needs := time.Duration(typicalPrompt / *f.PromptPerSecond * float64(time.Second)); needs > s.options.Timeout {
-			s.warn("a typical first prompt of %s tokens would take at least %v, and the timeout is %v; raise --timeout, or use a smaller model",
-				humanize.Comma(typicalPrompt), needs.Round(time.Second), s.options.Timeout)
-		}
-	}
 }
 
 // resembles reports whether what the user called a model could be the file that the server has loaded.
@@ -151,7 +171,7 @@ func resembles(source, loaded string) bool {
 	return strings.EqualFold(name, hub.Stem(loaded))
 }
 
-// announce prints the back end, the speed and the warnings.
+// announce prints the back end and the speed.
 func (s *Server) announce() {
 	f := s.facts
 	parts := []string{strings.TrimSpace(f.Server + " " + f.Build)}
@@ -174,9 +194,6 @@ func (s *Server) announce() {
 		parts = append(parts, "writes "+perSecond(*f.OutputPerSecond))
 	}
 	s.options.logf("%s: %s", f.Name, strings.Join(parts, ", "))
-	for _, warning := range f.Warnings {
-		s.options.logf("warning: %s: %s", f.Name, warning)
-	}
 }
 
 func perSecond(tokens float64) string {

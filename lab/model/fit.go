@@ -2,6 +2,7 @@ package model
 
 import (
 	"context"
+	"os"
 	"slices"
 	"strings"
 
@@ -53,7 +54,7 @@ func (s *Server) startFitted(ctx context.Context, p *process) error {
 // notePlacement records where our own server put the model, and warns if that makes it slow.
 func (s *Server) notePlacement(ctx context.Context) {
 	log, f := &s.process.loaded, &s.facts
-	f.Backend = log.backend()
+	f.Backend, f.Memory = log.backend(), log.memory()
 	if valueOf(f.Flags, deviceFlag) == "none" || valueOf(f.Flags, layersFlag) == "0" {
 		f.Backend = cpuBackend
 		return // as the flags ask
@@ -70,7 +71,13 @@ func (s *Server) notePlacement(ctx context.Context) {
 			f.CPULayers, f.Layers, next)
 	case f.Backend == "":
 		s.warn("llama-server's log does not say where it loaded the model, so lab cannot tell whether some layers run on the CPU")
-	case f.Backend == cpuBackend && install.HasNVIDIA(ctx):
-		s.warn("this machine has an NVIDIA driver, but llama-server runs the model on the CPU; put a llama-server that can use the card on PATH")
+	case f.Backend == cpuBackend:
+		gpu := findGPU(os.DirFS("/"))
+		if install.HasNVIDIA(ctx) { // also where the system lists no devices, as in WSL
+			gpu = "an NVIDIA GPU"
+		}
+		if gpu != "" {
+			s.warn("this machine has %s, but llama-server runs the model on the CPU; install the GPU's driver, or put a llama-server that can use it on PATH", gpu)
+		}
 	}
 }

@@ -17,8 +17,11 @@ import (
 // where the server says which devices it really uses.
 type loadLog struct {
 	configFiles []string
-	overflowing int // layers that --fit left partly on the CPU, as it does with a mixture of experts
+	overflowing []int // for each device, the layers that --fit left partly elsewhere, as it does with a mixture of experts
+	fitted      bool  // --fit has chosen for the main model
 	weights     placement
+	buffers     []buffer
+	contexts    int
 	finished    bool
 }
 
@@ -31,6 +34,14 @@ type placement struct {
 	complete  bool // what follows in the log is about another model, such as a draft model
 }
 
+// buffer is memory that the server has allocated.
+type buffer struct {
+	name    string // such as CUDA0 or CPU_Mapped
+	use     string // such as model, KV or compute
+	context int    // a draft model has a context of its own
+	bytes   int64
+}
+
 type device struct{ id, name string }
 
 var (
@@ -38,7 +49,7 @@ var (
 	overflowLine = regexp.MustCompile(`layers \( *(\d{1,6}) overflowing\)`)
 	deviceLine   = regexp.MustCompile(`: using device (\S+) \((.+?)\)(?: \((?:unknown id|\S+)\))? - \d+ MiB free`)
 	offloadLine  = regexp.MustCompile(`offloaded (\d{1,6})/(\d{1,6}) layers to GPU`)
-	bufferLine   = regexp.MustCompile(`(\S+) model buffer size =`)
+	bufferLine   = regexp.MustCompile(`: +(\S+) +(\w[\w ]*) buffer size = +(\d{1,9}\.\d+) MiB`)
 	finishedLine = regexp.MustCompile(`: model loaded\s*$`)
 )
 
@@ -48,16 +59,22 @@ func (l *loadLog) read(line string) {
 	if m := configLine.FindStringSubmatch(line); m != nil && !slices.Contains(l.configFiles, m[1]) {
 		l.configFiles = append(l.configFiles, m[1])
 	}
-	if m := overflowLine.FindStringSubmatch(line); m != nil {
-		l.overflowing += number(m[1])
+	if m := overflowLine.FindStringSubmatch(line); m != nil && !l.fitted {
+		l.overflowing = append(l.overflowing, number(m[1]))
 	}
 	switch {
 	case finishedLine.MatchString(line):
 		l.finished = true
-	case strings.Contains(line, "fitting params to free memory took"):
-		*w = placement{} // at the highest verbosity, --fit has logged loads that it only simulated
+	case strings.Contains(line, "fitting params to free memory took") && !l.fitted:
+		l.fitted = true
+		*w, l.buffers = placement{}, nil // at the highest verbosity, --fit has logged loads that it only simulated
 	case strings.Contains(line, "constructing llama_context"):
 		w.complete = true
+		l.contexts++
+	}
+	if m := bufferLine.FindStringSubmatch(line); m != nil {
+		mebibytes, _ := strconv.ParseFloat(m[3], 64) // the pattern admits only a number
+		l.allocate(buffer{name: m[1], use: m[2], context: l.contexts, bytes: int64(mebibytes * (1 << 20))})
 	}
 	if w.complete {
 		return
@@ -69,9 +86,34 @@ func (l *loadLog) read(line string) {
 		w.offloaded = number(m[1])
 		w.layers = number(m[2])
 	}
-	if m := bufferLine.FindStringSubmatch(line); m != nil {
-		w.buffers = append(w.buffers, m[1])
+}
+
+func (l *loadLog) allocate(b buffer) {
+	if b.use == "model" && !l.weights.complete {
+		l.weights.buffers = append(l.weights.buffers, b.name)
 	}
+	if b.use == "compute" { // a context that reserves it again gives up the earlier one
+		l.buffers = slices.DeleteFunc(l.buffers, func(old buffer) bool {
+			return old.use == b.use && old.name == b.name && old.context == b.context
+		})
+	}
+	l.buffers = append(l.buffers, b)
+}
+
+// memory returns the bytes that the server took, by device. It is nil if the log does not tell.
+func (l *loadLog) memory() map[string]int64 {
+	if len(l.weights.buffers) == 0 {
+		return nil
+	}
+	taken := map[string]int64{}
+	for _, b := range l.buffers {
+		device, kind, _ := strings.Cut(b.name, "_")
+		if kind == "Host" || device == "AMX" || device == "BLAS" {
+			device = cpuBackend
+		}
+		taken[device] += b.bytes
+	}
+	return taken
 }
 
 func number(digits string) int {
@@ -115,7 +157,14 @@ func (l *loadLog) cpuLayers() int {
 	if len(w.devices) == 0 {
 		return 0
 	}
-	return min(max(w.layers-w.offloaded, 0)+l.overflowing, w.layers)
+	layers := max(w.layers-w.offloaded, 0)
+	for i, partial := range l.overflowing {
+		// A single such layer on any card but the last has its other part on the next card.
+		if partial > 1 || i == len(l.overflowing)-1 {
+			layers += partial
+		}
+	}
+	return min(layers, w.layers)
 }
 
 // tail reads the server's log. It keeps what the server said while it loaded the model, and the log's end.

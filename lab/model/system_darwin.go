@@ -1,7 +1,9 @@
 package model
 
 import (
+	"io/fs"
 	"os"
+	"runtime"
 	"syscall"
 )
 
@@ -10,3 +12,11 @@ func detached() *syscall.SysProcAttr { return &syscall.SysProcAttr{Setpgid: true
 
 // changed is when a file last changed, by a clock that copying tools cannot set.
 func changed(info os.FileInfo) int64 { return info.Sys().(*syscall.Stat_t).Ctimespec.Nano() }
+
+// findGPU names the GPU that every Mac has.
+func findGPU(fs.FS) string {
+	if runtime.GOARCH == "arm64" {
+		return "an Apple GPU"
+	}
+	return "a GPU"
+}

@@ -8,6 +8,7 @@ package rehearsal
 
 import (
 	_ "embed" // the chat template
+	"regexp"
 	"slices"
 	"strings"
 )
@@ -57,14 +58,33 @@ var preferences = []struct {
 	{always, '\n', -8},
 }
 
-// GGUF returns the model's file, which is the same on every machine.
-func GGUF() []byte {
+// blockWidth is the values in one block of a quantised KV cache. A head must fill whole blocks.
+const blockWidth = 32
+
+// GGUF returns the model's file for a llama-server with these flags. It is the same on every machine.
+// For a quantised KV cache the head is wider, which makes the model slower and changes no reply.
+func GGUF(flags ...string) []byte {
+	about, head := properties("llama", 1), uint64(width)
+	if quantisesCache(flags) {
+		head = blockWidth
+		for _, key := range []string{"attention.key_length", "attention.value_length", "rope.dimension_count"} {
+			about = append(about, property{"llama." + key, blockWidth})
+		}
+	}
 	layer := norms("blk.0.attn_norm", "blk.0.ffn_norm")
-	for _, part := range []string{"attn_q", "attn_k", "attn_v", "attn_output", "ffn_gate", "ffn_up", "ffn_down"} {
+	for _, part := range []string{"attn_q", "attn_k", "attn_v"} {
+		layer = append(layer, zeros("blk.0."+part+".weight", width, head))
+	}
+	layer = append(layer, zeros("blk.0.attn_output.weight", head, width))
+	for _, part := range []string{"ffn_gate", "ffn_up", "ffn_down"} {
 		layer = append(layer, zeros("blk.0."+part+".weight", width, width))
 	}
-	return encode(properties("llama", 1), append(weights(), layer...))
+	return encode(about, append(weights(), layer...))
 }
+
+var quantisedCache = regexp.MustCompile(`(^| )(-ct|--cache[-_]type[-_])[kv] i?q\d`)
+
+func quantisesCache(flags []string) bool { return quantisedCache.MatchString(strings.Join(flags, " ")) }
 
 func properties(architecture string, layers int) []property {
 	tokens, kinds := vocabulary()
