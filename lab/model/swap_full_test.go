@@ -48,9 +48,14 @@ models:
     filters: {setParams: {cache_prompt: false}}
   brief: {cmd: "${serve} -c 4096 --cache-ram 0", ttl: 2, unlisted: true}
   broken: {cmd: "${serve} --no-such-flag"}
+  relay: {cmd: sleep 600, proxy: %q, checkEndpoint: none}
+  named: {cmd: sleep 600, proxy: %q, checkEndpoint: none, useModelName: org/real}
 peers:
   cloud: {proxy: %q, models: [dear]}
-`, freePort(t), realBinary(t), modelFile(t, dir, "toy.gguf"), canned(t, nil))
+`, freePort(t), realBinary(t), modelFile(t, dir, "toy.gguf"),
+		canned(t, map[string]string{"GET /v1/models": `{"data":[{"id":"relay","owned_by":"openai"}]}`}),
+		canned(t, map[string]string{"GET /v1/models": `{"data":[{"id":"org/real","owned_by":"vllm","max_model_len":40000}]}`}),
+		canned(t, nil))
 	file := filepath.Join(dir, "swap.yaml")
 	if err := os.WriteFile(file, []byte(config), 0o644); err != nil {
 		t.Fatal(err)
@@ -123,8 +128,8 @@ func TestLlamaSwap(t *testing.T) {
 			t.Errorf("loaded: %s", now)
 		}
 	})
-	t.Run("a peer gets no prompt", func(t *testing.T) {
-		for _, name := range []string{"cloud/dear", "dear"} {
+	t.Run("a peer or a cloud gets no prompt", func(t *testing.T) {
+		for _, name := range []string{"cloud/dear", "dear", "relay"} {
 			s := openServer(t, Spec{Server: root, Source: name}, Options{})
 			wantText(t, warnings(s), "may charge")
 			if err := s.Reset(t.Context()); err != nil {
@@ -154,6 +159,12 @@ func TestLlamaSwap(t *testing.T) {
 		}
 		wantError(t, s.Healthy(t.Context()), hint.StatusBroken, "has unloaded brief")
 		checkTrialsStartCold(t, s)
+	})
+	t.Run("another kind of server", func(t *testing.T) {
+		s := openServer(t, Spec{Server: root, Source: "named", Price: &Price{Input: 1}}, Options{})
+		if f := s.Facts(); f.Server != exchange.VLLM || f.Context != 40000 || s.Upstream().Model != "org/real" {
+			t.Errorf("upstream %+v, facts %+v", s.Upstream(), f)
+		}
 	})
 	t.Run("a model that cannot load", func(t *testing.T) {
 		_, err := Open(t.Context(), Spec{Server: root, Source: "broken"}, Options{})
