@@ -22,7 +22,7 @@ func From(sb *sandbox.Sandbox) Sources {
 
 // Portable returns a folder of the cache with Debian's llama-server, for use at the path prefix on another machine.
 func Portable(ctx context.Context, sb *sandbox.Sandbox, prefix string, cuda bool) (dir string, err error) {
-	key := fmt.Sprintf("Debian's llama-server at %s, CUDA %t", prefix, cuda)
+	key := fmt.Sprintf("Debian's llama-server at %s with %s, CUDA %t", prefix, PackagesFile, cuda)
 	return sb.Cached(ctx, "tools", key, func(dir string) error { return unpackDebian(ctx, sb, dir, prefix, cuda) })
 }
 
