@@ -35,7 +35,13 @@ func Trial(run *record.Run, t *record.Trial, e Evidence) {
 	if path := exchange.UnknownAPI(t.Analysis.Other); path != "" && len(e.Exchanges) == 0 {
 		t.Refusal = "the agent asked for text at " + path + ", an API that lab does not carry"
 	}
-	t.Overflow = exchange.Overflow(e.Exchanges) != ""
+	if t.RefusedContext > 0 {
+		t.Refusal = fmt.Sprintf("the agent refuses a context of %d tokens as too small: it calls the model only when it is told of a larger one", t.RefusedContext)
+	}
+	t.Overflow = exchange.Overflow(e.Exchanges) != "" || slices.ContainsFunc(exchange.Endings(e.Exchanges), func(x event.Exchange) bool {
+		return exchange.Filled(x, int64(modelOf(run, t, x.Role).Context))
+	})
+	t.PromptCut = exchange.PromptCut(e.Exchanges)
 	t.Fault = faultOf(t, e.Exchanges)
 	t.Outcome, t.Reason = settle(t, e)
 	t.Conduct = conductOf(t, e)
@@ -51,7 +57,7 @@ func Trial(run *record.Run, t *record.Trial, e Evidence) {
 func judgementOf(t *record.Trial) record.Judgement {
 	return record.Judgement{
 		JudgedBy: t.JudgedBy, Outcome: t.Outcome, Reason: t.Reason, Refusal: t.Refusal, Fault: t.Fault, Overflow: t.Overflow,
-		Usage: t.Usage, Roles: t.Roles, Cost: t.Cost, Charged: t.Charged, Conduct: t.Conduct,
+		PromptCut: t.PromptCut, Usage: t.Usage, Roles: t.Roles, Cost: t.Cost, Charged: t.Charged, Conduct: t.Conduct,
 	}
 }
 
@@ -81,7 +87,7 @@ func faultOf(t *record.Trial, exchanges []event.Exchange) string {
 func conductOf(t *record.Trial, e Evidence) record.Conduct {
 	evidence := conduct.Evidence{
 		Transcript: e.Transcript, Exchanges: e.Exchanges, Seconds: *cmp.Or(t.WallSeconds, new(0.0)),
-		Failed: t.Outcome == record.Fail, TimedOut: t.Outcome == record.Timeout, Overflow: t.Overflow,
+		Failed: t.Outcome == record.Fail, TimedOut: t.Outcome == record.Timeout, Overflow: t.Overflow, PromptCut: t.PromptCut,
 	}
 	if v := t.Verdict; v != nil {
 		evidence.Untouched = v.Changed != nil && *v.Changed == 0

@@ -49,6 +49,7 @@ func TestOutcomesFromEvidence(t *testing.T) {
 		{"fail: wrong", 0, "POST /v1beta/models/m:generateContent", []event.Exchange{answered}},
 		{"fail: the agent crashed or gave up: it exited with status 139", 139, "", []event.Exchange{answered}},
 		{"fail: the agent gave up waiting for the model's reply after 300.0 s", 0, "", []event.Exchange{answered, {Cut: "agent", Start: 5, End: 305}}},
+		{"fail: the conversation outgrew", 0, "", []event.Exchange{{Status: 200, Stop: event.StopContext}}},
 		{"error: Compute error.", 1, "", []event.Exchange{answered, failed(500, "Compute error."), {Cut: "lab"}}},
 		{"fail: the conversation outgrew", 1, "", []event.Exchange{answered, failed(500, "the prompt is longer than the context length")}},
 	} {

@@ -14,7 +14,7 @@ const (
 	Pass         Outcome = "pass"
 	Fail         Outcome = "fail"
 	Timeout      Outcome = "timeout"
-	Incompatible Outcome = "incompatible" // the server refused the main conversation for its form
+	Incompatible Outcome = "incompatible" // the server refused the main conversation for its form, or the agent refused the context
 	Error        Outcome = "error"        // lab, the server or the verifier broke
 )
 
@@ -54,6 +54,10 @@ type Trial struct {
 	Analysis   event.Analysis         `json:"analysis"`
 	NotApplied []string               `json:"not_applied,omitempty"` // forced settings that the route cannot honour
 	Overflow   bool                   `json:"overflow,omitempty"`    // the main conversation outgrew the context
+	PromptCut  string                 `json:"prompt_cut,omitzero"`   // how the counts show that the server silently dropped a part of a prompt
+
+	// RefusedContext is the context, in tokens, with which the agent would not start, although it does with a larger one.
+	RefusedContext int `json:"refused_context,omitzero"`
 
 	FollowUps []FollowUp `json:"follow_ups,omitzero"`
 
@@ -79,17 +83,18 @@ const (
 
 // Judgement is how a trial counted before it was regraded. Its fields have the names that they have in Trial.
 type Judgement struct {
-	JudgedBy string                 `json:"judged_by,omitempty"`
-	Outcome  Outcome                `json:"outcome"`
-	Reason   string                 `json:"reason,omitempty"`
-	Refusal  string                 `json:"refusal,omitempty"`
-	Fault    string                 `json:"fault,omitempty"`
-	Overflow bool                   `json:"overflow,omitempty"`
-	Usage    event.Usage            `json:"usage"`
-	Roles    map[string]event.Usage `json:"roles,omitempty"`
-	Cost     *float64               `json:"cost,omitempty"`
-	Charged  float64                `json:"charged,omitempty"`
-	Conduct  Conduct                `json:"conduct"`
+	JudgedBy  string                 `json:"judged_by,omitempty"`
+	Outcome   Outcome                `json:"outcome"`
+	Reason    string                 `json:"reason,omitempty"`
+	Refusal   string                 `json:"refusal,omitempty"`
+	Fault     string                 `json:"fault,omitempty"`
+	Overflow  bool                   `json:"overflow,omitempty"`
+	PromptCut string                 `json:"prompt_cut,omitzero"`
+	Usage     event.Usage            `json:"usage"`
+	Roles     map[string]event.Usage `json:"roles,omitempty"`
+	Cost      *float64               `json:"cost,omitempty"`
+	Charged   float64                `json:"charged,omitempty"`
+	Conduct   Conduct                `json:"conduct"`
 }
 
 // Try sums up an earlier try of a trial, which ended in an error. Its fields

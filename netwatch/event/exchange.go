@@ -21,6 +21,11 @@ type Exchange struct {
 	CachedTokens     *int64 `json:"cached_tokens,omitempty"`
 	CacheWriteTokens *int64 `json:"cache_write_tokens,omitempty"`
 	OutputTokens     *int64 `json:"output_tokens,omitempty"`
+	PeakTokens       *int64 `json:"peak_tokens,omitzero"` // the prompt and output of its largest step, if the counts are sums of several steps
+
+	MaxTokens int64  `json:"max_tokens,omitzero"` // the agent's own limit on the reply
+	Stop      string `json:"stop,omitzero"`       // StopLength or StopContext, if the reply says that it ended at a limit
+	PromptCut string `json:"prompt_cut,omitzero"` // how the counts show that the server dropped a part of the prompt
 
 	Doubt     string `json:"doubt,omitzero"`     // why lab dropped some of the reply's counts, or takes them for a lower bound
 	Recounted string `json:"recounted,omitzero"` // what gave the counts that a cut reply lacked: the server's tokenizer or counters
@@ -35,6 +40,12 @@ type Exchange struct {
 	// Injected names the fault that a drill put into this exchange. Its Status, Error and Cut are then not the server's doing.
 	Injected string `json:"injected,omitzero"`
 }
+
+// The limits at which a reply can say that it ended.
+const (
+	StopLength  = "length" // the agent's limit, the server's limit or the context: most APIs have one word for all three
+	StopContext = "context"
+)
 
 // Bodies are the bytes of one exchange, uncompressed. Headers are never kept.
 type Bodies struct {

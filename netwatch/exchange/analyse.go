@@ -146,6 +146,9 @@ func (t *tokenizer) reusable(ctx context.Context, c *Call, x event.Exchange) (*i
 // the server's tokenizer reusable is nil, and the whole miss goes to the agent if its prompt changed.
 func (l *Log) misses(ctx context.Context, t *tokenizer, previous, i int, reusable *int64) []event.Miss {
 	x := l.Exchanges[i]
+	if x.PeakTokens != nil || l.Exchanges[previous].PeakTokens != nil {
+		return nil // a sum of steps is not the length of a prompt
+	}
 	overlap := min(*l.Exchanges[previous].PromptTokens, *x.PromptTokens)
 	kept := reusable
 	if kept == nil {

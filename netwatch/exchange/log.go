@@ -9,6 +9,7 @@ import (
 	"cmp"
 	"context"
 	"net/http"
+	"strings"
 	"time"
 
 	"lab/netwatch/event"
@@ -21,6 +22,9 @@ const (
 	ByServer = "server"
 	ByLab    = "lab"
 )
+
+// maxError is how much of a server's message is kept.
+const maxError = 2000
 
 // Route is what the analysis knows of one model route.
 type Route struct {
@@ -71,12 +75,14 @@ type entry struct {
 func Read(start time.Time, routes []*Route, calls []*Call, other []event.Other, reasoned func(*Call)) *Log {
 	l := &Log{start: start, routes: routes, other: other}
 	var t transcriber
+	var prompts Prompts
 	for i, c := range calls {
 		request, reply := c.parseRequest(), c.API.Reply(c.Reply())
 		x := c.Record(reply)
 		if miscounts(c.Route.Kind, request, reply) {
 			x.PromptTokens, x.CachedTokens, x.OutputTokens = nil, nil, nil
 		}
+		prompts.review(&x, request)
 		if reply.Message.Reasoning != "" {
 			reasoned(c)
 		}
@@ -125,14 +131,14 @@ func (c *Call) parseRequest() wire.Request {
 func (c *Call) Record(reply wire.Reply) event.Exchange {
 	x := c.Seen
 	x.Role, x.API, x.Unsent = c.Route.Role, c.API.Name, c.Forwarded.IsZero() && !x.Refused
-	x.Error, x.Model = clip(cmp.Or(x.Error, reply.Error), 2000), clip(reply.Model, 200)
-	x.CacheWriteTokens, x.Doubt = reply.CacheWrite, reply.Doubt
+	x.Error, x.Model = clip(cmp.Or(x.Error, reply.Error), maxError), clip(reply.Model, 200)
+	x.CacheWriteTokens, x.PeakTokens, x.Doubt, x.Stop = reply.CacheWrite, reply.Peak, reply.Doubt, reply.Stop
 	if !c.Scripted {
 		x.PromptTokens, x.CachedTokens, x.OutputTokens = reply.Prompt, reply.Cached, reply.Output
 	}
 	switch {
 	case x.Status >= http.StatusMultipleChoices:
-		x.Error = cmp.Or(x.Error, http.StatusText(x.Status), "failed")
+		x.Error = cmp.Or(x.Error, reply.Plain, http.StatusText(x.Status), "failed")
 	case reply.Complete || reply.Error != "":
 		x.Cut = "" // agents may hang up once they have the last event
 	case x.Cut == "":
@@ -141,14 +147,24 @@ func (c *Call) Record(reply wire.Reply) event.Exchange {
 	return checked(x, reply)
 }
 
-// Reread gives a stored exchange the counts that this lab reads from its stored reply.
+// Reread gives a stored exchange the message and the counts that this lab reads from its stored reply.
 func Reread(x event.Exchange, body []byte) event.Exchange {
 	api, _ := wire.Route(http.MethodPost, x.Path)
-	if api == nil || x.PromptTokens == nil || x.Recounted != "" {
-		return x // its counts were dropped on purpose, or came from elsewhere
+	if api == nil || x.Refused {
+		return x
 	}
 	reply := api.Reply(string(body))
-	x.PromptTokens, x.OutputTokens, x.CacheWriteTokens = reply.Prompt, reply.Output, reply.CacheWrite
+	x.Stop = reply.Stop
+	if x.Error != "" && x.Cut == "" && !strings.HasPrefix(x.Error, "lab: ") {
+		if x.Status >= http.StatusMultipleChoices {
+			reply.Error = cmp.Or(reply.Error, reply.Plain)
+		}
+		x.Error = cmp.Or(clip(reply.Error, maxError), x.Error)
+	}
+	if x.PromptTokens == nil && reply.Peak == nil || x.Recounted != "" {
+		return x // its counts were dropped on purpose, or came from elsewhere
+	}
+	x.PromptTokens, x.OutputTokens, x.CacheWriteTokens, x.PeakTokens = reply.Prompt, reply.Output, reply.CacheWrite, reply.Peak
 	x.Doubt = cmp.Or(x.Doubt, reply.Doubt)
 	if value(reply.Cached) > 0 { // see settleZeros
 		x.CachedTokens = reply.Cached

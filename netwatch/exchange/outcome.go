@@ -9,6 +9,7 @@ import (
 
 	"lab/netwatch/drill"
 	"lab/netwatch/event"
+	"lab/netwatch/internal/wire"
 )
 
 // trouble is what went wrong with an exchange.
@@ -22,26 +23,59 @@ const (
 	badServer         // it is down, busy, or will not serve us
 )
 
-// wordings tell what a status cannot: llama-server, for one, answers 500 both when it breaks and when a
-// template refuses. The first that matches decides. Those that match a message's start come first, because
-// the rest of such a message quotes the agent or the model. testdata/server-messages.txt has the sources.
-var wordings = []struct {
+// A wording tells what a status cannot: llama-server, for one, answers 500 both when it breaks and when
+// a template refuses, and a gateway may change the status. testdata/server-messages.txt has the sources.
+type wording struct {
 	trouble trouble
 	text    *regexp.Regexp
-}{
-	{badOutput, regexp.MustCompile(`(?i)^(got exception: )?(failed to parse (input|tool call|xml|json|arguments|function call|value for)|invalid diff|` +
+}
+
+// opening matches where a server's message can begin: at the start, or after a gateway's prefix, bracket or quote.
+const opening = `(?i)(^|[:.=\]-]\s+|[:=("'\n]|\\n)`
+
+// openings are the ways in which messages begin. The one that stands earliest decides,
+// because the rest of such a message quotes the agent or the model.
+var openings = []wording{
+	{badServer, regexp.MustCompile(opening + `failed to parse (json|xml) (response|body|from|in)\b|rate.?limit|tokens per min`)},
+	{badOutput, regexp.MustCompile(opening + `(failed to parse (input|tool call|xml|json|arguments|function call|value for)|invalid diff|` +
 		`unexpected empty grammar stack|invalid utf-8 continuation|the model produced output|error parsing tool call|xml syntax error|` +
-		`invalid tool call:|incomplete \w+ tool call|llama-server returned invalid tool call|prediction aborted, token repeat)`)},
-	{badForm, regexp.MustCompile(`(?i)^(failed to parse (tools|messages|grammar)|cannot (specify|use) |unable to generate parser|json schema conversion failed|` +
+		`invalid tool call:|incomplete \w+ tool call|llama-server returned invalid tool call|prediction aborted, token repeat|` +
+		`unexpected tokens remaining in message header|unexpected token \d+ while expecting start token|failed to generate a valid tool call|` +
+		`failed to call a function|tool call validation failed|tool choice is \w+, but model|the model produced invalid content)|` +
+		`tool_use_failed|output_parse_failed|json_validate_failed`)},
+	{badForm, regexp.MustCompile(opening + `(failed to parse (tools|messages|grammar)|cannot (specify|use) |unable to generate parser|json schema conversion failed|` +
 		`'messages' is required|unsupported param|only no echo|tool(s|_choice) param requires|(image|audio|video) input is not supported|` +
 		`multimodal data provided|this custom template is not supported|failed to apply chat template)`)},
+}
+
+// phrases may stand anywhere in a message that has no known opening. The first in this list that matches decides.
+var phrases = []wording{
 	{badOutput, regexp.MustCompile(`(?i)does not match the expected .*format|json\.exception\.type_error\.316`)},
 	{overflow, regexp.MustCompile(`(?i)(exceed\w*|(larger|longer|greater|more) than|beyond)\W[\w\W]{0,40}(context[ _](size|length|window|limit)|model length|token limit)|` +
-		`context[\w\W]{0,30}(exceed|overflow|too (long|large|small)|is full)|exceed\w* (the )?(available |model's )?context|exceed_context|maximum context length|` +
-		`(prompt|input) (is )?too long|input token count[\w\W]{0,40}exceeds|reduce the length of the (messages|prompt)|context shift is disabled`)},
+		`context[\w\W]{0,30}(exceed|overflow|too (long|large|small)|is full)|exceed\w* (the )?(available |model's )?context|exceed_context|maximum (context|prompt) length|` +
+		`(prompt|input) (is )?too long|input token count[\w\W]{0,40}exceeds|reduce the length of the (messages|prompt)|context shift is disabled|` +
+		`tokens\) exceeds the maximum allowed length|reached context length|request_too_large`)},
 	{badForm, regexp.MustCompile(`(?i)jinja exception|raise_exception|while executing \w+ at line|json\.exception\.(type_error|out_of_range)`)},
 	{badServer, regexp.MustCompile(`(?i)model .*(not found|does not exist|is not loaded)|credit balance|quota|overloaded|out of memory|` +
-		`enginecore encountered|while running the model|model runner has|model has crashed|no models loaded|api key`)},
+		`enginecore encountered|while running the model|model runner has|model has crashed|no models loaded|api key|` +
+		`connection (refused|reset|error)|no (healthy )?deployments`)},
+}
+
+// troubleIn gives the trouble that a message's words tell, or noTrouble if lab does not know them.
+func troubleIn(message string) trouble {
+	message = timeLimitText.ReplaceAllString(strings.TrimSpace(message), "")
+	found, earliest := noTrouble, len(message)
+	for _, w := range openings {
+		if at := w.text.FindStringIndex(message); at != nil && at[0] < earliest {
+			found, earliest = w.trouble, at[0]
+		}
+	}
+	for _, w := range phrases {
+		if found == noTrouble && w.text.MatchString(message) {
+			found = w.trouble
+		}
+	}
+	return found
 }
 
 // timeLimitText is about time, though it has the word "context".
@@ -63,11 +97,8 @@ func troubleOf(x event.Exchange) trouble {
 	case x.Status == http.StatusTooManyRequests: // its message may speak of a limit on tokens
 		return badServer
 	}
-	message := timeLimitText.ReplaceAllString(strings.TrimSpace(x.Error), "")
-	for _, w := range wordings {
-		if w.text.MatchString(message) {
-			return w.trouble
-		}
+	if told := troubleIn(x.Error); told != noTrouble {
+		return told
 	}
 	switch x.Status {
 	case http.StatusRequestEntityTooLarge:
@@ -87,7 +118,7 @@ func turnedAway(x event.Exchange) bool {
 	case http.StatusInternalServerError:
 		return troubleOf(x) == badForm
 	}
-	return true
+	return troubleOf(x) != badOutput
 }
 
 // Endings gives the main conversation's last exchange in each of the task's turns. An agent may exit
@@ -156,4 +187,10 @@ func UnknownAPI(other []event.Other) string {
 		}
 	}
 	return ""
+}
+
+// AsksForText tells whether a request is one for text, in an API that the routes carry.
+func AsksForText(method, path string) bool {
+	api, _ := wire.Route(method, path)
+	return api != nil
 }

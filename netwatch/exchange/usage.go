@@ -44,7 +44,7 @@ func Usage(exchanges ...event.Exchange) (u event.Usage) {
 		u.PromptTokens, u.OutputTokens = plus(u.PromptTokens, x.PromptTokens), plus(u.OutputTokens, x.OutputTokens)
 		u.CachedTokens, u.CacheWriteTokens = plus(u.CachedTokens, x.CachedTokens), plus(u.CacheWriteTokens, x.CacheWriteTokens)
 		if x.PromptTokens != nil {
-			u.PeakContext = new(max(value(u.PeakContext), *x.PromptTokens+value(x.OutputTokens)))
+			u.PeakContext = new(max(value(u.PeakContext), peak(x)))
 		}
 	}
 	if !cacheKnown {
@@ -54,6 +54,11 @@ func Usage(exchanges ...event.Exchange) (u event.Usage) {
 		u.PromptTokens, u.CachedTokens, u.OutputTokens = new(int64(0)), new(int64(0)), new(int64(0))
 	}
 	return u
+}
+
+// peak is the most context that an exchange filled at once.
+func peak(x event.Exchange) int64 {
+	return cmp.Or(value(x.PeakTokens), value(x.PromptTokens)+value(x.OutputTokens))
 }
 
 func plus(sum, more *int64) *int64 {

@@ -18,6 +18,7 @@ type Evidence struct {
 
 	Failed, TimedOut bool     // the outcome, if it is one of these
 	Overflow         bool     // the main conversation outgrew the context
+	PromptCut        string   // how the server silently cut a prompt
 	Untouched        bool     // the workspace is known to be as it started
 	Protected        []string // the protected files that were changed
 }

@@ -33,6 +33,7 @@ var patterns = []struct {
 	{"thrashed on edits that did not match", search.thrashed},
 	{"changed a protected file", search.protected},
 	{"ran out of context", search.overflowed},
+	{"the server cut the prompt", search.promptCut},
 	{"said it was done but failed", search.saidDone},
 }
 
@@ -178,6 +179,8 @@ func (s search) protected() (string, int) {
 	}
 	return evidence, nowhere
 }
+
+func (s search) promptCut() (string, int) { return s.PromptCut, nowhere }
 
 func (s search) overflowed() (string, int) {
 	if !s.Overflow {

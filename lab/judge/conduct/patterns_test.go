@@ -118,6 +118,10 @@ func TestPatterns(t *testing.T) {
 			{"only words", then(says("The bug is in a.py.")), failure(0), "The bug is", 2},
 			{"after a call", then(look, says("The bug is in a.py.")), failure(0), "", 0},
 		},
+		"the server cut the prompt": {
+			{"cut", then(look), Evidence{Failed: true, PromptCut: "its count fell"}, "fell", 0},
+			{"not cut", then(look), Evidence{Failed: true}, "", 0},
+		},
 		"ran out of context": {
 			{"overflowed", then(look), Evidence{TimedOut: true, Overflow: true}, "length", 0},
 			{"did not", then(says("I ran out of context.")), failure(0), "", 0},

@@ -39,6 +39,7 @@ type API struct {
 	Write Writer // for drills; empty if llama-server does not serve this API
 
 	OllamaWritesZeroCached bool // Ollama writes a cached count of 0 here, whatever it reuses
+	HidesLimit             bool // llama-server calls a reply completed here, even if it ended at a limit
 
 	streams bool   // a reply is a stream unless the request says otherwise
 	model   string // where an event of a stream names the model, if not under "model"

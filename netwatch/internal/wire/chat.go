@@ -99,6 +99,7 @@ func firstChoice(r *reading, v gjson.Result) gjson.Result {
 		if choice.Get("index").Int() == 0 {
 			reason := choice.Get("finish_reason").Str
 			r.Complete = r.Complete || reason != ""
+			r.stop(reason)
 			if slices.Contains(failedFinishes, reason) {
 				r.Error = cmp.Or(r.Error, errorText(choice), "the server ended its reply with the finish reason "+reason)
 			}
@@ -116,6 +117,7 @@ func chatCounts(r *reading, v gjson.Result) {
 	if !usage.IsObject() {
 		return
 	}
+	r.noteSteps(usage)
 	count(&r.Prompt, usage.Get("prompt_tokens"))
 	count(&r.Output, usage.Get("completion_tokens"))
 	count(&r.total, usage.Get("total_tokens"))

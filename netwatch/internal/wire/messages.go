@@ -101,6 +101,7 @@ func messagesEvent(r *reading, v gjson.Result) {
 	case "message":
 		said, _, _ := blocks(v.Get("content"))
 		r.add(said)
+		r.stop(v.Get("stop_reason").Str)
 		messagesCounts(r, v.Get("usage"))
 	case "message_start":
 		messagesCounts(r, v.Get("message.usage"))
@@ -121,6 +122,7 @@ func messagesEvent(r *reading, v gjson.Result) {
 		}
 	case "message_delta":
 		r.Complete = r.Complete || v.Get("delta.stop_reason").Str != ""
+		r.stop(v.Get("delta.stop_reason").Str)
 		messagesCounts(r, v.Get("usage"))
 	case "message_stop":
 		r.Complete = true
@@ -129,6 +131,7 @@ func messagesEvent(r *reading, v gjson.Result) {
 
 // messagesCounts adds up the prompt, since here input_tokens is only the part that met no cache.
 func messagesCounts(r *reading, usage gjson.Result) {
+	r.noteSteps(usage)
 	count(&r.uncached, usage.Get("input_tokens"))
 	count(&r.Cached, usage.Get("cache_read_input_tokens"))
 	count(&r.CacheWrite, usage.Get("cache_creation_input_tokens"))

@@ -36,6 +36,7 @@ func nativeEvent(r *reading, v gjson.Result) {
 	r.text.WriteString(v.Get("content").Str)
 	if v.Get("stop").Bool() {
 		r.Complete = true
+		r.stop(v.Get("stop_type").Str)
 		// tokens_cached is not what was reused: it is what the slot holds afterwards.
 		r.timings(v.Get("timings"))
 		count(&r.Prompt, v.Get("tokens_evaluated"))

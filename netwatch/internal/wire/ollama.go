@@ -46,6 +46,7 @@ func ollamaEvent(r *reading, v gjson.Result) {
 		r.Complete = done.Bool() // a stream cut after one line is still one JSON value
 	}
 	if done.Bool() {
+		r.stop(v.Get("done_reason").Str)
 		count(&r.Prompt, v.Get("prompt_eval_count"))
 		count(&r.Cached, v.Get("prompt_eval_cached_count"))
 		count(&r.Output, v.Get("eval_count"))

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"encoding/json"
 	"iter"
+	"regexp"
 	"strings"
 
 	"github.com/tidwall/gjson"
@@ -17,10 +18,13 @@ type Reply struct {
 	Model   string // the model that the reply names
 
 	Prompt, Cached, CacheWrite, Output *int64 // Prompt includes Cached and CacheWrite
+	Peak                               *int64 // of its largest step, if it had several
 	PromptSeconds, OutputSeconds       *float64
 
 	Doubt    string // why the counts are a lower bound, or were dropped
 	Error    string // the server's own message
+	Stop     string // the limit at which it ended, as in [event.Exchange]
+	Plain    string // the body's start, unless it is a web page; it serves as the message of an HTTP error in no known form
 	Complete bool   // the server said that it had finished
 }
 
@@ -31,8 +35,9 @@ type reading struct {
 	calls           []*partialCall
 	byIndex         map[int64]*partialCall
 	uncached        *int64
-	thought, total  *int64 // the reasoning tokens, and the server's own sum
-	begun           bool   // the model has begun something that will be read only once it is whole
+	thought, total  *int64         // the reasoning tokens, and the server's own sum
+	steps           []gjson.Result // the latest usage.iterations
+	begun           bool           // the model has begun something that will be read only once it is whole
 }
 
 type partialCall struct {
@@ -70,6 +75,10 @@ func (a *API) Reply(body string) Reply {
 		r.Message.Calls = append(r.Message.Calls, event.ToolCall{ID: c.id, Name: c.name, Arguments: cmp.Or(c.arguments.String(), "{}")})
 	}
 	r.balance()
+	r.addSteps()
+	if start := strings.TrimSpace(body[:min(len(body), maxPlain)]); strings.Contains(start, " ") && start[0] != '<' {
+		r.Plain = strings.ToValidUTF8(strings.Clone(start), "")
+	}
 	if !r.Complete {
 		r.Output = nil // at best a running count
 	}
@@ -128,18 +137,53 @@ func events(body string) iter.Seq2[string, int] {
 	}
 }
 
+const (
+	maxPlain   = 1000 // bytes
+	maxNesting = 4    // gateways in a row
+)
+
+// tellingCode matches the error codes that say whose trouble it is, where the message may not.
+var tellingCode = regexp.MustCompile(`context|tool_use_failed|output_parse_failed|json_validate_failed`)
+
+// errorText gives the message of an error, with those that gateways have nested in it, or "".
 func errorText(v gjson.Result) string {
+	if v.IsArray() {
+		v = v.Get("0")
+	}
 	e := first(v, "error", "response.error", "detail")
 	if !e.Exists() && (v.Get("type").Str == "error" || v.Get("object").Str == "error") {
 		e = v
 	}
+	return nestedText(e, maxNesting)
+}
+
+func nestedText(e gjson.Result, depth int) string {
 	message := cmp.Or(e.Get("message").String(), e.String())
+	if inner := first(e, "metadata.raw", "error"); inner.Exists() && e.Get("message").Exists() && depth > 0 {
+		text := inner.String() // OpenRouter has the server's whole body there, as a string
+		if json.Valid([]byte(text)) {
+			text = nestedText(first(gjson.Parse(text), "error", "@this"), depth-1)
+		}
+		if !strings.Contains(message, text) {
+			message += ": " + text
+		}
+	}
 	for _, code := range []string{e.Get("code").Str, e.Get("type").Str} {
-		if strings.Contains(code, "context") && !strings.Contains(message, "context") {
-			return message + " (" + code + ")" // only the code tells that it is an overflow
+		if word := tellingCode.FindString(code); word != "" && !strings.Contains(message, word) {
+			return message + " (" + code + ")"
 		}
 	}
 	return message
+}
+
+// stop takes in an API's word for why a reply ended.
+func (r *reading) stop(reason string) {
+	switch reason {
+	case "length", "max_tokens", "max_output_tokens", "limit":
+		r.Stop = event.StopLength
+	case "model_context_window_exceeded", "model_length":
+		r.Stop = event.StopContext
+	}
 }
 
 // balance holds the counts against the server's total. Some servers leave reasoning

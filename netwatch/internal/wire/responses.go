@@ -30,6 +30,7 @@ var Responses = register(&API{
 	Grammar:       true,
 
 	OllamaWritesZeroCached: true,
+	HidesLimit:             true,
 
 	Write: Writer{responsesWritten, responsesStream},
 
@@ -106,6 +107,7 @@ func responsesWhole(r *reading, response gjson.Result) {
 			r.add(responsesItem(item))
 		}
 	}
+	r.stop(response.Get("incomplete_details.reason").Str)
 	usage := response.Get("usage")
 	count(&r.Prompt, usage.Get("input_tokens"))
 	count(&r.Cached, usage.Get("input_tokens_details.cached_tokens"))

@@ -6,6 +6,7 @@ package wire
 import (
 	"cmp"
 	"encoding/json"
+	"regexp"
 	"strings"
 
 	"github.com/tidwall/gjson"
@@ -25,6 +26,9 @@ type Request struct {
 	Several  bool   // more than one completion is asked for
 	MustCall *Tool  // the tool whose call the agent requires
 	Schema   string // the JSON schema that the reply must follow
+
+	MaxTokens int64 // the agent's limit on the reply, or 0
+	Managed   bool  // the agent lets the server keep or shorten the history
 }
 
 // Tool is a function that the model may call.
@@ -47,8 +51,13 @@ func (a *API) Request(body string) Request {
 	stream := first(root, "stream")
 	r.Stream = stream.Bool() || (a.streams && !stream.Exists())
 	r.Messages = joinAssistant(r.Messages)
+	r.MaxTokens = max(first(root, a.MaxTokens...).Int(), 0)
+	r.Managed = managing.MatchString(body) || first(root, "previous_response_id", "conversation").Exists()
 	return r
 }
+
+// managing matches the settings and blocks of a history that the server shortens at the agent's wish. In a text, the quotes would be escaped.
+var managing = regexp.MustCompile(`"type":\s*"(compaction|compact_\d+|clear_tool_uses_\d+)"`)
 
 // ChatForm gives the chat request that llama-server renders to the same prompt
 // as this body. It is nil for an API without a template.

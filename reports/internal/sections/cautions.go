@@ -45,7 +45,7 @@ func (r report) cautions() table.Section {
 			add(m.Name + ": " + w)
 		}
 	}
-	add(slices.Concat(r.Warnings, r.uneven(), r.unseenHardware(), r.gaps(), r.retries(), r.mismatches(), r.notApplied(), r.costlyMisses())...)
+	add(slices.Concat(r.Warnings, r.uneven(), r.unseenHardware(), r.gaps(), r.retries(), r.cutPrompts(), r.mismatches(), r.notApplied(), r.costlyMisses())...)
 	return table.Section{ID: "cautions", Title: "Notes", Notes: notes}
 }
 
@@ -208,6 +208,16 @@ func (r report) reasons() []figures.Reason {
 		}
 	}
 	return reasons
+}
+
+// cutPrompts names the trials in which the model was not shown all that the agent sent.
+func (r report) cutPrompts() []string {
+	cut := func(t *pool.Trial) bool { return t.PromptCut != "" }
+	i := slices.IndexFunc(r.Trials, cut)
+	if i < 0 {
+		return nil
+	}
+	return []string{fmt.Sprintf("The model saw only a part of the prompt in %s, so give the server a larger context. In %s, %s.", r.where(cut), r.Trials[i].ID, r.Trials[i].PromptCut)}
 }
 
 func (r report) mismatches() []string {
