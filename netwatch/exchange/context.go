@@ -53,7 +53,7 @@ type prompt struct {
 
 // addition is what a request holds beyond an earlier one.
 type addition struct {
-	words, bytes int64 // the words leave out the model's own, which a template may drop
+	least, bytes int64 // least is the fewest tokens that it can be, without the model's own words, which a template may drop
 	newTurn      bool  // templates drop the reasoning of earlier turns
 }
 
@@ -92,10 +92,10 @@ func (p *Prompts) review(x *event.Exchange, request wire.Request) {
 	now := prompt{tokens: *x.PromptTokens, cached: value(x.CachedTokens), written: value(x.OutputTokens)}
 	now.rate = float64(now.tokens+now.cached) / float64(bytes)
 	switch {
-	case (before != nil || first || now.cached > 0) && now.tokens+now.cached+leastCut < added.words*9/10:
-		x.PromptCut = fmt.Sprintf("it counted %d tokens for a prompt of at least %d words", now.tokens, added.words)
+	case (before != nil || first || now.cached > 0) && now.tokens+now.cached+leastCut < added.least:
+		x.PromptCut = fmt.Sprintf("it counted %d tokens for a prompt of at least %d", now.tokens, added.least)
 	case before != nil && before.cutTo(now, added):
-		x.PromptCut = fmt.Sprintf("its count went from %d to %d tokens, while the conversation only grew, by at least %d words", before.tokens, now.tokens, added.words)
+		x.PromptCut = fmt.Sprintf("its count went from %d to %d tokens, while the conversation only grew, by at least %d", before.tokens, now.tokens, added.least)
 	}
 	if before != nil {
 		now.written, now.rate = now.written+before.written, before.rate
@@ -110,14 +110,16 @@ func (a *addition) add(m event.Message, text string) {
 	if m.Role == "assistant" {
 		return
 	}
+	words := 0
 	for range strings.FieldsSeq(m.Text) {
-		a.words++
+		words++
 	}
+	a.least += int64(min(words, len(m.Text)/5)) * 9 / 10 // some gateways only estimate, at four bytes for a token
 }
 
 // cutTo tells whether the count of the next request is too small for any server that read all of it.
 func (p prompt) cutTo(next prompt, added addition) bool {
-	least := added.words*9/10 - leastCut
+	least := added.least - leastCut
 	if added.newTurn {
 		least -= p.written
 	}
@@ -139,5 +141,5 @@ func PromptCut(exchanges []event.Exchange) string {
 	if i < 0 {
 		return ""
 	}
-	return fmt.Sprintf("the server cut request %d to fit its context, and did not say so: %s", i+1, exchanges[i].PromptCut)
+	return fmt.Sprintf("the server cut request %d short, and did not say so: %s", i+1, exchanges[i].PromptCut)
 }

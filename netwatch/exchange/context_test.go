@@ -115,6 +115,7 @@ func TestSilentCuts(t *testing.T) {
 		want     bool
 	}{
 		"an honest server":             {counts: [][3]int{{step, 0, 1}, {2 * step, step, 1}, {3 * step, 2 * step, 1}}},
+		"a server that estimates":      {counts: [][3]int{{step * 95 / 100, 0, 1}, {step * 190 / 100, 0, 1}}},
 		"the count falls":              {counts: [][3]int{{step, 0, 1}, {2 * step, 0, 1}, {4096, 0, 1}}, want: true},
 		"the count stays":              {counts: [][3]int{{step, 0, 1}, {2 * step, step, 1}, {2 * step, 500, 1}}, want: true},
 		"the first prompt is cut":      {counts: [][3]int{{1024, 0, 1}}, want: true},
