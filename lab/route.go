@@ -108,7 +108,7 @@ func (t *trial) startMeters(ctx context.Context, end func(error)) (meters []*met
 	for role, r := range t.routes {
 		forced := t.runner.record.Settings.With(r.spec.Sampling)
 		config := meter.Config{
-			Role: role, Upstream: r.upstream, OnFetch: t.watch.Note,
+			Role: role, Upstream: r.upstream, OnFetch: t.watch.Note, OnPrompt: r.Remember,
 			Thinking: forced.Thinking, Temperature: forced.Temperature, Seed: forced.SamplingSeed,
 			Sampling: r.spec.Others(), ServerHasThem: r.spec.Server == "",
 			RejectedEfforts: r.facts.RejectedEfforts, Checkpoints: r.facts.Checkpoints,
@@ -127,12 +127,16 @@ func (t *trial) startMeters(ctx context.Context, end func(error)) (meters []*met
 	return meters, nil
 }
 
-// checkServers makes the trial an error if a server died or changed under it, counts the replies that
+// checkServers makes the trial an error if a server died, changed or was not cold, counts the replies that
 // were cut, and holds all replies against the server's own counters. The next trial revives the server.
 func (t *trial) checkServers(ctx context.Context) error {
 	for role, r := range t.routes {
 		own := slices.DeleteFunc(slices.Clone(t.exchanges.Exchanges), func(x event.Exchange) bool { return x.Role != role })
-		if err := r.review(ctx, own); err != nil {
+		err := r.review(ctx, own)
+		if err == nil && !t.needs.Shared {
+			err = r.CheckCold(role, t.exchanges.Exchanges)
+		}
+		if err != nil {
 			t.blame(record.FaultOfServer, err)
 			return nil
 		}

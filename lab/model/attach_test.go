@@ -25,10 +25,10 @@ func TestResetIsProvedOnlyWhereItWorks(t *testing.T) {
 	file := modelFile(t, dir, "toy.gguf")
 	for flags, works := range map[string]bool{
 		"":                               false,
-		"--slot-save-path DIR":           false,
-		"--slot-save-path DIR -np 1":     false,
-		"--slot-save-path DIR -np 3":     false, // two probes alone would find slots to spare, and never reach the cache in RAM
-		"-np 3":                          false,
+		"--slot-save-path DIR":           true,
+		"--slot-save-path DIR -np 1":     true,
+		"--slot-save-path DIR -np 3":     true,
+		"-np 3":                          false, // two probes alone would find slots to spare, and never reach the cache in RAM
 		"--cache-ram 0":                  true,
 		"--cache-ram 0 -np 1 --no-slots": true,
 		"--cache-ram 0 --slot-save-path DIR --no-slots --metrics": true,
@@ -242,7 +242,7 @@ func TestOtherServers(t *testing.T) {
 
 // A real llama-server stands behind vLLM's routes, so that there is a real cache to empty.
 func TestVLLMReset(t *testing.T) {
-	behind := openServer(t, Spec{}, Options{})
+	behind := openServer(t, Spec{Flags: []string{"--cache-ram 0"}}, Options{})
 	for _, devMode := range []bool{true, false} {
 		var refusals atomic.Int32
 		routes := http.NewServeMux()

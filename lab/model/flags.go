@@ -24,10 +24,11 @@ import (
 type flag struct{ names, value string }
 
 const (
-	contextFlag = "--ctx-size -c"
-	deviceFlag  = "--device -dev"
-	layersFlag  = "--n-gpu-layers -ngl --gpu-layers"
-	logFlags    = "--verbosity -lv --log-verbosity --verbose -v --log-verbose --log-disable"
+	contextFlag   = "--ctx-size -c"
+	slotLimitFlag = "--kv-unified-per-slot"
+	deviceFlag    = "--device -dev"
+	layersFlag    = "--n-gpu-layers -ngl --gpu-layers"
+	logFlags      = "--verbosity -lv --log-verbosity --verbose -v --log-verbose --log-disable"
 
 	// reservedFlags say what is loaded and how it is reached, which lab must know.
 	reservedFlags = "--model -m --model-url -mu --hf-repo -hf -hfr --hf-file -hff --docker-repo -dr --models-dir --models-preset " +
@@ -89,25 +90,29 @@ func wantedContext(spec Spec) int {
 	return cmp.Or(spec.Context, DefaultContext)
 }
 
-// serverFlags returns the flags for a fair run, then the user's, which replace ours.
-// Of ours, those that the binary's help does not mention are left out, for forks and older builds.
-// So are those that a resumed run began without.
-func serverFlags(spec Spec, o Options, help string) []string {
+// fairFlags are the flags that lab wants for spec. With capped, the server can limit a slot to a part of its KV cache.
+func fairFlags(spec Spec, o Options, capped bool) []flag {
 	context := wantedContext(spec)
-	ours := []flag{
-		// The slots share one cache, with a quarter more for side requests. A
-		// request for a title then neither waits for the conversation nor evicts it.
-		{contextFlag, strconv.Itoa(context + context/4)},
+	shared := context
+	if capped {
+		// The slots share one cache. Its extra quarter lets a request for a title run beside a full conversation.
+		shared += context / 4
+	}
+	ours := []flag{{contextFlag, strconv.Itoa(shared)}}
+	if context > 0 {
+		ours = append(ours, flag{slotLimitFlag, strconv.Itoa(context)})
+	}
+	ours = append(ours, []flag{
 		{"--parallel -np", "4"},
 		{"--kv-unified -kvu --no-kv-unified -no-kvu", ""},
-		{"--cache-ram -cram", "0"}, // nothing empties that cache but a restart
+		{"--cache-ram -cram", "8192"}, // the server's default, which keeps a conversation while a subagent runs
 		// A hybrid model keeps a checkpoint every 8,192 tokens, and two near a prompt's end. Ten
 		// cover the default context. With the server's 32 a slot, a 27B model takes 19 GB of host memory.
 		{"--ctx-checkpoints -ctxcp --swa-checkpoints", "10"},
 		{"--metrics", ""},
 		{"--jinja --no-jinja", ""},
 		{"--no-mmproj --mmproj -mm --mmproj-auto", ""},
-	}
+	}...)
 	if !o.Thinking {
 		ours = append(ours, flag{"--reasoning -rea", "off"})
 	}
@@ -119,22 +124,48 @@ func serverFlags(spec Spec, o Options, help string) []string {
 			flag{"--poll", "0"},
 		)
 	}
+	return ours
+}
+
+func (f flag) name() string { return strings.Fields(f.names)[0] }
+
+// serverFlags returns the flags for a fair run, then the user's, which replace ours.
+// Of ours, those that the binary's help does not mention are left out, for forks and older builds.
+// A resumed run gets those that it began with, and their values of that time.
+func serverFlags(spec Spec, o Options, help string) []string {
 	known := strings.Fields(strings.ReplaceAll(help, ",", " "))
 	if o.resumes() {
-		known = slices.DeleteFunc(known, func(name string) bool { return !slices.Contains(o.Earlier.Flags, name) })
+		known = o.Earlier.Flags
 	}
 	var flags []string
-	for _, f := range ours {
-		name := strings.Fields(f.names)[0]
-		if find(spec.Flags, f.names) < 0 && slices.Contains(known, name) {
-			flags = append(flags, strings.Fields(name+" "+f.value)...)
+	for _, f := range fairFlags(spec, o, slices.Contains(known, slotLimitFlag)) {
+		if find(spec.Flags, f.names) >= 0 || !slices.Contains(known, f.name()) {
+			continue
 		}
+		if o.resumes() && f.value != "" {
+			f.value = valueOf(o.Earlier.Flags, f.name())
+		}
+		flags = append(flags, strings.Fields(f.name()+" "+f.value)...)
 	}
 	return append(flags, spec.Flags...)
 }
 
+// noteMissingFlags names the flags for a fair run that our own server lacks. A resumed run has named them already.
+func (s *Server) noteMissingFlags() {
+	var missing []string
+	for _, f := range fairFlags(s.spec, s.options, true) {
+		if find(s.facts.Flags, f.names) < 0 {
+			missing = append(missing, f.name())
+		}
+	}
+	if len(missing) > 0 && !s.options.resumes() {
+		s.warn("this llama-server lacks %s, which lab sets for a fair run; use a newer build", strings.Join(missing, ", "))
+	}
+}
+
 // noteConfigFiles records the settings that our own server took from config.ini. No flag turns those files off.
 func (s *Server) noteConfigFiles() error {
+	s.noteMissingFlags()
 	for _, file := range s.process.loaded.configFiles {
 		text, err := userfile.Read(file)
 		if err != nil {

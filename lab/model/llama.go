@@ -23,6 +23,7 @@ type llama struct {
 	*client
 	slots   atomic.Int64                // drills ask for the server's health side by side
 	restart func(context.Context) error // set for our own
+	sent    remembered
 }
 
 func (l *llama) load(ctx context.Context) error {
@@ -115,6 +116,7 @@ func (l *llama) busy(ctx context.Context) (bool, error) {
 }
 
 func (l *llama) probe(ctx context.Context, prompt string, tokens int) (sample, error) {
+	l.sent.add(asJSON(object{"prompt": prompt}))
 	reply, err := l.post(ctx, "/completion", object{
 		"prompt": prompt, "n_predict": tokens, "ignore_eos": true, "temperature": 0, "cache_prompt": true,
 	})
@@ -128,7 +130,7 @@ func (l *llama) probe(ctx context.Context, prompt string, tokens int) (sample, e
 }
 
 func (l *llama) resets() []reset {
-	ways := []reset{{run: l.emptySlots}}
+	ways := []reset{{run: l.emptyCache}}
 	if l.Router {
 		ways = append(ways, reset{run: l.reload, reloads: true})
 	} else if l.restart != nil {
@@ -137,15 +139,23 @@ func (l *llama) resets() []reset {
 	return ways
 }
 
-// emptySlots erases each slot, or overwrites it where erasing is not allowed.
-func (l *llama) emptySlots(ctx context.Context) error {
+// eraseSlots returns how many tokens the slots held. A server without --slot-save-path refuses.
+func (l *llama) eraseSlots(ctx context.Context) (tokens int64, err error) {
 	for slot := range int(l.slots.Load()) {
-		_, err := l.post(ctx, "/slots/"+strconv.Itoa(slot)+"?action=erase", nil)
-		if statusOf(err) != 0 {
-			_, err = l.post(ctx, "/completion", object{
-				"prompt": []int{0}, "id_slot": slot, "cache_prompt": false, "n_predict": leastOutput, "temperature": 0,
-			})
+		reply, err := l.post(ctx, "/slots/"+strconv.Itoa(slot)+"?action=erase", nil)
+		if err != nil {
+			return 0, err
 		}
+		tokens += reply.Get("n_erased").Int()
+	}
+	return tokens, nil
+}
+
+func (l *llama) overwriteSlots(ctx context.Context) error {
+	for slot := range int(l.slots.Load()) {
+		_, err := l.post(ctx, "/completion", object{
+			"prompt": []int{0}, "id_slot": slot, "cache_prompt": false, "n_predict": leastOutput, "temperature": 0,
+		})
 		if err != nil {
 			return err
 		}
@@ -166,7 +176,7 @@ func (l *llama) reload(ctx context.Context) error {
 
 func (l *llama) advice() advice {
 	return advice{
-		cache:   "start llama-server with --cache-ram 0, or with `lab serve`",
+		cache:   "start llama-server with `lab serve`, with --slot-save-path DIR, or with --cache-ram 0",
 		tools:   "give llama-server a chat template that has them, with the flag --chat-template-file FILE, and do not turn off --jinja",
 		context: "start llama-server with -c %d, and without -np",
 	}

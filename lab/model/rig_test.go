@@ -84,7 +84,9 @@ func startForeign(t *testing.T, address string, args ...string) foreign {
 // reused sends an agent's prompt, and returns how much of it came from the cache.
 func reused(t *testing.T, s *Server, prompt string) int64 {
 	t.Helper()
-	reply, err := s.client.post(t.Context(), "/v1/chat/completions", object{"messages": []object{{"role": "user", "content": prompt}}})
+	request := object{"messages": []object{{"role": "user", "content": prompt}}}
+	s.remember(request)
+	reply, err := s.client.post(t.Context(), "/v1/chat/completions", request)
 	cached := count(reply.Get("usage.prompt_tokens_details.cached_tokens"))
 	if err != nil || cached == nil {
 		t.Fatalf("chat: %v %s", err, reply.Raw)

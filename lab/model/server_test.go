@@ -119,19 +119,12 @@ func TestOwnServerIsStartedAgain(t *testing.T) {
 	}
 }
 
-func TestFlagsThatDefeatTheResetMeanRestarts(t *testing.T) {
-	var log strings.Builder
-	s := openServer(t, Spec{Flags: []string{"--cache-ram 64"}}, Options{Log: &log})
-	wantText(t, log.String(), "loaded again before each trial", "--cache-ram 0")
-	checkTrialsStartCold(t, s)
-}
-
 func TestModelFile(t *testing.T) {
 	file := modelFile(t, t.TempDir(), "My Model.GGUF")
 	spec := Spec{Source: file, Binary: realBinary(t), Context: 4096, Flags: []string{"-t 1 --device none", "-ctk", "f32"}}
 	s := openServer(t, spec, Options{Timeout: time.Nanosecond, Thinking: true})
 	f := s.Facts()
-	if f.Name != "My Model" || f.Rehearsal || f.Context != 4096 || s.about.Context <= 4096 || find(f.Flags, "--reasoning") >= 0 {
+	if f.Name != "My Model" || f.Rehearsal || f.Context != 4096 || s.about.Context != 4096 || find(f.Flags, "--reasoning") >= 0 {
 		t.Errorf("facts: %+v", f)
 	}
 	wantText(t, strings.Join(f.Flags, " "), "-ctk f32")

@@ -125,8 +125,8 @@ func FuzzCheckFlags(f *testing.F) {
 func TestServerFlags(t *testing.T) {
 	const help = "-c, --ctx-size N\n-np, --parallel N\n--metrics\n-rea, --reasoning [on|off]\n--reasoning-budget N"
 	for want, spec := range map[string]Spec{
-		"--ctx-size 81920 --parallel 4 --metrics --reasoning off": {},
-		"--ctx-size 5120 --metrics --reasoning off -np 1":         {Context: 4096, Flags: []string{"-np", "1"}},
+		"--ctx-size 65536 --parallel 4 --metrics --reasoning off": {},
+		"--ctx-size 4096 --metrics --reasoning off -np 1":         {Context: 4096, Flags: []string{"-np", "1"}},
 		"--parallel 4 --metrics --ctx_size 99 -rea on":            {Flags: []string{"--ctx_size", "99", "-rea", "on"}},
 	} {
 		if got := strings.Join(serverFlags(spec, Options{}, help), " "); got != want {

@@ -51,6 +51,7 @@ type Config struct {
 	// These may be nil, and may be called from several goroutines at once.
 	OnFetch    func(url string)     // a request was refused, since the server would have fetched this
 	OnExchange func(event.Exchange) // an exchange has ended; its times and Side are not yet known
+	OnPrompt   func(request string) // a request has been to the server; it is given in the chat API's form, unless its prompt is raw
 }
 
 // Meter serves one model route.
@@ -233,6 +234,9 @@ func (m *Meter) finish(c *call) {
 	if c.API == nil {
 		return
 	}
+	if m.config.OnPrompt != nil && !c.Forwarded.IsZero() && !c.Scripted {
+		m.config.OnPrompt(m.promptForm(c))
+	}
 	reply := string(c.reply)
 	c.Request, c.Edited, c.Reply = m.spool.put(c.request), m.spool.put(c.edited), m.spool.put(reply)
 	if end := c.API.FirstToken(reply, m.config.Upstream.Kind == exchange.LlamaServer); end > 0 {
@@ -244,6 +248,18 @@ func (m *Meter) finish(c *call) {
 	if m.config.OnExchange != nil {
 		m.config.OnExchange(c.Record(c.API.Reply(reply)))
 	}
+}
+
+// promptForm gives a request from which llama-server makes the same prompt as it did for c.
+func (m *Meter) promptForm(c *call) string {
+	m.editing.Lock()
+	defer m.editing.Unlock()
+	form := c.API.ChatForm(c.request)
+	if form == nil {
+		return c.request
+	}
+	m.forcePrompt(c.API, form)
+	return form.String()
 }
 
 func (m *Meter) noteOther(route string, refused bool) {
