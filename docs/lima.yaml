@@ -27,7 +27,7 @@ provision:
       if ! command -v rootlesskit >/dev/null; then
         export DEBIAN_FRONTEND=noninteractive
         apt-get update
-        apt-get install -y containerd runc mmdebstrap debian-archive-keyring rootlesskit uidmap dbus-user-session git
+        apt-get install -y containerd runc mmdebstrap rootlesskit uidmap dbus-user-session git
       fi
       if ! grep -q "^{{.User}}:" /etc/subuid; then
         usermod --add-subuids 524288-589823 --add-subgids 524288-589823 "{{.User}}"

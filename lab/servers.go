@@ -224,8 +224,8 @@ func (r *runner) agree(servers []*modelServer, recorded *record.Model) error {
 // sameModel refuses a model that has changed since the run began. A new build of its server is only a note,
 // because the old one can seldom be had again.
 func (r *runner) sameModel(subject string, old, now record.Model) error {
-	if old.Build != now.Build {
-		r.warn(fmt.Sprintf("The run began with build %s of the server of %s, and was resumed with %s.", old.Build, now.Name, now.Build))
+	if old.Build != now.Build || old.Packages != nil && !maps.Equal(old.Packages, now.Packages) {
+		r.warn(fmt.Sprintf("The run began with build %s of the server of %s, and was resumed with another build or other packages (%s).", old.Build, now.Name, now.Build))
 		now.Build = old.Build
 	}
 	if changes := modelChanges(subject+" has changed: its", old, now); len(changes) > 0 {

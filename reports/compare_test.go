@@ -72,8 +72,9 @@ func TestCompare(t *testing.T) {
 			if err := comparison.Check(); (err == nil) != (c.status == 0) || err != nil && hint.Status(err) != c.status {
 				t.Errorf("the gate says %v, want status %d", err, c.status)
 			}
-			if _, err := json.Marshal(comparison); err != nil {
-				t.Error(err)
+			out.Reset()
+			if err := comparison.JSON(&out); err != nil || !json.Valid([]byte(out.String())) {
+				t.Error(err, out.String())
 			}
 		})
 	}

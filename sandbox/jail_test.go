@@ -47,9 +47,9 @@ func shell(t *testing.T, spec Spec, script string) (Exit, string) {
 	return exit, out.String()
 }
 
-func newDisk(t *testing.T, size int64) string {
+func newDisk(t *testing.T) string {
 	t.Helper()
-	disk, err := NewDisk(size)
+	disk, err := NewDisk(1 << 20)
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -106,7 +106,7 @@ func TestStdinArrivesWhole(t *testing.T) {
 }
 
 func TestUpperKeepsChangesAndBecomesALayer(t *testing.T) {
-	upper := filepath.Join(newDisk(t, 1<<20), "upper")
+	upper := filepath.Join(newDisk(t), "upper")
 	shell(t, Spec{Upper: upper, Root: true}, "echo kept > /etc/new; rm /etc/issue")
 	_, out := shell(t, Spec{Layers: []string{upper}}, "cat /etc/new; test -e /etc/issue || echo gone")
 	if out != "kept\ngone\n" {
@@ -167,8 +167,8 @@ func TestLimits(t *testing.T) {
 		needsCgroup        bool
 	}{
 		{"output", "head -c 9000000 /dev/zero; sleep 20", "printed more than 1.0 MiB", Spec{Limits: Limits{Output: 1 << 20}}, false},
-		{"bytes", "head -c 9000000 /dev/zero > ~/big; sleep 20", "filled the jail's disk", Spec{Upper: newDisk(t, 1<<20) + "/u"}, false},
-		{"files", "cd; touch {1..3000}; sleep 20", "filled the jail's disk", Spec{Upper: newDisk(t, 1<<20) + "/u"}, false},
+		{"bytes", "head -c 9000000 /dev/zero > ~/big; sleep 20", "filled the jail's disk", Spec{Upper: newDisk(t) + "/u"}, false},
+		{"files", "cd; touch {1..3000}; sleep 20", "filled the jail's disk", Spec{Upper: newDisk(t) + "/u"}, false},
 		{"memory", `python -c 'b"x" * 200_000_000'`, "used more than 64 MiB of memory", Spec{Limits: Limits{Memory: 64 << 20}}, true},
 		{"processes", "seq 60 | timeout 2 xargs -P 60 -I{} sleep 1", "started more than 20 processes and threads", Spec{Limits: Limits{Processes: 20}}, true},
 		{"none", "true", "", Spec{}, false},

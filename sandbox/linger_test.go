@@ -51,7 +51,7 @@ while True:
 '`
 
 func TestJailBesideALingeringOneSharesAllButItsMounts(t *testing.T) {
-	private := newDisk(t, 1<<20)
+	private := newDisk(t)
 	if err := os.WriteFile(filepath.Join(private, "secret"), []byte("hidden\n"), 0o644); err != nil {
 		t.Fatal(err)
 	}

@@ -100,7 +100,7 @@ all nodes have. Pods see the model volume as /models.`,
 		}
 		usesBundled := func(m model.Spec) bool { return loads(m) && m.Binary == "" }
 		if job.GPUs > 0 && job.GPUResource == nvidia && b.CUDA == "" && slices.ContainsFunc(planned.AllSpecs(), usesBundled) {
-			fmt.Fprintln(cmd.ErrOrStderr(), "Warning: the bundle's llama-server is the one for CPUs; use lab bundle --cuda VERSION, or --gpus 0")
+			fmt.Fprintln(cmd.ErrOrStderr(), "Warning: the bundle's llama-server is the one for CPUs; use lab bundle --cuda VERSION (12.4 or later), or --gpus 0")
 		}
 		fmt.Fprintf(cmd.ErrOrStderr(), "When the Job is done, merge its folder on the result volume with: lab report %s --out merged\n", job.Name())
 		_, err = cmd.OutOrStdout().Write(text)

@@ -51,7 +51,6 @@ func (s *Server) examine(ctx context.Context) (err error) {
 	if f.Attached {
 		f.Digest, f.Flags, f.Backend = about.Digest, about.Flags, about.Backend
 	} else {
-		s.process.model = []string{"--model", about.file} // a restart downloads nothing
 		if f.Digest, err = digest(ctx, about.file, s.options); err != nil {
 			return fmt.Errorf("computing the model's digest: %w", err)
 		}

@@ -141,7 +141,7 @@ func (s *Server) start(ctx context.Context) error {
 	s.process, s.client = p, p.client
 	s.client.Kind = exchange.LlamaServer
 	s.driver = &llama{client: s.client, restart: s.restart}
-	s.facts.Flags = p.flags
+	s.facts.Flags, s.facts.Packages = p.flags, install.Packages(p.binary)
 	s.notePlacement(ctx)
 	return s.noteConfigFiles()
 }

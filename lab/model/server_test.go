@@ -165,7 +165,7 @@ func TestHubModelIsDownloadedOnce(t *testing.T) {
 	tree := fmt.Sprintf(`[{"type":"file","path":"toy-Q8_0.gguf","size":%d,"lfs":{"oid":%q}},{"type":"file","path":"toy-F16.gguf","size":9}]`, len(weights), sum)
 	file := "/maker/toy-GGUF/resolve/" + commit + "/toy-Q8_0.gguf"
 	t.Setenv("MODEL_ENDPOINT", canned(t, map[string]string{
-		"GET /api/models/maker/toy-GGUF/refs":           `{"branches":[{"name":"main","targetCommit":"` + commit + `"}]}`,
+		"GET /api/models/maker/toy-GGUF/revision/main":  `{"sha":"` + commit + `"}`,
 		"GET /api/models/maker/toy-GGUF/tree/main":      tree,
 		"GET /api/models/maker/toy-GGUF/tree/" + commit: tree,
 		"HEAD " + file: string(weights),

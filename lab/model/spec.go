@@ -215,7 +215,7 @@ func findBinary(typed string) (binary string, err error) {
 	return binary, nil
 }
 
-// Need says which llama-server can run a checked spec. The rehearsal model is not worth CUDA's download.
+// Need says which llama-server can run a checked spec.
 func (s Spec) Need() install.Need {
-	return install.Need{Binary: s.Binary, GPU: s.Source != Rehearsal && s.Source != ""}
+	return install.Need{Binary: s.Binary}
 }

@@ -212,7 +212,7 @@ func (c *call) vet(out *http.Request) (*http.Response, error) {
 	form.Delete("tool_choice")
 	upstream := c.meter.config.Upstream
 	request := out.Clone(out.Context())
-	request.URL.Path = "/apply-template"
+	request.URL.Path = strings.TrimSuffix(upstream.URL.Path, "/") + "/apply-template"
 	setBody(request, form.String())
 	reply, err := upstream.transport().RoundTrip(request)
 	if err != nil || reply.StatusCode != http.StatusOK {

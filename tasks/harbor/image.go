@@ -99,7 +99,7 @@ func isFile(name string) bool {
 func buildah(ctx context.Context, source, archive string) error {
 	program, err := exec.LookPath("buildah")
 	if err != nil {
-		return hint.With(errors.New("buildah is not installed"), "sudo apt-get install buildah")
+		return hint.With(errors.New("buildah is not installed"), "%s", sandbox.HowToInstall("buildah"))
 	}
 	storage, isolation := filepath.Join(home.Cache(), "root", "buildah"), "oci"
 	env := os.Environ()

@@ -31,7 +31,6 @@ const (
 // Need says which llama-server is wanted. The zero Need is met by the machine's.
 type Need struct {
 	Binary string // the user's choice, if any
-	GPU    bool   // has no effect: a machine has one build
 }
 
 // Sources fill the folder dir with a build, for use at the path prefix. The zero value installs nothing.

@@ -142,7 +142,7 @@ func (c *Comparison) Document() *table.Document {
 	return d
 }
 
-// Check, if --fail-on asks for it, returns a failed check if a cell got worse, and a usage error if one cannot be judged.
+// Check does nothing without --fail-on. With it, Check returns a failed check if a cell got worse, and a usage error if one cannot be judged.
 func (c *Comparison) Check() error {
 	cells := map[string][]string{}
 	for _, change := range c.Changes {

@@ -76,18 +76,13 @@ func (r Ref) Fetch(ctx context.Context, logf func(format string, args ...any)) (
 
 // head returns the newest commit, so that all parts come from the same one.
 func (r Ref) head(ctx context.Context) (string, error) {
-	var refs struct {
-		Branches []struct{ Name, TargetCommit string }
-	}
-	if err := r.ask(ctx, "refs", &refs); err != nil {
+	var main struct{ SHA string }
+	if err := r.ask(ctx, "revision/main", &main); err != nil {
 		return "", err
+	} else if !commitID.MatchString(main.SHA) {
+		return "", fmt.Errorf("%s has no branch main", r.Repo)
 	}
-	for _, branch := range refs.Branches {
-		if branch.Name == "main" && commitID.MatchString(branch.TargetCommit) {
-			return branch.TargetCommit, nil
-		}
-	}
-	return "", fmt.Errorf("%s has no branch main", r.Repo)
+	return main.SHA, nil
 }
 
 // store makes blob hold the file, whole and checked. It takes turns with other labs and with the hf tool.

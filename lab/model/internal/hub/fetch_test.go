@@ -48,8 +48,8 @@ func (h *standIn) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	switch name, resolve := strings.CutPrefix(r.URL.Path, "/a/b/resolve/"+commit+"/"); {
 	case resolve:
 		http.Redirect(w, r, fmt.Sprint(h.store, "/", slices.Index(names, name)), http.StatusFound)
-	case r.URL.Path == "/api/models/a/b/refs":
-		fmt.Fprintf(w, `{"branches":[{"name":"main","targetCommit":%q}]}`, commit)
+	case r.URL.Path == "/api/models/a/b/revision/main":
+		fmt.Fprintf(w, `{"sha":%q}`, commit)
 	case r.URL.Path == "/api/models/a/b/tree/"+commit:
 		const entry = `{"path":%q,"size":%d,"lfs":{"oid":"%x"}}`
 		fmt.Fprintf(w, "["+entry+","+entry+"]",
