@@ -99,12 +99,14 @@ func Regrade(ctx context.Context, dir string, taskNames []string, log io.Writer)
 
 // rereadCounts reads the counts of each exchange from its reply again, as far as the replies are still there.
 func (c *lockedFolder) rereadCounts(id string, exchanges []event.Exchange) {
+	var prompts exchange.Prompts
 	i := 0
 	for bodies, err := range c.AllBodies(id) {
 		if err != nil || i == len(exchanges) {
 			return
 		}
 		exchanges[i] = exchange.Reread(exchanges[i], bodies.Reply)
+		prompts.Review(&exchanges[i], bodies.Request)
 		i++
 	}
 }

@@ -5,6 +5,7 @@ package lab
 import (
 	"context"
 	"errors"
+	"fmt"
 	"net/http"
 	"reflect"
 	"sync/atomic"
@@ -48,7 +49,8 @@ func (t *trial) toldContext() bool {
 }
 
 // callsModel starts the agent in a new jail, tells it of a context of that size, and ends it at its first request
-// for text. No request reaches a server, the network is as closed as in a trial, and nothing is kept.
+// for text. No request reaches a server, and the network is as closed as in a trial.
+// Only its attempts to go online are kept, apart from the trial's own.
 func (t *trial) callsModel(ctx context.Context, size int) (calls bool, err error) {
 	again := &trial{runner: t.runner, agent: t.agent, task: t.task, routes: map[string]*route{}}
 	defer func() { err = errors.Join(err, again.close()) }()
@@ -80,6 +82,8 @@ func (t *trial) callsModel(ctx context.Context, size int) (calls bool, err error
 		return false, err
 	}
 	defer time.AfterFunc(launchLimit, end).Stop()
-	_, err = again.jail.Run(running)
-	return called.Load(), err
+	exit, err := again.jail.Run(running)
+	err = errors.Join(err, again.jail.Close())
+	seen := again.watch.Close(exit.Started, nil, nil)
+	return called.Load(), errors.Join(err, record.WriteLines(t.runner.folder.Folder, t.record.ID, fmt.Sprintf("attempts-at-%d.jsonl", size), seen.Attempts))
 }

@@ -93,6 +93,7 @@ func (t *trial) run(ctx context.Context, order handover) error {
 		t.gradeLive, // only if the agent left processes that the verifier may need
 		t.keepEvidence,
 		t.grade, // a copy of the workspace, in a new jail
+		t.tryLargerContext,
 	} {
 		if fault = cmp.Or(step(ctx), ctx.Err()); fault != nil {
 			break

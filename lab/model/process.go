@@ -80,7 +80,7 @@ func (p *process) locate(ctx context.Context, spec Spec, o Options) error {
 	if spec.Source == Rehearsal {
 		// Threads that spin while they wait would take the agent's cores.
 		p.env = append(p.env, "OMP_WAIT_POLICY=passive")
-		weights := rehearsal.GGUF()
+		weights := rehearsal.GGUF(spec.Flags...)
 		file = filepath.Join(home.Cache(), "models", fmt.Sprintf("%.6x", sha256.Sum256(weights)), "rehearsal.gguf")
 		if stored, _ := os.ReadFile(file); !slices.Equal(stored, weights) {
 			if err := writeWhole(file, weights); err != nil {
