@@ -165,7 +165,6 @@ func (s *Server) noteMissingFlags() {
 
 // noteConfigFiles records the settings that our own server took from config.ini. No flag turns those files off.
 func (s *Server) noteConfigFiles() error {
-	s.noteMissingFlags()
 	for _, file := range s.process.loaded.configFiles {
 		text, err := userfile.Read(file)
 		if err != nil {

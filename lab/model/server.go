@@ -5,8 +5,10 @@
 // cache can be emptied. Around each trial:
 //
 //	Reset      wait until the server is idle, and empty its cache
+//	Remember   each request, so that the next Reset finds what it cached
 //	Counters   before and after, to reconcile with what the meter saw
 //	Review     afterwards, to see from the replies that the model is still the same
+//	CheckCold  likewise, to see that the trial reused nothing of an earlier one
 //	Healthy    likewise; if either fails, the trial is an error, and
 //	Recover    starts our own server again, or waits for an attached one
 //
@@ -142,6 +144,7 @@ func (s *Server) start(ctx context.Context) error {
 	s.client.Kind = exchange.LlamaServer
 	s.driver = &llama{client: s.client, restart: s.restart}
 	s.facts.Flags, s.facts.Packages = p.flags, install.Packages(p.binary)
+	s.noteMissingFlags()
 	s.notePlacement(ctx)
 	return s.noteConfigFiles()
 }
@@ -200,6 +203,7 @@ func (s *Server) Wait(ctx context.Context) error {
 
 // Close stops the server if lab started it.
 func (s *Server) Close() {
+	s.leaveCold()
 	if s.release != nil {
 		s.release()
 	}

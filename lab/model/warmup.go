@@ -42,6 +42,7 @@ func (s *Server) tryToolCall(ctx context.Context) error {
 	case exchange.Ollama:
 		request["reasoning_effort"] = "none"
 	}
+	s.remember(request)
 	reply, err := s.client.post(ctx, "/v1/chat/completions", request)
 	if unlessRefusal(err) != nil {
 		return fmt.Errorf("asking the model for a tool call: %w", err)
