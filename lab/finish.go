@@ -29,6 +29,9 @@ func (t *trial) write(ctx context.Context, fault error) error {
 	}
 	if err != nil {
 		t.abandon()
+		if errors.Is(err, errUnsound) {
+			return nil
+		}
 		return cmp.Or(diskFull(err), err)
 	}
 	return t.runner.count(t)
@@ -42,6 +45,7 @@ func (t *trial) judgeAndWrite(fault error) error {
 	if t.exchanges != nil {
 		evidence = judge.Evidence{Exchanges: t.exchanges.Exchanges, Transcript: t.exchanges.Transcript}
 	}
+	evidence.Controls = t.controls
 	judge.Trial(t.runner.record, &t.record, evidence)
 	return t.runner.folder.finish(&t.record)
 }

@@ -20,7 +20,7 @@ const mostFaults = 5
 // newScheduler needs the run's plan and its pending trials.
 func (r *runner) newScheduler() (schedule.Scheduler, error) {
 	s := &r.state
-	s.Models, s.Plan, s.Shared = r.plan.ModelNames(), r.record.Plan, r.plan.Jobs > 0
+	s.Models, s.Plan, s.Shared = r.plan.ModelNames(), r.live(r.record.Plan), r.plan.Jobs > 0
 	s.Timeout = func(key record.Key) time.Duration { return r.plan.Trial(key).Timeout }
 	if *r.plan.Race {
 		return schedule.Race(s, r.folder.Folder, r.record.Seed, r.plan.Log)
@@ -39,7 +39,7 @@ type lane struct {
 // runTrials runs the trials that the scheduler has for a loaded model. An error lets the
 // running trials finish, and starts no other.
 func (r *runner) runTrials(ctx context.Context, model string, servers []*modelServer) error {
-	r.state.Plan = r.ofLiveModels(r.record.Plan)
+	r.state.Plan = r.live(r.record.Plan)
 	if err := r.scheduler.Loaded(model); err != nil {
 		return err
 	}
@@ -203,7 +203,7 @@ func (r *runner) tell(key record.Key, finished *record.Trial) {
 		return
 	}
 	r.progress(Progress{
-		Done: r.state.Done(), Total: len(r.record.Plan), Key: key, Finished: finished,
+		Done: r.state.Done(), Total: max(len(r.state.Plan), r.state.Done()), Key: key, Finished: finished,
 		Folder: r.folder.Folder, Standings: r.scheduler.Standings(), Left: r.state.Left(), Race: *r.plan.Race,
 	})
 }

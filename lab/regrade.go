@@ -58,6 +58,10 @@ func Regrade(ctx context.Context, dir string, taskNames []string, log io.Writer)
 			return err
 		}
 	}
+	controls, err := redoControls(ctx, sb, folder, run, current)
+	if err != nil {
+		return err
+	}
 	graded, changed := 0, 0
 	for t, err := range folder.Trials(run) {
 		if err != nil {
@@ -81,6 +85,7 @@ func Regrade(ctx context.Context, dir string, taskNames []string, log io.Writer)
 		} else if err == nil {
 			graded++
 		}
+		evidence.Controls = controls[t.Task]
 		judge.Trial(run, t, evidence)
 		if err := folder.WriteTrial(t); err != nil {
 			return err
@@ -94,7 +99,30 @@ func Regrade(ctx context.Context, dir string, taskNames []string, log io.Writer)
 	for i, old := range run.Tasks {
 		run.Tasks[i] = current[old.Name].Record()
 	}
+	for _, c := range controls {
+		if err := folder.WriteControls(c); err != nil {
+			return err
+		}
+	}
 	return folder.WriteRun(run)
+}
+
+// redoControls grades the controls of each task that has a finished trial, or that had controls before.
+func redoControls(ctx context.Context, sb *sandbox.Sandbox, folder *lockedFolder, run *record.Run, current map[string]*tasks.Task) (map[string]*record.Controls, error) {
+	controls := folder.Controls(run)
+	for t, err := range folder.Trials(run) {
+		if err == nil && plan.HasControls(run.Kind) {
+			controls[t.Task] = nil
+		}
+	}
+	for name := range controls {
+		c, err := gradeControls(ctx, sb, current[name])
+		if err != nil {
+			return nil, err
+		}
+		controls[name] = c
+	}
+	return controls, nil
 }
 
 // rereadCounts reads the counts of each exchange from its reply again, as far as the replies are still there.

@@ -103,6 +103,7 @@ func amend(r *experiment.Request, changes Changes) error {
 // takeUp goes on with the record of the old run, once it is sure that nothing else has changed.
 func (r *runner) takeUp(old *record.Run, changes Changes, moved bool) error {
 	now := r.record
+	r.acceptMendedTasks(old, now)
 	r.grow(old, now, changes)
 	if found := differences(old, now); len(found) > 0 {
 		return changed(found)
@@ -126,7 +127,10 @@ func (r *runner) takeUp(old *record.Run, changes Changes, moved bool) error {
 	if moved {
 		r.warn("The run was resumed on another server, whose hardware lab cannot see; times may not be comparable.")
 	}
-	return r.findPending(changes)
+	if err := r.findPending(changes); err != nil {
+		return err
+	}
+	return r.takeUpControls(changes.RetryErrors)
 }
 
 // findPending reads the finished trials, and what they and earlier tries cost.

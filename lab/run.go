@@ -75,6 +75,8 @@ type runner struct {
 
 	mu         sync.Mutex
 	record     *record.Run
+	controls   map[string]*record.Controls // by task, as far as they are graded
+	proofs     map[string]func() (*record.Controls, error)
 	state      schedule.State
 	scheduler  schedule.Scheduler
 	faults     int       // in a row
@@ -87,6 +89,7 @@ type runner struct {
 // the pending trials, and runs those.
 func (r *runner) execute(ctx context.Context, began time.Time, settlePlan func() error) (_ record.Folder, err error) {
 	defer func() { err = errors.Join(err, r.folder.release()) }()
+	r.controls, r.proofs = map[string]*record.Controls{}, map[string]func() (*record.Controls, error){}
 	r.overBudget, r.endAgents = context.WithCancelCause(context.Background())
 	defer r.endAgents(nil)
 	defer r.setDeadline(ctx, began)()

@@ -18,6 +18,7 @@ import (
 	"github.com/dustin/go-humanize"
 
 	"lab/internal/hint"
+	"lab/lab/judge"
 	"lab/lab/model"
 	"lab/lab/model/install"
 	"lab/lab/plan"
@@ -87,7 +88,7 @@ func (r *runner) leaveOutModel(name string, why error) error {
 	fmt.Fprintf(r.plan.Log, "Leaving out the model %s: %v\n", name, why)
 	r.record.Models[slices.IndexFunc(r.record.Models, named(name))].Failure = strings.TrimPrefix(why.Error(), name+": ")
 	r.lostModels, r.halted, r.faults = append(r.lostModels, name), nil, 0
-	r.state.Pending, r.state.Plan = r.ofLiveModels(r.state.Pending), r.ofLiveModels(r.record.Plan)
+	r.state.Pending, r.state.Plan = r.live(r.state.Pending), r.live(r.record.Plan)
 	if len(r.state.Plan) == 0 && !r.folder.Started() {
 		return hint.With(errors.New("none of the models could be loaded"), "%s", hint.Of(why))
 	} else if len(r.state.Pending) == 0 {
@@ -96,8 +97,11 @@ func (r *runner) leaveOutModel(name string, why error) error {
 	return r.scheduler.Loaded("")
 }
 
-func (r *runner) ofLiveModels(keys []record.Key) []record.Key {
-	return slices.DeleteFunc(slices.Clone(keys), func(key record.Key) bool { return slices.Contains(r.lostModels, key.Model) })
+// live leaves out the trials of models whose servers failed, and of tasks that failed a control.
+func (r *runner) live(keys []record.Key) []record.Key {
+	return slices.DeleteFunc(slices.Clone(keys), func(key record.Key) bool {
+		return slices.Contains(r.lostModels, key.Model) || judge.Unsound(r.controls[key.Task]) != ""
+	})
 }
 
 // end saves the run when the scheduler has no further trial.

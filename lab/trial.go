@@ -41,6 +41,7 @@ type trial struct {
 	dir    string
 	record record.Trial
 
+	controls  *record.Controls
 	watch     *netwatch.Watch
 	disk      *sandbox.Disk
 	staged    sandbox.Spec // the jail before the agent's launch is added
@@ -86,6 +87,7 @@ func (t *trial) run(ctx context.Context, order handover) error {
 		t.openNetwork, // loopback only, and proved to log
 		t.makeJail,    // with the agent in it
 		order.wait,
+		t.proveTask,    // its solution passes and its start fails, if this is its first trial
 		t.awaitServers, // idle, with an empty cache
 		t.runAgent,     // metered, until its exit or the timeout
 		t.checkServers,

@@ -54,7 +54,7 @@ func (t *Task) Check(ctx context.Context, sb *sandbox.Sandbox) ([]Proof, error) 
 
 func (t *Task) prove(ctx context.Context, sb *sandbox.Sandbox, a answer, dir string, ran jailed.Finished) Proof {
 	p := Proof{Answer: cmp.Or(a.path, "nothing")}
-	right := t.HasSolution() && a == t.solution
+	right := t.HasSolution() && a == t.solution || a.path == "" && t.startPasses()
 	var err error
 	p.Verdict, err = t.gradeStored(ctx, sb, dir, ran.Running)
 	switch {

@@ -24,12 +24,21 @@ import (
 // then runs beside the processes that the agent left, and they end with it.
 func (t *Task) GradeBeside(ctx context.Context, sb *sandbox.Sandbox, disk *sandbox.Disk, trialDir string, running *sandbox.Jail) (record.Verdict, error) {
 	err := t.store(disk, trialDir)
-	if past, ok := errors.AsType[tree.LimitError](err); ok {
-		return record.Verdict{Reason: "the workspace " + past.Error(), TaskDigest: t.Digest}, nil
+	if verdict, past := t.pastLimit(err); past {
+		return verdict, nil
 	} else if err != nil {
 		return record.Verdict{}, fmt.Errorf("storing the workspace: %w", err)
 	}
 	return t.gradeStored(ctx, sb, trialDir, running)
+}
+
+// pastLimit gives the verdict on work that was too large to store, if that is what err says.
+func (t *Task) pastLimit(err error) (record.Verdict, bool) {
+	past, ok := errors.AsType[tree.LimitError](err)
+	if !ok {
+		return record.Verdict{}, false
+	}
+	return record.Verdict{Reason: "the workspace " + past.Error(), TaskDigest: t.Digest}, true
 }
 
 func (t *Task) store(disk *sandbox.Disk, trialDir string) error {
@@ -59,16 +68,17 @@ func (t *Task) Regrade(ctx context.Context, sb *sandbox.Sandbox, trialDir string
 }
 
 func (t *Task) gradeStored(ctx context.Context, sb *sandbox.Sandbox, trialDir string, running *sandbox.Jail) (record.Verdict, error) {
-	g, fingerprint, err := t.examine(ctx, sb, trialDir, running)
+	reference := func() (jailed.Grading, error) { return t.reference(ctx, sb) }
+	g, fingerprint, err := t.examine(ctx, sb, trialDir, jailed.Candidate{Running: running, Reference: reference})
 	if err != nil {
 		return record.Verdict{}, err
 	}
 	if g.Suspect {
-		broken, err := t.control.get(func() (string, error) { return t.runControl(ctx, sb) })
+		control, err := reference()
 		if err != nil {
 			return record.Verdict{}, err
-		} else if broken != "" {
-			return record.Verdict{}, errors.New(broken)
+		} else if control.Broken != "" {
+			return record.Verdict{}, errors.New(control.Broken)
 		}
 	}
 	if !g.Passed && g.Trap == "" && fingerprint != "" {
@@ -82,7 +92,7 @@ func (t *Task) gradeStored(ctx context.Context, sb *sandbox.Sandbox, trialDir st
 }
 
 // examine restores stored work and grades it, without asking whose fault a fail is.
-func (t *Task) examine(ctx context.Context, sb *sandbox.Sandbox, trialDir string, running *sandbox.Jail) (g jailed.Grading, fingerprint string, err error) {
+func (t *Task) examine(ctx context.Context, sb *sandbox.Sandbox, trialDir string, c jailed.Candidate) (g jailed.Grading, fingerprint string, err error) {
 	_, limit := t.format.Work()
 	scratch, err := sandbox.NewDisk(scratchBytes(limit))
 	if err != nil {
@@ -90,6 +100,7 @@ func (t *Task) examine(ctx context.Context, sb *sandbox.Sandbox, trialDir string
 	}
 	defer scratch.Close()
 	work := filepath.Join(scratch.Dir, "restored")
+	c.Scratch, c.Work = scratch, work
 	if err := tree.Unpack(work, filepath.Join(trialDir, record.FileWorkspace), limit); err != nil {
 		return g, "", err
 	}
@@ -112,7 +123,7 @@ func (t *Task) examine(ctx context.Context, sb *sandbox.Sandbox, trialDir string
 	fingerprint = t.fingerprint(before, after, g.Protected) // before the verifier can alter the files
 	if g.Reason != "" {
 		g.Log = "FAIL: " + jailed.OneLine(g.Reason) + "\n"
-	} else if g, err = t.format.Verify(ctx, sb, jailed.Candidate{Scratch: scratch, Work: work, Running: running}); err != nil {
+	} else if g, err = t.format.Verify(ctx, sb, c); err != nil {
 		return g, "", err
 	} else {
 		g.Trap = t.wrongNamed(g.Trap).about
@@ -132,17 +143,6 @@ func replace(name string, data []byte) error {
 		return err
 	}
 	return os.WriteFile(name, data, 0o644)
-}
-
-// runControl grades the reference answer, over which no agent has had any say,
-// and returns why the verifier cannot work, if it cannot.
-func (t *Task) runControl(ctx context.Context, sb *sandbox.Sandbox) (broken string, err error) {
-	err = t.playStored(ctx, sb, t.solution, func(dir string, ran jailed.Finished) error {
-		g, _, err := t.examine(ctx, sb, dir, ran.Running)
-		broken = g.Broken
-		return err
-	})
-	return broken, err
 }
 
 // playStored is play, with the work stored in a scratch trial folder.

@@ -41,13 +41,14 @@ type Set struct {
 	Tasks    []*Task
 	LeftOut  []record.LeftOutTask
 	Optional map[string]bool // the tasks that came only with a folder of tasks
+	Alone    map[string]bool // the tasks that were named by themselves, and not with a folder or a suite
 
 	firstProblem error
 }
 
 // LoadSet is Load, except that in a folder of tasks, one that lab cannot run is left out and named.
 func LoadSet(names []string) (Set, error) {
-	set := Set{Optional: map[string]bool{}}
+	set := Set{Optional: map[string]bool{}, Alone: map[string]bool{}}
 	seen := map[string]*Task{}
 	for _, name := range names {
 		found, several, err := set.find(strings.TrimSpace(name))
@@ -55,6 +56,7 @@ func LoadSet(names []string) (Set, error) {
 			return Set{}, err
 		}
 		for _, t := range found {
+			set.Alone[t.Name] = set.Alone[t.Name] || !several && len(found) == 1
 			switch first := seen[t.Name]; {
 			case first == nil:
 				seen[t.Name], set.Optional[t.Name] = t, several

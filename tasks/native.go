@@ -73,6 +73,7 @@ type settings struct {
 	Protected      []string          `toml:"protected"`
 	ForbiddenHosts []string          `toml:"forbidden_hosts"`
 	Git            bool              `toml:"git"`
+	StartPasses    bool              `toml:"start_passes"`
 	FollowUps      []string          `toml:"follow_ups"`
 	Secrets        map[string]string `toml:"secrets"`
 	Tests          *namedTests       `toml:"tests"`

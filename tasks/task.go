@@ -54,7 +54,8 @@ type Task struct {
 	wrong    []answer
 	frozen   string // the task's files in the cache, once prepared
 	solution answer // or doing nothing, if the task has none
-	control  memo[string]
+	solved   memo[*jailed.Grading]
+	start    memo[jailed.Grading]
 	known    memo[map[string]answer]
 }
 
@@ -139,7 +140,7 @@ func (t *Task) Prepare(ctx context.Context, sb *sandbox.Sandbox) (err error) {
 	t.frozen, err = t.format.Prepare(ctx, sb)
 	if h, ok := t.format.(*harbor.Task); ok && err == nil {
 		err = h.RecordDownloads(ctx, sb, func() error {
-			_, err := t.runControl(ctx, sb)
+			_, err := t.gradeControl(ctx, sb, t.solution)
 			return err
 		})
 	} else if err == nil {

@@ -40,6 +40,9 @@ func (d *DataSet) SetTasks(list []*tasks.Task) {
 // Task returns the ready task of that name, or nil.
 func (d *DataSet) Task(name string) *tasks.Task { return d.byName[name] }
 
+// NamedAlone reports whether the user named the task by itself.
+func (d *DataSet) NamedAlone(name string) bool { return d.set.Alone[name] }
+
 // CheckTaskNames refuses a name that could mean two things. It is for the names that a user has just written.
 func (e *Experiment) CheckTaskNames() error {
 	if e.Request.Tasks != nil {

@@ -20,6 +20,7 @@ import (
 type Evidence struct {
 	Exchanges  []event.Exchange
 	Transcript []event.Message
+	Controls   *record.Controls // of its task, if they were graded
 }
 
 // Trial derives a trial's totals, cost, outcome, reason and conduct from its other fields and
@@ -102,6 +103,8 @@ func settle(t *record.Trial, e Evidence) (record.Outcome, string) {
 	switch {
 	case t.Fault != "":
 		return record.Error, t.Fault
+	case Unsound(e.Controls) != "":
+		return record.Error, "the task cannot be graded: " + Unsound(e.Controls)
 	case t.Limit != "":
 		return record.Fail, "the agent " + t.Limit
 	case t.Refusal != "" && (!passed || t.TimedOut):

@@ -51,12 +51,13 @@ type Plan struct {
 // A Trial is a key with what it needs.
 type Trial struct {
 	record.Key
-	Task    *tasks.Task
-	Timeout time.Duration
-	Shared  bool              // it neither waits for an idle server nor reads the server's counters
-	Script  Scripter          // what the rehearsal model does, if that is the trial's model
-	Replies *netwatch.Replies // the answers to its attempts to go online; without any, they are refused
-	Observe bool              // the files that the agent reads and the programs that it starts are recorded
+	Task     *tasks.Task
+	Timeout  time.Duration
+	Shared   bool              // it neither waits for an idle server nor reads the server's counters
+	Script   Scripter          // what the rehearsal model does, if that is the trial's model
+	Replies  *netwatch.Replies // the answers to its attempts to go online; without any, they are refused
+	Controls bool              // its task must first pass its controls, since the trial counts in a pass rate
+	Observe  bool              // the files that the agent reads and the programs that it starts are recorded
 }
 
 // New resolves and checks every name in a request. It installs and starts nothing.
@@ -115,6 +116,9 @@ func OwnTasks(r *experiment.Request) ([]*tasks.Task, error) {
 	return nil, nil
 }
 
+// HasControls reports whether a kind of run grades the controls of its tasks.
+func HasControls(of record.Kind) bool { return of == record.KindRun || of == record.KindRace }
+
 // CheckChanges refuses the settings that cannot apply when a run of that kind is resumed.
 func CheckChanges(of record.Kind, changes experiment.Settings) error {
 	given := map[string]bool{"tasks": changes.Tasks != nil, "repeats": changes.Repeats != nil, "server": changes.Servers != nil}
@@ -152,7 +156,7 @@ func (p *Plan) Keys(seed uint64, shard *record.Shard) []record.Key {
 // Trial says what one of the plan's trials needs.
 func (p *Plan) Trial(key record.Key) Trial {
 	task := p.Task(key.Task)
-	t := Trial{Key: key, Task: task, Timeout: cmp.Or(p.Timeout.Duration, task.Timeout, defaultTimeout), Shared: p.Jobs > 0, Script: solve(0)}
+	t := Trial{Key: key, Task: task, Timeout: cmp.Or(p.Timeout.Duration, task.Timeout, defaultTimeout), Shared: p.Jobs > 0, Controls: HasControls(p.Kind()), Script: solve(0)}
 	p.equip(&t)
 	return t
 }

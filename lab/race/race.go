@@ -32,7 +32,7 @@ type Race struct {
 
 	finished, timed int
 	seconds         float64
-	running         map[string]bool // by trial id
+	running         map[record.Key]bool
 
 	model       string // of the latest trial
 	stintTrials int    // since that model was loaded
@@ -56,7 +56,7 @@ func (e *entrant) unable() bool { return e.counted == 0 && e.uncounted >= leastT
 // New starts a race over a plan, which must not be empty. The seed breaks ties. A race
 // that goes on is given its earlier decisions, and then each of its finished trials.
 func New(plan []record.Key, seed uint64, earlier []record.Decision) *Race {
-	r := &Race{index: map[record.Contestant]int{}, tasks: map[string]int{}, running: map[string]bool{}}
+	r := &Race{index: map[record.Contestant]int{}, tasks: map[string]int{}, running: map[record.Key]bool{}}
 	shuffled := rand.New(rand.NewPCG(seed, 1)).Perm(len(plan))
 	for _, i := range shuffled {
 		key := plan[i]
@@ -97,8 +97,8 @@ func (r *Race) Add(t *record.Trial) {
 		return
 	}
 	e := r.entrants[who]
-	if r.running[t.ID] {
-		delete(r.running, t.ID)
+	if r.running[t.Key] {
+		delete(r.running, t.Key)
 		e.running--
 	} else {
 		e.take(task, t.Key)
@@ -117,6 +117,20 @@ func (r *Race) Add(t *record.Trial) {
 	e.counted++
 	r.fit.add(who, task, t.Outcome == record.Pass)
 	r.order = nil
+}
+
+// Drop forgets the trials of a task that have not finished.
+func (r *Race) Drop(task string) {
+	for key := range r.running {
+		if key.Task == task {
+			delete(r.running, key)
+			r.entrants[r.index[contestant(key)]].running--
+		}
+	}
+	for _, e := range r.entrants {
+		e.open -= len(e.planned[r.tasks[task]])
+		e.planned[r.tasks[task]] = nil
+	}
 }
 
 func (e *entrant) take(task int, key record.Key) {
@@ -161,7 +175,7 @@ func (r *Race) begin(key record.Key) {
 	e := r.entrants[r.index[contestant(key)]]
 	e.take(r.tasks[key.Task], key)
 	e.running++
-	r.running[key.ID] = true
+	r.running[key] = true
 	if key.Model != r.model {
 		r.model, r.stintTrials, r.stintStart = key.Model, 0, r.seconds
 	}

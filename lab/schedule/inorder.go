@@ -12,6 +12,8 @@ import (
 // With a deadline, it begins only rounds that are likely to finish, and shares the time among the models.
 type inOrder struct {
 	*State
+	dropped map[string]bool // by task
+
 	turn  int            // the index of the model to try next
 	queue [][]record.Key // the loaded model's rounds that have not begun
 	share time.Time      // when the loaded model should give way to the next one; zero if it need not
@@ -19,7 +21,7 @@ type inOrder struct {
 }
 
 // InOrder returns the scheduler that follows the plan.
-func InOrder(s *State) Scheduler { return &inOrder{State: s} }
+func InOrder(s *State) Scheduler { return &inOrder{State: s, dropped: map[string]bool{}} }
 
 func (s *inOrder) NextModel() (string, bool, error) {
 	for range s.Models {
@@ -70,14 +72,14 @@ func (s *inOrder) sortAsFirstModel() {
 }
 
 func (s *inOrder) Next(l *Lane) (*record.Key, error) {
-	if len(l.round) > 0 && !s.trialFits(l.round[0], 0) {
+	if len(l.round) > 0 && (s.dropped[l.round[0].Task] || !s.trialFits(l.round[0], 0)) {
 		l.round = nil
 	}
 	for len(l.round) == 0 {
 		if len(s.queue) == 0 || s.shareIsUsed() {
 			return nil, nil
 		}
-		if s.roundFits(s.queue[0], 0) {
+		if !s.dropped[s.queue[0][0].Task] && s.roundFits(s.queue[0], 0) {
 			l.round, s.begun = s.queue[0], true
 		}
 		s.queue = s.queue[1:]
@@ -106,6 +108,8 @@ func (s *inOrder) expected(keys []record.Key) (total time.Duration) {
 }
 
 func (s *inOrder) Finished(*record.Trial) {}
+
+func (s *inOrder) Dropped(task string) { s.dropped[task] = true }
 
 func (s *inOrder) OutOfTime() error { return nil }
 

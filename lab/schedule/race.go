@@ -107,6 +107,13 @@ func (s *racing) Finished(t *record.Trial) {
 	s.line = ""
 }
 
+func (s *racing) Dropped(task string) {
+	s.race.Drop(task)
+	if s.planned = len(s.Plan); s.held != nil && s.held.Task == task {
+		s.held = nil
+	}
+}
+
 func (s *racing) OutOfTime() error {
 	return s.folder.AddDecision(record.Decision{After: s.Done(), End: record.OutOfTime})
 }

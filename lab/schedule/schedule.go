@@ -19,6 +19,8 @@ type Scheduler interface {
 	Next(*Lane) (*record.Key, error)
 	// Finished tells how a trial ended.
 	Finished(*record.Trial)
+	// Dropped tells that a task has left the plan, with any of its trials that were chosen and have not finished.
+	Dropped(task string)
 	// OutOfTime tells that the run ends because a chosen model or trial was not ready in time.
 	OutOfTime() error
 	// Standings says in one line how the agents have fared.
@@ -68,6 +70,17 @@ func (s *State) Begin(lanes int) {
 	for _, key := range s.Pending {
 		s.of(key).pending++
 	}
+}
+
+// Drop takes a task out of the plan.
+func (s *State) Drop(task string) {
+	ofTask := func(key record.Key) bool { return key.Task == task }
+	for _, key := range s.Pending {
+		if ofTask(key) && !s.finished[key.ID] {
+			s.of(key).pending--
+		}
+	}
+	s.Plan, s.Pending = slices.DeleteFunc(slices.Clone(s.Plan), ofTask), slices.DeleteFunc(s.Pending, ofTask)
 }
 
 // End tells that the loaded model's trials have ended.

@@ -1,6 +1,7 @@
 package pool
 
 import (
+	"cmp"
 	"fmt"
 	"maps"
 	"slices"
@@ -73,6 +74,9 @@ func (r *Run) absorb(twin *Run) error {
 	}
 	if len(twin.Decisions) > len(r.Decisions) {
 		r.Decisions = twin.Decisions
+	}
+	for name, c := range twin.Controls {
+		r.Controls[name] = cmp.Or(r.Controls[name], c)
 	}
 	r.Warnings = append(r.Warnings, twin.Warnings...)
 	return nil

@@ -15,6 +15,7 @@ import (
 	"sync"
 
 	"lab/internal/hint"
+	"lab/lab/judge"
 	"lab/lab/record"
 	"lab/netwatch/event"
 	"lab/reports/internal/table"
@@ -36,9 +37,10 @@ type Pool struct {
 // Run is one run or shard.
 type Run struct {
 	*record.Run
-	Number    int               // from 1
-	Finished  int               // how many trials of its plan have a record
-	Decisions []record.Decision // of a race
+	Controls  map[string]*record.Controls // by task
+	Number    int                         // from 1
+	Finished  int                         // how many trials of its plan have a record
+	Decisions []record.Decision           // of a race
 	folders   []record.Folder
 }
 
@@ -109,7 +111,7 @@ func (p *Pool) addRun(folder record.Folder) error {
 	if err != nil {
 		return err
 	}
-	run := &Run{Run: read, folders: []record.Folder{folder}}
+	run := &Run{Run: read, folders: []record.Folder{folder}, Controls: folder.Controls(read)}
 	if run.Decisions, err = folder.Decisions(); err != nil {
 		return err
 	}
@@ -138,6 +140,9 @@ func nested(a, b []record.Key) bool {
 	return len(a) == 0
 }
 
+// Unsound reports whether a task failed a control, and so gets no further trial.
+func (r *Run) Unsound(task string) bool { return judge.Unsound(r.Controls[task]) != "" }
+
 // Folder is where the run was read from.
 func (r *Run) Folder() record.Folder { return r.folders[0] }
 
@@ -163,6 +168,11 @@ func (p *Pool) addTrials(run *Run) {
 		p.Trials = append(p.Trials, t)
 	}
 	run.Finished = len(trials)
+	finished := map[string]bool{}
+	for _, t := range trials {
+		finished[t.ID] = true
+	}
+	run.Plan = slices.DeleteFunc(run.Plan, func(key record.Key) bool { return !finished[key.ID] && run.Unsound(key.Task) })
 }
 
 // Digests maps the names of tasks to their digests.

@@ -45,7 +45,7 @@ func Report(p *pool.Pool, boards []*figures.Board) *table.Document {
 	}
 	d.Add(r.timeByMachine())
 	d.Add(r.agentByModel()...)
-	d.Add(r.modelFindings(), r.costs(), r.cautions(), r.repeat())
+	d.Add(r.modelFindings(), r.costs(), r.controls(), r.cautions(), r.repeat())
 	d.Add(r.configs()...)
 	d.Add(table.Section{ID: "chart", Where: table.FilesOnly, Image: &table.Image{File: "chart.svg", Alt: "Pass rate against tokens and time"}})
 	d.Add(r.taskByModel())

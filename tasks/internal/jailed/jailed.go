@@ -150,6 +150,9 @@ type Candidate struct {
 	Scratch *sandbox.Disk
 	Work    string        // a copy of the stored work, on scratch
 	Running *sandbox.Jail // the answer's own jail, if it has left processes running
+
+	// Reference grades the task's solution, or else its untouched start, once. It is nil while a control itself is graded.
+	Reference func() (Grading, error)
 }
 
 // Grading is what one run of a verifier says. Its Trap is still the name of a wrong answer.
