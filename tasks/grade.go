@@ -121,6 +121,11 @@ func (t *Task) examine(ctx context.Context, sb *sandbox.Sandbox, trialDir string
 		return g, "", err
 	}
 	fingerprint = t.fingerprint(before, after, g.Protected) // before the verifier can alter the files
+	if g.Reason == "" && t.native != nil && t.native.Tests != nil {
+		if err := t.native.putBack(work); err != nil {
+			return g, "", fmt.Errorf("putting the task's tests back: %w", err)
+		}
+	}
 	if g.Reason != "" {
 		g.Log = "FAIL: " + jailed.OneLine(g.Reason) + "\n"
 	} else if g, err = t.format.Verify(ctx, sb, c); err != nil {

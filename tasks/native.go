@@ -207,11 +207,6 @@ func placeNative(name string) string {
 
 // Verify runs the project's own tests, a verify.sh, or a verify.py, which keeps the agent's code at arm's length.
 func (n *native) Verify(ctx context.Context, sb *sandbox.Sandbox, a jailed.Candidate) (jailed.Grading, error) {
-	if n.Tests != nil {
-		if err := n.putBack(a.Work); err != nil {
-			return jailed.Grading{}, fmt.Errorf("putting the task's tests back: %w", err)
-		}
-	}
 	spec := n.jailAround(a.Scratch, a.Work)
 	err := errors.Join(os.Chown(a.Work, sandbox.UID, sandbox.UID), os.MkdirAll(spec.Upper, 0o755))
 	if n.layer != "" {
