@@ -93,6 +93,9 @@ func (s *Server) probe(ctx context.Context) error {
 	return err
 }
 
+// contextPadding is the most by which llama-server rounds a context up.
+const contextPadding = 256
+
 // settleContext gives the agents what was asked for, if the server has it.
 func (s *Server) settleContext() error {
 	has, wanted := s.about.Context, s.spec.Context
@@ -100,6 +103,9 @@ func (s *Server) settleContext() error {
 		wanted = wantedContext(s.spec)
 	}
 	s.facts.Context = cmp.Or(wanted, has)
+	if wanted > 0 && has > wanted+contextPadding && !s.options.resumes() {
+		s.warn("agents are told of a context of %d tokens, but the server takes %d, so an agent that ignores its context gets more", wanted, has)
+	}
 	if has == 0 || has >= cmp.Or(wanted, DefaultContext) {
 		return nil
 	}

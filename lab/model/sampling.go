@@ -75,13 +75,20 @@ func Contradiction(spec Spec, run record.Settings) error {
 	forced.Temperature, forced.Seed = run.Temperature, run.SamplingSeed
 	refuse := func(names, key string, value any) error {
 		i := find(spec.Flags, names)
-		err := hint.Usagef("model %s: its flag %s %s would have no effect, because lab sets %s to %v in every request",
+		err := hint.Usagef("model %s: its flag %s %s contradicts lab, which sets %s to %v in every request",
 			spec.Name, spec.Flags[i], valueOf(spec.Flags, names), key, value)
 		return hint.With(err, "remove the flag, and set %s in the model's entry", key)
 	}
 	for key, value := range numbers(forced) {
 		if given, err := strconv.ParseFloat(valueOf(spec.Flags, samplers[key].flags), 64); err == nil && given != value {
 			return refuse(samplers[key].flags, key, value)
+		}
+		chain, step := strings.ReplaceAll(valueOf(spec.Flags, "--samplers"), "-", "_"), key
+		if strings.HasSuffix(key, "penalty") {
+			step = "penalties"
+		}
+		if chain != "" && key != "seed" && !strings.Contains(chain, strings.TrimSuffix(step, "erature")) {
+			return refuse("--samplers", key, value)
 		}
 	}
 	const reasoning, budget, kwargs = "--reasoning -rea", "--reasoning-budget", "--chat-template-kwargs"
@@ -92,7 +99,7 @@ func Contradiction(spec Spec, run record.Settings) error {
 		return refuse(reasoning, "thinking", run.Thinking)
 	case gjson.Get(valueOf(spec.Flags, kwargs), "enable_thinking").Raw == fmt.Sprint(!run.Thinking):
 		return refuse(kwargs, "thinking", run.Thinking)
-	case !run.Thinking && tokens != "" && tokens != "0" && tokens != "-1":
+	case run.Thinking && tokens == "0", !run.Thinking && tokens != "" && tokens != "0" && tokens != "-1":
 		return refuse(budget, "thinking", run.Thinking)
 	}
 	return nil

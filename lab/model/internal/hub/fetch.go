@@ -8,6 +8,7 @@ import (
 	"os"
 	"path/filepath"
 	"regexp"
+	"strings"
 	"time"
 
 	"github.com/dustin/go-humanize"
@@ -40,7 +41,7 @@ func (r Ref) Fetch(ctx context.Context, logf func(format string, args ...any)) (
 	if err != nil {
 		return "", err
 	}
-	parts, err := r.parts(ctx, commit)
+	parts, models, err := r.parts(ctx, commit)
 	if err != nil {
 		return "", err
 	}
@@ -68,7 +69,9 @@ func (r Ref) Fetch(ctx context.Context, logf func(format string, args ...any)) (
 	if err := home.MkdirAll(filepath.Dir(ref)); err != nil {
 		return "", err
 	}
-	if err := renameio.WriteFile(ref, []byte(commit), 0o644); err != nil {
+	offered := filepath.Join(r.dir(), offeredFile)
+	err = errors.Join(renameio.WriteFile(offered, []byte(strings.Join(models, "\n")), 0o644), home.Give(offered))
+	if err = errors.Join(err, renameio.WriteFile(ref, []byte(commit), 0o644)); err != nil {
 		return "", err
 	}
 	return filepath.Join(snapshot, parts[0].Path), home.Give(ref)

@@ -215,3 +215,15 @@ func TestDownloadThroughAProxy(t *testing.T) {
 		t.Error(err)
 	}
 }
+
+func TestACachedVariantDoesNotStandInForAnother(t *testing.T) {
+	newStandIn(t)
+	usual := names
+	defer func() { names = usual }()
+	names = []string{"m-UD-Q4_K_M.gguf", "m-Q4_K_M.gguf"}
+	for i, quant := range []string{"UD-Q4_K_M", "Q4_K_M"} {
+		if file, err := (Ref{Repo: "a/b", Quant: quant}).Fetch(t.Context(), t.Logf); err != nil || filepath.Base(file) != names[i] {
+			t.Errorf("%s is %s: %v", quant, file, err)
+		}
+	}
+}

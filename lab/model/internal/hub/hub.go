@@ -74,6 +74,9 @@ func Parts(first string) []string {
 	return parts
 }
 
+// offeredFile lists the repository's models, so that a name means the same file whichever of them are in the cache.
+const offeredFile = ".lab-models"
+
 // Cached returns the model's first file if all of it is in the user's cache.
 func (r Ref) Cached() (file string, ok bool) {
 	commit, err := os.ReadFile(filepath.Join(r.dir(), "refs", "main"))
@@ -81,7 +84,8 @@ func (r Ref) Cached() (file string, ok bool) {
 		return "", false
 	}
 	snapshot := filepath.Join(r.dir(), "snapshots", strings.TrimSpace(string(commit)))
-	var names []string
+	offered, _ := os.ReadFile(filepath.Join(r.dir(), offeredFile)) // another tool may have filled the cache
+	names := strings.Split(string(offered), "\n")
 	_ = fs.WalkDir(os.DirFS(snapshot), ".", func(name string, _ fs.DirEntry, _ error) error {
 		names = append(names, name)
 		return nil // what cannot be read is not cached
@@ -120,7 +124,7 @@ type file struct {
 
 // Find asks the hub for the model's first file, and the size of all its parts.
 func (r Ref) Find(ctx context.Context) (name string, bytes int64, err error) {
-	parts, err := r.parts(ctx, "main")
+	parts, _, err := r.parts(ctx, "main")
 	if err != nil {
 		return "", 0, err
 	}
@@ -134,35 +138,35 @@ func sizeOf(files []file) (bytes int64) {
 	return bytes
 }
 
-// parts lists the model's files at a revision, in order.
-func (r Ref) parts(ctx context.Context, revision string) (parts []file, err error) {
+// parts lists the model's files at a revision, in order, and names all the repository's models.
+func (r Ref) parts(ctx context.Context, revision string) (parts []file, models []string, err error) {
 	var list []file
 	if err := r.ask(ctx, "tree/"+revision+"?recursive=true", &list); err != nil {
-		return nil, err
+		return nil, nil, err
 	}
 	files := map[string]file{}
 	for _, f := range list {
 		files[f.Path] = f
 	}
-	models := modelsAmong(slices.Collect(maps.Keys(files)))
+	models = modelsAmong(slices.Collect(maps.Keys(files)))
 	name := choose(models, cmp.Or(r.Quant, defaultQuant))
 	switch {
 	case len(models) == 0:
-		return nil, hint.With(hint.Usagef("%s has no GGUF model", r.Repo), "llama-server needs GGUF files; such repositories' names mostly end in -GGUF")
+		return nil, nil, hint.With(hint.Usagef("%s has no GGUF model", r.Repo), "llama-server needs GGUF files; such repositories' names mostly end in -GGUF")
 	case name == "" && r.Quant == "" && len(models) == 1:
 		name = models[0]
 	case name == "":
-		return nil, hint.With(hint.Usagef("%s has no %s model", r.Repo, cmp.Or(r.Quant, defaultQuant)),
+		return nil, nil, hint.With(hint.Usagef("%s has no %s model", r.Repo, cmp.Or(r.Quant, defaultQuant)),
 			"write %s%s:QUANT with the quantisation of one of: %s", Prefix, r.Repo, strings.Join(models, ", "))
 	}
 	for _, p := range Parts(name) {
 		f, ok := files[p]
 		if !ok {
-			return nil, fmt.Errorf("%s lacks %q, a part of the model", r.Repo, p)
+			return nil, nil, fmt.Errorf("%s lacks %q, a part of the model", r.Repo, p)
 		}
 		parts = append(parts, f)
 	}
-	return parts, nil
+	return parts, models, nil
 }
 
 // ask decodes what the hub's API says of the repository.
