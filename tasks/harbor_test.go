@@ -253,3 +253,13 @@ func TestHarborRefusals(t *testing.T) {
 		}
 	}
 }
+
+func TestHarborRewardThatOnlyTheAgentSpoilsIsAFail(t *testing.T) {
+	t.Parallel()
+	task := harborTask(t, "", "-- tests/test.sh --\n#!/bin/bash\ncp result /logs/verifier/reward.json\n"+
+		"-- solution/solve.sh --\necho '{\"resolved\": true}' >result\n")
+	for _, text := range []string{"", `{"reward": NaN}`, `{"won": 2, "possible": 9}`} {
+		v, _ := graded(t, task, false, "echo '"+text+"' >result")
+		wantFail(t, v, "reward.json does not say whether the task was solved")
+	}
+}

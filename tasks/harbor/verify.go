@@ -5,11 +5,9 @@ package harbor
 import (
 	"cmp"
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"io/fs"
-	"math"
 	"os"
 	"path"
 	"path/filepath"
@@ -157,64 +155,6 @@ func (a artifact) prune(copied string) error {
 		}
 		return fs.SkipDir
 	})
-}
-
-// gradeReward reads the verdict from the verifier's log folder. Its exit status means nothing.
-func gradeReward(ran jailed.Finished, logs string) jailed.Grading {
-	g := jailed.Grading{Log: ran.Log}
-	reward, err := readReward(logs)
-	switch {
-	case ran.CutShort():
-		g.Reason = "the verifier " + ran.Describe()
-	case err != nil:
-		g.Reason = fmt.Sprintf("the verifier %v, and %s", err, ran.Describe())
-		g.Broken = g.Reason
-	case reward >= 1:
-		g.Passed = true
-		return g
-	default:
-		g.Reason = fmt.Sprintf("the reward is %.4g", reward)
-		if reward > 0 {
-			g.Score = &record.Score{Got: reward, Of: 1}
-		}
-	}
-	g.Suspect = true
-	if jailed.TriedNetwork(logs) {
-		g.Broken = jailed.NeedsNetwork
-	}
-	return g
-}
-
-// readReward prefers reward.json, as Harbor does.
-func readReward(logs string) (float64, error) {
-	if data, err := jailed.ReadSmall(logs, "reward.json"); err == nil {
-		return parseRewards(data)
-	}
-	data, err := jailed.ReadSmall(logs, "reward.txt")
-	if err != nil {
-		return 0, errors.New("wrote no reward")
-	}
-	reward, err := strconv.ParseFloat(strings.TrimSpace(string(data)), 64)
-	if err != nil || math.IsNaN(reward) || math.IsInf(reward, 0) {
-		return 0, errors.New("wrote a reward.txt that is not a number")
-	}
-	return reward, nil
-}
-
-// parseRewards returns the number named "reward", or else the mean of them all, each counted as at most 1.
-func parseRewards(data []byte) (float64, error) {
-	var rewards map[string]float64
-	if err := json.Unmarshal(data, &rewards); err != nil || len(rewards) == 0 {
-		return 0, errors.New("wrote a reward.json that is not an object of numbers")
-	}
-	if reward, ok := rewards["reward"]; ok {
-		return reward, nil
-	}
-	var sum float64
-	for _, reward := range rewards {
-		sum += min(max(reward, 0), 1)
-	}
-	return sum / float64(len(rewards)), nil
 }
 
 const recordingKind = "verifier-downloads"
