@@ -85,6 +85,9 @@ func (s *Sandbox) Create(ctx context.Context, spec Spec) (*Jail, error) {
 	if err == nil {
 		err = j.create(ctx, s.daemon, root)
 	}
+	if err == nil && spec.NetNS == "" && spec.Beside == nil {
+		err = j.addOwnAddresses()
+	}
 	if err != nil {
 		return nil, errors.Join(fmt.Errorf("making a jail: %w", err), j.Close())
 	}
