@@ -93,10 +93,15 @@ func (nt *namedTests) read(dir string) runner.Results {
 	var results runner.Results
 	room := int64(maxReports)
 	names, _ := tree.Select(dir, func(_ string, isDir bool) bool { return !isDir })
+	written := map[string]time.Time{}
 	for _, name := range names {
-		if info, err := os.Lstat(filepath.Join(dir, name)); err != nil || !info.Mode().IsRegular() {
-			continue
+		if info, err := os.Lstat(filepath.Join(dir, name)); err == nil && info.Mode().IsRegular() {
+			written[name] = info.ModTime()
 		}
+	}
+	// The report of a retry must come after that of the first try.
+	byAge := func(a, b string) int { return cmp.Or(written[a].Compare(written[b]), cmp.Compare(a, b)) }
+	for _, name := range slices.SortedFunc(maps.Keys(written), byAge) {
 		if f, err := os.Open(filepath.Join(dir, name)); err == nil {
 			report, _ := io.ReadAll(io.LimitReader(f, room))
 			f.Close()
@@ -107,21 +112,19 @@ func (nt *namedTests) read(dir string) runner.Results {
 	return results
 }
 
-// grade passes an answer only if every named test ran and passed. The runner's exit status does not count.
-func (nt *namedTests) grade(ran jailed.Finished, results runner.Results, solved bool) jailed.Grading {
+// grade passes an answer only if every named test ran and passed, and nothing else counts against it.
+func (nt *namedTests) grade(run testRun, solved bool) jailed.Grading {
+	ran, results := run.Finished, run.Results
 	var log jailed.Log
-	fmt.Fprintf(&log, "%s%s\n", ran.Log, results.Output)
+	fmt.Fprintf(&log, "%s%s\n%s", ran.Log, results.Output, run.laterLog)
 	var problems []string
-	passed := 0
-	for i, name := range slices.Concat(nt.Names, nt.KeepPassing) {
-		if status := results.Tests[strings.TrimSpace(name)]; status != runner.Passed {
-			problems = append(problems, jailed.OneLine(name+" "+status.String()))
-			fmt.Fprintln(&log, "not ok:", problems[len(problems)-1])
-		} else if i < len(nt.Names) {
-			passed++
-		}
+	failed := run.notPassed(nt.Names)
+	passed := len(nt.Names) - len(failed)
+	for _, name := range slices.Concat(failed, run.keep) {
+		problems = append(problems, jailed.OneLine(name+" "+results.Tests[name].String()))
+		fmt.Fprintln(&log, "not ok:", problems[len(problems)-1])
 	}
-	g := jailed.Grading{Tests: results.Tests}
+	g := jailed.Grading{Tests: results.Tests, Faults: results.Faults}
 	switch {
 	case ran.CutShort():
 		g.Reason, g.Tests = "the tests "+ran.Describe(), nil
@@ -136,6 +139,8 @@ func (nt *namedTests) grade(ran jailed.Finished, results runner.Results, solved 
 		g.Reason = "the test " + problems[0]
 	case len(problems) > 1:
 		g.Reason = jailed.OneLine(fmt.Sprintf("%d of %d tests did not pass; first, %s", len(problems), len(nt.Names)+len(nt.KeepPassing), problems[0]))
+	case len(run.faults) > 0:
+		g.Reason = jailed.OneLine("the named tests passed, but " + run.faults[0])
 	default:
 		g.Passed = true
 	}

@@ -24,7 +24,6 @@ import (
 	"lab/lab/record"
 	"lab/sandbox"
 	"lab/tasks/internal/jailed"
-	"lab/tasks/internal/runner"
 	"lab/tasks/internal/taskdir"
 	"lab/tasks/internal/tree"
 )
@@ -207,7 +206,10 @@ func placeNative(name string) string {
 
 // Verify runs the project's own tests, a verify.sh, or a verify.py, which keeps the agent's code at arm's length.
 func (n *native) Verify(ctx context.Context, sb *sandbox.Sandbox, a jailed.Candidate) (jailed.Grading, error) {
-	spec := n.jailAround(a.Scratch, a.Work)
+	if n.Tests != nil {
+		return n.verifyTests(ctx, sb, a)
+	}
+	spec := n.verifierJail(a.Scratch, a.Work)
 	err := errors.Join(os.Chown(a.Work, sandbox.UID, sandbox.UID), os.MkdirAll(spec.Upper, 0o755))
 	if n.layer != "" {
 		err = errors.Join(err, os.Rename(a.Work, filepath.Join(spec.Upper, taskdir.Workspace)))
@@ -215,23 +217,20 @@ func (n *native) Verify(ctx context.Context, sb *sandbox.Sandbox, a jailed.Candi
 	show := func(frozen, target string) {
 		spec.Mounts = append(spec.Mounts, sandbox.Mount{Source: filepath.Join(n.task.frozen, frozen), Target: target})
 	}
-	lab, reports := filepath.Join(spec.Upper, "lab"), filepath.Join(a.Scratch.Dir, "results")
-	if n.Tests != nil {
-		err = errors.Join(err, jailed.OpenToAll(a.Scratch.Dir, "results"))
-		spec.Args = []string{"bash", "-c", n.Tests.runner.Script(n.Tests.Command)}
-		show(frozenHelpers, runner.HelpersDir)
-		spec.Mounts = append(spec.Mounts, sandbox.Mount{Source: reports, Target: runner.ResultsDir, Writable: true})
-	} else {
-		err = errors.Join(err, jailed.OpenToAll(lab, "out"), jailed.CountLookUps(spec.Upper))
-		spec.Env = append(spec.Env, "HIDDEN=/lab/task/"+taskdir.Hidden)
-		spec.Args = []string{"bash", "-c", jailed.Counted("/lab/task/"+taskdir.VerifySh, "/lab/out")}
-		show(frozenTask, "/lab/task")
-	}
+	lab := filepath.Join(spec.Upper, "lab")
+	err = errors.Join(err, jailed.OpenToAll(lab, "out"), jailed.CountLookUps(spec.Upper))
+	spec.Env = append(spec.Env, "HIDDEN=/lab/task/"+taskdir.Hidden)
+	spec.Args = []string{"bash", "-c", jailed.Counted("/lab/task/"+taskdir.VerifySh, "/lab/out")}
+	show(frozenTask, "/lab/task")
 	guarded := n.task.files.Verifier() == taskdir.VerifyPy
 	if guarded { // the grader is root, and runs the agent's code as a user to whom /lab is closed
 		err = errors.Join(err, os.Chmod(lab, 0o700))
 		spec.Root, spec.Capabilities = true, []string{"CAP_SETUID", "CAP_SETGID", "CAP_KILL"}
-		spec.Args = []string{"/usr/bin/python3", "-I", "-S", "-B", "-X", "utf8", "/lab/grader/grader.py"}
+		// This is what -I does, except that it would ignore the hash seed too.
+		spec.Env = slices.DeleteFunc(spec.Env, func(v string) bool {
+			return strings.HasPrefix(v, "PYTHON") && !strings.HasPrefix(v, "PYTHONHASHSEED=")
+		})
+		spec.Args = []string{"/usr/bin/python3", "-s", "-P", "-S", "-B", "-X", "utf8", "/lab/grader/grader.py"}
 		show(frozenGrader, "/lab/grader")
 	}
 	if err != nil {
@@ -240,14 +239,19 @@ func (n *native) Verify(ctx context.Context, sb *sandbox.Sandbox, a jailed.Candi
 	ran, err := jailed.Run(ctx, sb, spec, cmp.Or(n.VerifyTimeout.Duration, defaultVerifyTimeout))
 	if err != nil {
 		return jailed.Grading{}, err
-	} else if n.Tests != nil {
-		return n.Tests.grade(ran, n.Tests.read(reports), n.task.HasSolution()), nil
 	}
 	g := readVerdict(ran, guarded)
 	if !g.Passed && jailed.TriedNetwork(filepath.Join(lab, "out")) {
 		g.Suspect, g.Broken = true, jailed.NeedsNetwork
 	}
 	return g, nil
+}
+
+// verifierJail is in UTC, unless the task sets another time zone.
+func (n *native) verifierJail(scratch *sandbox.Disk, work string) sandbox.Spec {
+	spec := n.jailAround(scratch, work)
+	spec.Env = slices.Insert(spec.Env, 0, "TZ=UTC")
+	return spec
 }
 
 // guardedBroken is the exit status with which grader.py blames verify.py.

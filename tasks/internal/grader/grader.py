@@ -30,7 +30,9 @@ _HERE = os.path.dirname(__file__)
 _MAX_BYTES = 16 << 20  # of any one file, output or reply
 _PATIENCE = 20.0  # seconds for one command or call
 _BROKEN = 70  # the exit status that says verify.py itself may be at fault
-_PYTHON = (sys.executable, "-I", "-B", "-X", "utf8")
+# -I would ignore the hash seed. A child's environment is built from scratch, so -s and -P isolate it as well.
+_PYTHON = (sys.executable, "-s", "-P", "-B", "-X", "utf8")
+_INHERITED = ("PATH", "LANG", "LC_ALL", "TZ", "PYTHONHASHSEED", "PERL_HASH_SEED")
 
 # The script's folder goes last on the path, so that nothing in it shadows the standard library.
 _RUN_SCRIPT = """import os, runpy, sys
@@ -135,7 +137,8 @@ def scratch(files: Mapping[str, str | bytes] | None = None) -> str:
 
 
 def _start(args: Sequence[str], cwd: str, env: Mapping[str, str] | None, **files: Any) -> "subprocess.Popen[bytes]":
-    clean = {"PATH": os.environ["PATH"], "HOME": scratch(), "LANG": "C.UTF-8", "TZ": "UTC", **(env or {})}
+    inherited = {name: os.environ[name] for name in _INHERITED if name in os.environ}
+    clean = {**inherited, "HOME": scratch(), **(env or {})}
     try:
         return subprocess.Popen(
             args, cwd=cwd, env=clean, user=_AGENT, group=_AGENT, extra_groups=[], start_new_session=True, **files

@@ -39,7 +39,7 @@ type Finished struct {
 // Run runs one of a task's scripts. The error is the jail's or ctx's, never the script's.
 func Run(ctx context.Context, sb *sandbox.Sandbox, spec sandbox.Spec, timeout time.Duration) (Finished, error) {
 	var log Log
-	spec.Output = &log
+	spec.Output, spec.Env = &log, withFixedSeeds(spec)
 	jail, err := sb.Create(ctx, spec)
 	if err != nil {
 		return Finished{}, err
@@ -51,7 +51,7 @@ func Run(ctx context.Context, sb *sandbox.Sandbox, spec sandbox.Spec, timeout ti
 // It returns a line for each request that failed, and adds the last of them to the log.
 func RunProxied(ctx context.Context, sb *sandbox.Sandbox, spec sandbox.Spec, timeout time.Duration, transport http.RoundTripper) (Finished, []string, error) {
 	var log, problems Log
-	spec.Output = &log
+	spec.Output, spec.Env = &log, withFixedSeeds(spec)
 	jail, err := sb.CreateProxied(ctx, spec, transport, &problems)
 	if err != nil {
 		return Finished{}, nil, err
@@ -63,6 +63,16 @@ func RunProxied(ctx context.Context, sb *sandbox.Sandbox, spec sandbox.Spec, tim
 	}
 	ran.Log += "\n" + LastLines(text, 5) + "\n"
 	return ran, strings.Split(text, "\n"), err
+}
+
+// withFixedSeeds adds the hash seeds that neither the task nor its image sets, so that
+// a set has the same order in every run. The sandbox already fixes the locale.
+func withFixedSeeds(spec sandbox.Spec) []string {
+	seeds := slices.DeleteFunc([]string{"PYTHONHASHSEED=0", "PERL_HASH_SEED=0"}, func(seed string) bool {
+		name, _, _ := strings.Cut(seed, "=")
+		return slices.ContainsFunc(spec.Image.Env, func(v string) bool { return strings.HasPrefix(v, name+"=") })
+	})
+	return append(seeds, spec.Env...) // the last value of a name counts
 }
 
 func finish(ctx context.Context, jail *sandbox.Jail, timeout time.Duration, log *Log) (ran Finished, err error) {
@@ -153,6 +163,8 @@ type Candidate struct {
 
 	// Reference grades the task's solution, or else its untouched start, once. It is nil while a control itself is graded.
 	Reference func() (Grading, error)
+	// IsStart tells the two controls apart.
+	IsStart bool
 }
 
 // Grading is what one run of a verifier says. Its Trap is still the name of a wrong answer.
@@ -160,6 +172,8 @@ type Grading struct {
 	record.Verdict
 	Log   string
 	Tests map[string]runner.Status // if the task names its tests
+	// Faults are the failures of the project's command that no failing test explains.
+	Faults []string
 
 	// Suspect is set on a fail that might be no fault of the answer's. The agent's
 	// code can bring that about, so it counts only if a control confirms it.

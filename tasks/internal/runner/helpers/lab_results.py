@@ -8,11 +8,28 @@ import os
 from typing import Any
 
 RESULTS = os.environ["RESULTS"]  # a test may clear the environment
+UNEXPECTED_SUCCESS = ("Unexpected success", "Failed: Unexpected success")  # of unittest's expectedFailure
+
+
+def write(name: str, status: str) -> None:
+    with open(os.path.join(RESULTS, f"pytest-{os.getpid()}.jsonl"), "a", encoding="utf-8") as results:
+        results.write(json.dumps({"name": name, "status": status}) + "\n")
+
+
+def pytest_collectreport(report: Any) -> None:
+    if report.failed:
+        write(report.nodeid, "fault")
 
 
 def pytest_runtest_logreport(report: Any) -> None:
     if report.passed and report.when != "call":
         return
-    status = "skipped" if hasattr(report, "wasxfail") else report.outcome
-    with open(os.path.join(RESULTS, f"pytest-{os.getpid()}.jsonl"), "a", encoding="utf-8") as results:
-        results.write(json.dumps({"name": report.nodeid, "status": status}) + "\n")
+    if report.outcome not in ("passed", "failed", "skipped"):
+        return  # a plug-in will try the test again
+    text = report.longreprtext if report.failed else ""
+    if text.startswith("[XPASS(strict)]") or text in UNEXPECTED_SUCCESS:
+        write(report.nodeid, "xpassed")
+        return
+    write(report.nodeid, report.outcome)
+    if report.failed and report.when == "teardown":  # a shared fixture ends with whichever test is last
+        write("a fixture", "fault")

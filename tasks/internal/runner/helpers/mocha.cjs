@@ -4,14 +4,16 @@ const { relative } = require("node:path");
 
 const results = `${process.env.RESULTS}/mocha-${process.pid}.jsonl`;
 
-/** @typedef {{ file?: string, fullTitle(): string }} Test */
+/** @typedef {{ type?: string, file?: string, fullTitle(): string }} Test */
 
 /** @param {{ on(event: string, listener: (test: Test, error?: Error) => void): void }} runner */
 module.exports = function report(runner) {
   for (const status of ["pass", "fail", "pending"]) {
     runner.on(status, (test, error) => {
       const name = `${relative("/workspace", test.file ?? "/workspace")}::${test.fullTitle()}`;
-      appendFileSync(results, `${JSON.stringify({ name, status })}\n`);
+      // Mocha reports a hook that fails, or an error outside any test, as if it were a test.
+      const outside = status === "fail" && test.type !== "test";
+      appendFileSync(results, `${JSON.stringify({ name, status: outside ? "fault" : status })}\n`);
       if (error) console.log(`${name}: ${error.message}`);
     });
   }
