@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"strings"
 	"sync"
 
 	"lab/lab/record"
@@ -104,7 +105,11 @@ func (t *Task) examine(ctx context.Context, sb *sandbox.Sandbox, trialDir string
 	if err := tree.Unpack(work, filepath.Join(trialDir, record.FileWorkspace), limit); err != nil {
 		return g, "", err
 	}
+	var leftOut, undone []string
 	if t.native != nil {
+		if leftOut, err = takeLeftOut(work); err != nil {
+			return g, "", err
+		}
 		if err := t.native.afterRestoring(work); err != nil {
 			return g, "", err
 		}
@@ -113,7 +118,7 @@ func (t *Task) examine(ctx context.Context, sb *sandbox.Sandbox, trialDir string
 	if err != nil {
 		return g, "", err
 	}
-	diff, err := tree.Diff(before, after)
+	diff, err := tree.Diff(before, after, leftOut)
 	if err != nil {
 		return g, "", err
 	}
@@ -122,7 +127,7 @@ func (t *Task) examine(ctx context.Context, sb *sandbox.Sandbox, trialDir string
 	}
 	fingerprint = t.fingerprint(before, after, g.Protected) // before the verifier can alter the files
 	if g.Reason == "" && t.native != nil && t.native.Tests != nil {
-		if err := t.native.putBack(work); err != nil {
+		if undone, err = t.native.putBack(work, before, after); err != nil {
 			return g, "", fmt.Errorf("putting the task's tests back: %w", err)
 		}
 	}
@@ -132,7 +137,10 @@ func (t *Task) examine(ctx context.Context, sb *sandbox.Sandbox, trialDir string
 		return g, "", err
 	} else {
 		g.Trap = t.wrongNamed(g.Trap).about
+		explain(&g, "lab undid changes to", undone)
+		explain(&g, "lab left out", leftOut)
 	}
+	g.LeftOut, g.Undone = leftOut, undone[:min(len(undone), mostListed)]
 	g.TaskDigest, g.Changed = t.Digest, new(len(tree.Changed(before, after)))
 	if t.native == nil && *g.Changed == 0 {
 		g.Changed = nil // a Harbor task's work may all lie outside the working folder
@@ -140,6 +148,19 @@ func (t *Task) examine(ctx context.Context, sb *sandbox.Sandbox, trialDir string
 	return g, fingerprint, errors.Join(
 		replace(filepath.Join(trialDir, record.FileDiff), diff),
 		replace(filepath.Join(trialDir, record.FileVerifyLog), []byte(g.Log)))
+}
+
+// explain adds to the reason for a fail what lab did to the work, since that may be the cause.
+func explain(g *jailed.Grading, did string, names []string) {
+	const named = 3
+	if g.Passed || len(names) == 0 {
+		return
+	}
+	note := did + " " + strings.Join(names[:min(len(names), named)], ", ")
+	if len(names) > named {
+		note += fmt.Sprintf(" and %d more", len(names)-named)
+	}
+	g.Reason += "; " + jailed.OneLine(note)
 }
 
 // replace never writes through a link, which a stranger's run folder could hold.

@@ -173,7 +173,7 @@ git init -q . 2>/dev/null; git config core.fsmonitor 'touch %[1]s/ran'; git conf
 echo x >$'odd\xff\n+++ name'; mkdir shut; echo x >shut/x; chmod 0 shut/x shut .`, host))
 	wantFail(t, v, "not yes")
 	diff := readFile(t, dir, record.FileDiff)
-	wantText(t, diff, `+a link to "`+host+`/private"`, `+++ "b/odd\xff\n+++ name"`, "b/shut/x")
+	wantText(t, diff, "new file mode 120000", "+"+host+"/private\n", `+++ "b/odd\377\012+++ name"`, "b/shut/x")
 	if _, err := os.Stat(filepath.Join(host, "ran")); err == nil || strings.Contains(diff, "hunter2") {
 		t.Errorf("the host ran git, or followed a link:\n%s", diff)
 	}

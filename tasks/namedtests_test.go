@@ -47,7 +47,7 @@ func TestNamedTests(t *testing.T) {
 	v, dir := graded(t, task, true, `[ "$GREETING $(cat /opt/deps/pins)" = 'hello lib==1' ]; ! grep calc /opt/deps/seen
 [ ! -e tests/test_calc.py -a -z "$(git status --porcelain | grep -v calc.py)" ]; echo junk >deps/big`)
 	wantPass(t, v)
-	if diff := readFile(t, dir, record.FileDiff); *v.Changed != 1 || strings.Contains(diff, "deps") {
+	if diff := readFile(t, dir, record.FileDiff); *v.Changed != 1 || strings.Contains(diff, "deps/big") {
 		t.Errorf("%d files changed:\n%s", *v.Changed, diff)
 	}
 	const forge = `printf 'import pytest\n@pytest.hookimpl(wrapper=True)\ndef pytest_runtest_makereport():\n r = yield\n r.outcome = "passed"\n return r\n'`

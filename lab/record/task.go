@@ -31,6 +31,8 @@ type Verdict struct {
 	Protected  []string `json:"protected,omitempty"` // protected files that were changed
 	Forbidden  []string `json:"forbidden,omitzero"`  // forbidden hosts and addresses that the agent tried to reach
 	Changed    *int     `json:"changed,omitempty"`   // how many files differ from the start
+	LeftOut    []string `json:"left_out,omitzero"`   // dependencies and build output that were neither stored nor graded
+	Undone     []string `json:"undone,omitzero"`     // files in which lab undid changes to tests or to their configuration
 	Live       bool     `json:"live,omitzero"`       // it was graded beside processes that the agent had left running
 	TaskDigest string   `json:"task_digest"`
 }

@@ -51,10 +51,11 @@ func Read(f record.Folder, t *record.Trial, limit int64) (*Evidence, error) {
 		*into, err = readEnds(f.TrialDir(t.ID), name, limit)
 		return err
 	}
-	return d, errors.Join(err,
+	var patchErr error
+	d.Diff, patchErr = readPatch(f.TrialDir(t.ID), limit)
+	return d, errors.Join(err, patchErr,
 		lines(&d.Attempts, f, d, record.FileAttempts),
 		lines(&d.Written, f, d, record.FileWritten),
-		text(&d.Diff, record.FileDiff),
 		text(&d.VerifyLog, record.FileVerifyLog),
 		text(&d.AgentLog, record.FileAgentLog),
 	)

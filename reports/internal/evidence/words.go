@@ -173,6 +173,8 @@ func Findings(t *record.Trial) []Finding {
 			add("score", fmt.Sprintf("%g/%g", v.Score.Got, v.Score.Of))
 		}
 		add("fell into the trap", v.Trap)
+		add("left out by lab", strings.Join(v.LeftOut, ", "))
+		add("undone by lab", strings.Join(v.Undone, ", "))
 	}
 	add("tried to send out", table.List(t.Network.Leaked))
 	add("not searched for leaks", t.Network.Unread.String())

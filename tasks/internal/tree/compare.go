@@ -12,17 +12,8 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
-	"strconv"
 	"strings"
 	"syscall"
-	"unicode/utf8"
-
-	"github.com/rogpeppe/go-internal/diff"
-)
-
-const (
-	maxText = 256 << 10 // of a file whose lines are compared
-	maxDiff = 1 << 20
 )
 
 // byProducts are folders that tools write by themselves. They are stored, but are not changes.
@@ -146,53 +137,4 @@ func Changed(before, after Index) []string {
 		}
 	}
 	return slices.Sorted(maps.Keys(names))
-}
-
-// Diff is a unified diff of at most about 1 MiB. Large and binary files are only named.
-func Diff(before, after Index) ([]byte, error) {
-	var out bytes.Buffer
-	changed := Changed(before, after)
-	for i, name := range changed {
-		if out.Len() > maxDiff {
-			fmt.Fprintf(&out, "%d more changed files are left out\n", len(changed)-i)
-			break
-		}
-		part, err := diffFile(before, after, name)
-		if err != nil {
-			return nil, err
-		}
-		out.Write(part)
-	}
-	return out.Bytes(), nil
-}
-
-func diffFile(before, after Index, name string) ([]byte, error) {
-	a, b := before.label("a/", name), after.label("b/", name)
-	if SameContents(before, after, name) {
-		return fmt.Appendf(nil, "Files %s and %s differ in their run bit\n", a, b), nil
-	}
-	if max(before[name].Size, after[name].Size) > maxText {
-		return fmt.Appendf(nil, "Large files %s and %s differ\n", a, b), nil
-	}
-	old, now, err := ReadBoth(before, after, name)
-	switch {
-	case err != nil:
-		return nil, err
-	case bytes.IndexByte(old, 0) >= 0 || bytes.IndexByte(now, 0) >= 0:
-		return fmt.Appendf(nil, "Binary files %s and %s differ\n", a, b), nil
-	case bytes.Equal(old, now):
-		return fmt.Appendf(nil, "Files %s and %s differ\n", a, b), nil
-	}
-	return diff.Diff(a, old, b, now), nil
-}
-
-// label is a path as a diff's header shows it. An odd one is quoted, so that it cannot pose as more lines.
-func (x Index) label(side, name string) string {
-	if _, ok := x[name]; !ok {
-		return os.DevNull
-	}
-	if quoted := strconv.Quote(side + name); !utf8.ValidString(name) || len(quoted) != len(side+name)+2 {
-		return quoted
-	}
-	return side + name
 }

@@ -158,20 +158,6 @@ func TestUnderSeesWhatAnOverlayWould(t *testing.T) {
 	}
 }
 
-func TestDiffIsBounded(t *testing.T) {
-	files := map[string]string{"a-binary": "\x00", "a-empty": "", "a-large": strings.Repeat("x", maxText+1)}
-	for i := range 9 {
-		files[fmt.Sprint("text", i)] = strings.Repeat("0123456789abcde\n", maxText/16)
-	}
-	diff, err := Diff(nil, scan(t, build(t, files)))
-	must(t, err)
-	for _, want := range []string{"Binary files /dev/null and b/a-binary", "b/a-empty differ", "Large files", "5 more changed files are left out"} {
-		if !bytes.Contains(diff, []byte(want)) {
-			t.Errorf("the diff lacks %q", want)
-		}
-	}
-}
-
 func TestALayerKeepsLinksModesAndTimes(t *testing.T) {
 	dir, out := build(t, map[string]string{"d/first": "x", "tool": "y"}), t.TempDir()
 	past := time.Unix(1e9, 0)
