@@ -174,7 +174,10 @@ func parseJest(report []byte, into *Results) {
 			}
 			into.add(path+"::"+strings.TrimSpace(test.Get("fullName").Str), word)
 		}
-		if file.Get("status").Str == "failed" && (into.failures == before || strings.Contains(file.Get("message").Str, "Test suite failed to run")) {
+		// vitest's message is the file's own error. jest's lists every failure, each after a bullet.
+		message := file.Get("message").Str
+		ownError := message != "" && !strings.Contains(message, "●") || strings.Contains(message, "Test suite failed to run")
+		if file.Get("status").Str == "failed" && (into.failures == before || ownError) {
 			into.add(path, wordFault)
 		}
 	}

@@ -29,6 +29,8 @@ func TestFinishedReports(t *testing.T) {
 		{"a retry that the command does not accept", "go", 1, goFail + goPass, "map[p.A:failed] []"},
 		{"a crash", "cargo", 101, `{ "type": "program", "name": "lib" }` + "\n" + `{ "type": "suite", "event": "started" }`, "map[] [lib failed outside its tests]"},
 		{"a hook", "jest", 1, fmt.Sprintf(jestFailed, `"status": "passed"`), "map[a.js::x:passed] [a.js failed outside its tests]"},
+		{"a hook beside a failing test", "vitest", 1, `{"testResults": [{"name": "a.js", "status": "failed", "message": "leak", "assertionResults": [{"fullName": "x", "status": "failed"}]}]}`,
+			"map[a.js::x:failed] [a.js failed outside its tests]"},
 		{"an unexpected pass", "vitest", 1, fmt.Sprintf(jestFailed, `"status": "failed", "failureMessages": ["Error: Expect test to fail\n at x"]`), "map[a.js::x:passed] []"},
 		{"a test's own words", "jest", 1, fmt.Sprintf(jestFailed, `"status": "failed", "failureMessages": ["Error: Unexpected success"]`), "map[a.js::x:failed] []"},
 		{"a crash after a failure", "tap", 1, "TAP version 13\nok 1 a\nnot ok 2 b\n", "map[a:passed b:failed] [the report breaks off after 2 tests]"},
