@@ -20,11 +20,18 @@ const (
 	bareCallTokens = 48
 )
 
+// leastSpeedForToolCall is in prompt tokens a second. A request with a tool has about 300, and below this would take over a minute.
+const leastSpeedForToolCall = 5
+
 // tryToolCall asks the model for one tool call, and warns unless the server returns it parsed.
 // The call is not forced, because a grammar would hide the trouble that agents will meet.
 func (s *Server) tryToolCall(ctx context.Context) error {
 	if s.about.noTools {
 		return nil // that has a warning of its own, whatever the model says
+	}
+	if speed := s.facts.PromptPerSecond; speed != nil && *speed < leastSpeedForToolCall {
+		s.warn("lab cannot tell whether the model calls tools: it is too slow for lab to ask it for one")
+		return nil
 	}
 	s.step("asking for a tool call")
 	tokens := max(affordable(s.facts.OutputPerSecond, toolCallTokens), bareCallTokens)
