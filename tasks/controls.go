@@ -73,7 +73,7 @@ func (t *Task) gradedSolution(ctx context.Context, sb *sandbox.Sandbox) (*jailed
 // gradeControl grades an answer of the task's own. Work that is past the limits fails, as an agent's would.
 func (t *Task) gradeControl(ctx context.Context, sb *sandbox.Sandbox, a answer) (g jailed.Grading, err error) {
 	err = t.playStored(ctx, sb, a, func(dir string, ran jailed.Finished) error {
-		g, _, err = t.examine(ctx, sb, dir, jailed.Candidate{Running: ran.Running})
+		g, _, err = t.examine(ctx, sb, dir, jailed.Candidate{Running: ran.Running, IsStart: a.path == ""})
 		if !g.Passed && ran.Failed() {
 			g.Reason = fmt.Sprintf("%s %s, and then %s", a.path, ran.Describe(), g.Reason)
 		}
