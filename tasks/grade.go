@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"sync"
 
@@ -105,9 +106,12 @@ func (t *Task) examine(ctx context.Context, sb *sandbox.Sandbox, trialDir string
 	if err := tree.Unpack(work, filepath.Join(trialDir, record.FileWorkspace), limit); err != nil {
 		return g, "", err
 	}
-	var leftOut, undone []string
+	var leftOut, output, undone []string
 	if t.native != nil {
 		if leftOut, err = takeLeftOut(work); err != nil {
+			return g, "", err
+		}
+		if output, err = tree.Select(work, t.native.ignoring.notWork(work)); err != nil {
 			return g, "", err
 		}
 		if err := t.native.afterRestoring(work); err != nil {
@@ -118,7 +122,7 @@ func (t *Task) examine(ctx context.Context, sb *sandbox.Sandbox, trialDir string
 	if err != nil {
 		return g, "", err
 	}
-	diff, err := tree.Diff(before, after, leftOut)
+	diff, err := tree.Diff(before, after, slices.Concat(leftOut, output))
 	if err != nil {
 		return g, "", err
 	}

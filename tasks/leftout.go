@@ -47,6 +47,7 @@ func madeByTool(root, name string) bool {
 	}
 	base := path.Base(name)
 	return slices.Contains(toolFolders, base) || slices.ContainsFunc(toolMarks, has) ||
+		has("CMakeCache.txt") && !has("CMakeLists.txt") ||
 		base == "vendor" && (has("modules.txt") || has("composer/installed.json"))
 }
 
@@ -126,7 +127,8 @@ func (ig *ignoring) notWork(work string) tree.Filter {
 
 // leaveOut removes dependencies and build output from finished work, and lists them in it. If the
 // rest is past the limit, other ignored folders go too, the large ones first, so that the work can still be graded.
-func (ig *ignoring) leaveOut(work string) error {
+// With keepOutput, new build output stays, since making it may be the task.
+func (ig *ignoring) leaveOut(work string, keepOutput bool) error {
 	list := filepath.Join(work, fileLeftOut)
 	if err := os.RemoveAll(list); err != nil || len(ig.rules)+len(ig.fresh) == 0 {
 		return err
@@ -135,6 +137,9 @@ func (ig *ignoring) leaveOut(work string) error {
 	if err != nil {
 		return err
 	}
+	if keepOutput {
+		names = slices.DeleteFunc(names, func(name string) bool { return !ig.fresh[name] && !isDependency(name) })
+	}
 	gone := func(name string, _ bool) bool { return slices.Contains(names, name) }
 	if tree.Measure(work, workspaceLimit, gone) != nil {
 		others, err := tree.Select(work, ig.ignores)
@@ -142,7 +147,7 @@ func (ig *ignoring) leaveOut(work string) error {
 			return err
 		}
 		large := slices.DeleteFunc(slices.Clone(others), func(name string) bool {
-			return tree.Measure(filepath.Join(work, name), copyLimit, ig.below(work, name)) == nil
+			return tree.Measure(filepath.Join(work, name), copyLimit, below(name, gone)) == nil
 		})
 		if names = append(names, large...); tree.Measure(work, workspaceLimit, gone) != nil {
 			names = others
@@ -162,9 +167,9 @@ func (ig *ignoring) leaveOut(work string) error {
 	return errors.Join(err, os.WriteFile(list, []byte(text.String()), 0o644))
 }
 
-// below is notWork for paths from the folder dir.
-func (ig *ignoring) below(work, dir string) tree.Filter {
-	return func(name string, isDir bool) bool { return ig.notWork(work)(path.Join(dir, name), isDir) }
+// below is the filter for paths that start from the folder dir.
+func below(dir string, filter tree.Filter) tree.Filter {
+	return func(name string, isDir bool) bool { return filter(path.Join(dir, name), isDir) }
 }
 
 // takeLeftOut reads the list that leaveOut wrote, and removes it from restored work.

@@ -92,3 +92,21 @@ sed -i 's|// 2|/ TWO|' calc.py`)
 		t.Errorf("%q was left out of work past the limit", v.LeftOut)
 	}
 }
+
+func TestAVerifierScriptGetsNewBuildOutput(t *testing.T) {
+	t.Parallel()
+	task := prepared(t, folder(t, `-- prompt.txt --
+Build it.
+-- workspace/.gitignore --
+build/
+node_modules/
+-- verify.sh --
+[ -e build/app -a ! -e node_modules ]
+`))
+	v, dir := graded(t, task, false, "mkdir build node_modules; touch build/app build/CMakeCache.txt")
+	wantPass(t, v)
+	wantText(t, readFile(t, dir, record.FileDiff), "lacks node_modules: ", "lacks build: ")
+	if !slices.Equal(v.LeftOut, []string{"node_modules"}) {
+		t.Errorf("%q was left out", v.LeftOut)
+	}
+}

@@ -184,11 +184,11 @@ func (n *native) Compare(work string) (before, after tree.Index, err error) {
 	if before, err = n.startFor(work); err != nil {
 		return nil, nil, err
 	}
-	var below tree.Index
+	var lower tree.Index
 	if n.layer != "" {
-		below = before
+		lower = before
 	}
-	after, err = below.Under(work, ".", n.ignoring.notWork(work))
+	after, err = lower.Under(work, ".", n.ignoring.notWork(work))
 	return before, after, err
 }
 
@@ -199,7 +199,7 @@ func (n *native) startFor(work string) (tree.Index, error) {
 		if _, err := os.Lstat(filepath.Join(work, dir)); dependencies || err != nil {
 			continue
 		}
-		files, err := tree.Index{}.Under(filepath.Join(n.startDir, dir), ".", n.ignoring.below(n.startDir, dir))
+		files, err := tree.Index{}.Under(filepath.Join(n.startDir, dir), ".", below(dir, n.ignoring.notWork(n.startDir)))
 		if err != nil {
 			return nil, err
 		}
@@ -213,7 +213,7 @@ func (n *native) startFor(work string) (tree.Index, error) {
 // beforeStoring leaves in work only what the trial's folder is to keep.
 func (n *native) beforeStoring(work string) error {
 	mark := filepath.Join(work, fileChangesOnly)
-	err := errors.Join(n.ignoring.leaveOut(work), os.RemoveAll(mark))
+	err := errors.Join(n.ignoring.leaveOut(work, n.Install == "" && n.Tests == nil), os.RemoveAll(mark))
 	if err != nil || n.layer == "" {
 		return err
 	}

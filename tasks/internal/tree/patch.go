@@ -36,7 +36,7 @@ func Diff(before, after Index, leftOut []string) ([]byte, error) {
 	var out bytes.Buffer
 	lacks := func(name, why string) { fmt.Fprintf(&out, "# This patch lacks %s: %s.\n", quote(name), why) }
 	for _, name := range leftOut {
-		lacks(name, "lab left it out as dependencies or build output")
+		lacks(name, "lab took it for dependencies or build output")
 	}
 	changed := Changed(before, after)
 	smallFirst := slices.SortedStableFunc(slices.Values(changed), func(a, b string) int { return cmp.Compare(after[a].Size, after[b].Size) })

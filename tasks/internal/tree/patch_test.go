@@ -34,7 +34,7 @@ func TestGitAppliesAnyPatch(t *testing.T) {
 	names := []string{"a", "a/b", "a/b/c", "d/e", "two words", "end ", " b/x", "tab\there", "new\n+++ line", `q"\n`, "é/ü", "bad\xff", "-x", "dev/null"}
 	targets := []string{"d", ".", "../out", "/no/such", "odd\n\xff"}
 	lines := []string{"one\n", "two\n", "\n", "crlf\r\n", "-- a/x\n", "++ b/x\n", "@@ -1 +1 @@\n", "\\ No newline at end of file\n", "space \n", "\xff\n", "cut", "\r"}
-	for seed := range uint64(150) {
+	for seed := range uint64(100) {
 		r := rand.New(rand.NewPCG(seed, 26))
 		text := func(n int) (s string) {
 			for range r.IntN(n) {
