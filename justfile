@@ -88,6 +88,10 @@ swap-test:
 tasks-test:
     go test -tags full ./tasks -run AnySuite
 
+# Grade right and wrong answers under each of the seven test runners; downloads Rust
+runners-test:
+    go test -tags full -timeout 30m ./tasks -run AnswersUnder
+
 # Test report.html with 1,000 trials
 page-test:
     go test -tags full ./reports/internal/page
