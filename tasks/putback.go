@@ -4,12 +4,15 @@ package tasks
 
 import (
 	"bytes"
+	"cmp"
 	"errors"
 	"maps"
 	"os"
 	"path"
 	"path/filepath"
 	"slices"
+
+	"github.com/pelletier/go-toml/v2"
 
 	"lab/sandbox"
 	"lab/tasks/internal/runner"
@@ -158,14 +161,34 @@ func (r *restoring) joinHidden(name string) error {
 	return err
 }
 
-// origin is the starting file of a Rust module that may have moved between a.rs and a/mod.rs. Of any other file, it is name.
+// origin is the starting file of a Rust module that may have moved between a.rs and a/mod.rs,
+// or that has become the root of its crate. Of any other file, it is name.
 func (r *restoring) origin(name string) string {
 	if _, started := r.before[name]; started || path.Ext(name) != ".rs" {
 		return name
-	} else if path.Base(name) == "mod.rs" {
+	}
+	for dir := name; dir != "."; {
+		dir = path.Dir(dir)
+		if manifest := path.Join(dir, "Cargo.toml"); crateRoot(r.after, manifest) == name {
+			return crateRoot(r.before, manifest)
+		}
+	}
+	if path.Base(name) == "mod.rs" {
 		return path.Dir(name) + ".rs"
 	}
 	return path.Join(name[:len(name)-len(".rs")], "mod.rs")
+}
+
+// crateRoot is the first file of the library that a manifest describes, or "" if the manifest cannot be read.
+func crateRoot(files tree.Index, manifest string) string {
+	var crate struct{ Lib struct{ Path string } }
+	if files[manifest].Size > maxSource {
+		return ""
+	}
+	if text, _ := files.Read(manifest); text == nil || toml.Unmarshal(text, &crate) != nil {
+		return ""
+	}
+	return path.Join(path.Dir(manifest), cmp.Or(crate.Lib.Path, "src/lib.rs"))
 }
 
 func (r *restoring) write(layer *tree.Layer) (err error) {
