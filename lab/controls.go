@@ -83,8 +83,8 @@ func (r *runner) takeControls(c *record.Controls) error {
 // tellUnsound names a task that failed a control. It returns the reason if the task was named by itself, or if none is left.
 func (r *runner) tellUnsound(c *record.Controls) error {
 	why := judge.Unsound(c)
-	sound := func(key record.Key) bool { return judge.Unsound(r.controls[key.Task]) == "" }
-	if r.plan.NamedAlone(c.Task) || !slices.ContainsFunc(r.record.Plan, sound) {
+	sound := func(task record.Task) bool { return judge.Unsound(r.controls[task.Name]) == "" }
+	if r.plan.NamedAlone(c.Task) || !slices.ContainsFunc(r.record.Tasks, sound) {
 		return hint.With(hint.Usagef("the task %s cannot be graded: %s", c.Task, why),
 			"mend the task, with the help of lab tasks check, and then go on with: lab run --resume %s", hint.Quote(r.folder.Folder))
 	}

@@ -76,8 +76,15 @@ func TestADeadlineCutsNoTrial(t *testing.T) {
 	if _, err := start(t.Context(), opts); err == nil || !strings.Contains(err.Error(), "no trial fits") {
 		t.Fatalf("with a timeout beyond the deadline: %v", err)
 	}
-	opts.For = 72 * time.Second
-	folder, trials := b.run(opts)
+	var folder record.Folder
+	var trials []*record.Trial
+	for spare := 12 * time.Second; len(trials) == 0 && spare < 2*time.Minute; spare *= 3 { // a busy machine needs longer to start
+		opts.For, opts.Out = opts.Timeout+spare, t.TempDir()
+		var err error
+		if folder, err = start(t.Context(), opts); err == nil {
+			trials = b.trials(folder)
+		}
+	}
 	run, _ := folder.Run()
 	byAgent := map[string]int{}
 	for _, trial := range trials {

@@ -12,6 +12,7 @@ import (
 	"os"
 	"path"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strings"
 	"time"
@@ -42,6 +43,7 @@ func (nt *namedTests) check(f *taskdir.Files) error {
 	if nt.runner = runner.Named(nt.Runner); nt.runner == nil {
 		return hint.Unknown("runner", nt.Runner, runner.Names())
 	}
+	nt.tidyNames()
 	if nt.Files == nil {
 		nt.Files = nt.runner.Tests
 	}
@@ -60,6 +62,14 @@ func (nt *namedTests) check(f *taskdir.Files) error {
 	return nil
 }
 
+func (nt *namedTests) tidyNames() {
+	for _, names := range [][]string{nt.Names, nt.KeepPassing} {
+		for i, name := range names {
+			names[i] = runner.Canonical(strings.TrimSpace(name))
+		}
+	}
+}
+
 // nameTests names the tests of a task that names none: they are those that run with its solution.
 func (n *native) nameTests(ctx context.Context, sb *sandbox.Sandbox) error {
 	if n.Tests == nil || len(n.Tests.Names) > 0 {
@@ -73,6 +83,7 @@ func (n *native) nameTests(ctx context.Context, sb *sandbox.Sandbox) error {
 		}
 		return slices.Sorted(maps.Keys(g.Tests)), err
 	})
+	n.Tests.tidyNames()
 	return err
 }
 
@@ -112,6 +123,8 @@ func (nt *namedTests) read(dir string) runner.Results {
 	return results
 }
 
+var errorLine = regexp.MustCompile(`\w+Error: .*`)
+
 // grade passes an answer only if every named test ran and passed, and nothing else counts against it.
 func (nt *namedTests) grade(run testRun, solved bool) jailed.Grading {
 	ran, results := run.Finished, run.Results
@@ -130,6 +143,9 @@ func (nt *namedTests) grade(run testRun, solved bool) jailed.Grading {
 		g.Reason, g.Tests = "the tests "+ran.Describe(), nil
 	case len(results.Tests) == 0:
 		ran.Log += string(results.Output)
+		if found := errorLine.FindAllString(ran.Log, -1); found != nil { // a runner's last line is often only a count
+			ran.Log = found[len(found)-1]
+		}
 		g.Reason = "no test ran: the runner " + ran.Describe()
 		// Starting code need not compile, so without a solution only a missing program is the task's fault.
 		if g.Suspect = solved || ran.Status == 126 || ran.Status == 127; g.Suspect {

@@ -13,6 +13,11 @@ import (
 	"lab/reports/internal/table"
 )
 
+// counts reports whether a run can have trials of a task that count. If it cannot, its version of the task does not matter.
+func (r *Run) counts(task string) bool {
+	return !r.Unsound(task) && slices.ContainsFunc(r.Plan, func(key record.Key) bool { return key.Task == task })
+}
+
 // clash refuses two runs that use one name for different things.
 func clash(a, b *Run) error {
 	refuse := func(kind, name, difference string) error {
@@ -28,7 +33,7 @@ func clash(a, b *Run) error {
 	}
 	digests := Digests(b.Tasks)
 	for _, x := range a.Tasks {
-		if d := Differ([]Fact{{"digest", x.Digest}}, []Fact{{"digest", digests[x.Name]}}); d != "" {
+		if d := Differ([]Fact{{"digest", x.Digest}}, []Fact{{"digest", digests[x.Name]}}); d != "" && a.counts(x.Name) && b.counts(x.Name) {
 			return refuse("task", x.Name, d)
 		}
 	}

@@ -46,6 +46,7 @@ type Results struct {
 	// Faults are the failures that belong to no test. Each is a clause, in the same words whenever it happens.
 	Faults []string
 
+	cutShort []string        // faults that count whatever the exit status is
 	failures int             // how many tests the runner counts as failed
 	round    int             // how often the command has started the runner
 	failedIn map[string]int  // the last round in which a test did not pass
@@ -84,8 +85,9 @@ func (r *Results) add(name, word string) {
 }
 
 // Finish takes in the exit status of the project's command, once all its reports are read.
-// If the command succeeded, it has no faults, and a test that passed when the command ran it again has passed.
+// If the command succeeded, it has no faults but a report that is cut short, and a test that passed when the command ran it again has passed.
 func (r *Results) Finish(status int) {
+	defer func() { r.Faults = append(r.Faults, r.cutShort...) }()
 	const highest = 125 // a higher status comes from a signal or the shell, unless it is mocha's count of failures
 	switch {
 	case status == 0:
@@ -95,7 +97,7 @@ func (r *Results) Finish(status int) {
 				r.Tests[name] = Passed
 			}
 		}
-	case r.failures == 0 && len(r.Faults) == 0, status > max(highest, r.failures):
+	case r.failures == 0 && len(r.Faults)+len(r.cutShort) == 0, status > max(highest, r.failures):
 		r.Faults = append(r.Faults, fmt.Sprintf("the command exited with status %d", status))
 	}
 }
@@ -189,15 +191,29 @@ var (
 	tapPlan    = regexp.MustCompile(`^1\.\.(\d{1,9})\b`)
 )
 
+var tapSubtest = regexp.MustCompile(`^Subtest: .*?::`)
+
+// Canonical drops from a test's name the comment with which TAP announces a subtest. That comment is no heading.
+func Canonical(name string) string { return tapSubtest.ReplaceAllString(name, "") }
+
 // parseTAP names a test by the comment above it too, since tape's own names are only "should be equal".
 func parseTAP(report []byte, into *Results) {
 	into.Output = append(into.Output, report...)
-	var heading, name string
+	var heading, name, blockEnd string
+	var afterTest bool
 	var streams, plans, planned, ran int // of the top level
 	for line := range strings.Lines(string(report)) {
 		line = strings.TrimRight(line, " \r\n")
-		if m := tapHeading.FindStringSubmatch(line); m != nil {
-			heading = m[1] + "::"
+		if blockEnd != "" { // a block of YAML may quote anything
+			if line == blockEnd {
+				blockEnd = ""
+			} else if line == strings.TrimSuffix(blockEnd, "...")+"failureType: 'hookFailed'" { // Node's
+				into.add(name, wordFault)
+			}
+		} else if indent, ok := strings.CutSuffix(line, " ---"); ok && strings.TrimSpace(indent) == "" && afterTest {
+			blockEnd = indent + " ..."
+		} else if m := tapHeading.FindStringSubmatch(line); m != nil {
+			heading = Canonical(m[1] + "::")
 		} else if m := tapTest.FindStringSubmatch(line); m != nil {
 			name = heading + m[2]
 			word := strings.ToLower(cmp.Or(m[3], m[1]))
@@ -216,12 +232,11 @@ func parseTAP(report []byte, into *Results) {
 		} else if strings.HasPrefix(line, "TAP version") {
 			streams++
 		} else if strings.HasPrefix(line, "Bail out!") {
-			into.Faults = append(into.Faults, "the runner bailed out")
-		} else if strings.TrimSpace(line) == "failureType: 'hookFailed'" { // Node's
-			into.add(name, wordFault)
+			into.cutShort = append(into.cutShort, "the runner bailed out")
 		}
+		afterTest = tapTest.MatchString(line)
 	}
 	if plans < streams || ran < planned {
-		into.Faults = append(into.Faults, fmt.Sprintf("the report breaks off after %d tests", ran))
+		into.cutShort = append(into.cutShort, "the report breaks off")
 	}
 }
