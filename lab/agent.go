@@ -116,7 +116,7 @@ func (t *trial) watchForSuspension(end func(error)) {
 // noticeSuspension reports whether lab was suspended since the agent began, and then marks the trial to run again.
 func (t *trial) noticeSuspension() bool {
 	if len(t.continued) > 0 && !t.suspended {
-		t.suspended = true
+		t.suspended, t.again = true, "lab was suspended"
 		t.blame(record.FaultOfUser, errSuspended)
 	}
 	return t.suspended

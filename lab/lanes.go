@@ -33,7 +33,7 @@ type lane struct {
 	schedule.Lane
 	server *modelServer
 	number int          // of the server, from 1, if there are several
-	again  []record.Key // trials that lab spoiled by being suspended
+	again  []record.Key // trials that were spoiled by something that has passed
 }
 
 // runTrials runs the trials that the scheduler has for a loaded model. An error lets the
@@ -102,7 +102,7 @@ func (r *runner) release(l *lane, t *trial) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	l.Busy--
-	if t.suspended {
+	if t.again != "" {
 		l.again = append(l.again, t.record.Key)
 	}
 }
@@ -119,8 +119,8 @@ func (r *runner) halt(err error) error {
 func (r *runner) count(t *trial) error {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	if t.suspended {
-		fmt.Fprintf(r.plan.Log, "lab was suspended, so %s on %s runs again\n", t.record.Agent, t.record.Task)
+	if t.again != "" {
+		fmt.Fprintf(r.plan.Log, "%s on %s runs again, because %s\n", t.record.Agent, t.record.Task, t.again)
 		return nil
 	}
 	if !t.exit.Started.IsZero() {

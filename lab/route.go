@@ -127,6 +127,9 @@ func (t *trial) startMeters(ctx context.Context, end func(error)) (meters []*met
 	return meters, nil
 }
 
+// mostWarmTries is how often a trial runs again because it met an earlier prompt in the cache.
+const mostWarmTries = 3
+
 // checkServers makes the trial an error if a server died, changed or was not cold, counts the replies that
 // were cut, and holds all replies against the server's own counters. The next trial revives the server.
 func (t *trial) checkServers(ctx context.Context) error {
@@ -134,7 +137,10 @@ func (t *trial) checkServers(ctx context.Context) error {
 		own := slices.DeleteFunc(slices.Clone(t.exchanges.Exchanges), func(x event.Exchange) bool { return x.Role != role })
 		err := r.review(ctx, own)
 		if err == nil && !t.needs.Shared {
-			err = r.CheckCold(role, t.exchanges.Exchanges)
+			// Another program, or a lab that was killed, has left a prompt. The next reset knows it from this trial.
+			if err = r.CheckCold(role, t.exchanges.Exchanges); err != nil && len(t.record.Tries) < mostWarmTries {
+				t.again = "the server's cache was not empty"
+			}
 		}
 		if err != nil {
 			t.blame(record.FaultOfServer, err)

@@ -170,6 +170,9 @@ func (r *runner) runModel(ctx context.Context, name string) error {
 	}
 	specs := r.plan.Specs[slices.Index(r.state.Models, name)]
 	facts := &r.record.Models[slices.IndexFunc(r.record.Models, named(name))]
+	if asked := specs[0].Context; asked != 0 && facts.Context != 0 && asked != facts.Context { // its server would get the recorded flags
+		return changed([]string{fmt.Sprintf("the model %s has changed: its context was %d and is now %d", name, facts.Context, asked)})
+	}
 	loading := time.Now()
 	var servers []*modelServer
 	for _, spec := range specs {

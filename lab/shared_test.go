@@ -3,13 +3,16 @@
 package lab
 
 import (
+	"net/http"
 	"os"
 	"strings"
+	"sync"
 	"sync/atomic"
 	"syscall"
 	"testing"
 
 	"lab/lab/experiment"
+	"lab/lab/model/modeltest"
 	"lab/lab/record"
 )
 
@@ -42,5 +45,27 @@ func TestOneSuspensionSpoilsNoSharedTrial(t *testing.T) {
 	got := disturbDrills(t, func() { _ = syscall.Kill(os.Getpid(), syscall.SIGCONT) })
 	if strings.Count(got, "fail") != 12 {
 		t.Errorf("the outcomes are: %s", got)
+	}
+}
+
+func TestATrialThatMeetsAnOldPromptRunsAgain(t *testing.T) {
+	b := newBench(t)
+	server := modeltest.Start(t).Upstream().URL.String()
+	const body = `{"messages":[{"role":"user","content":"a question that is long enough for the server to keep it"}],"max_tokens":8}`
+	ask := func(body string) {
+		reply, err := http.Post(server+"/v1/chat/completions", "application/json", strings.NewReader(body))
+		if err != nil {
+			t.Error(err)
+			return
+		}
+		reply.Body.Close()
+	}
+	var once sync.Once
+	_, trials := b.run(setup{
+		Agents: []string{b.agent("a", `curl -s "$0/v1/chat/completions" -d '`+body+`' && `+solve)}, Servers: []string{server},
+		Progress: func(Progress) { once.Do(func() { ask(body) }) },
+	})
+	if got := trials[0]; got.Outcome != record.Pass || len(got.Tries) != 1 || *got.Usage.CachedTokens > 1 {
+		t.Errorf("the trial is %+v", got)
 	}
 }

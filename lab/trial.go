@@ -58,6 +58,7 @@ type trial struct {
 	served    time.Time      // when its servers were ready
 	continued chan os.Signal // tells that lab was suspended, and runs again
 	suspended bool
+	again     string // why the trial must run again at once
 	graded    bool
 	paying    sync.Mutex
 	undo      []func() error
