@@ -6,7 +6,6 @@ package mine
 import (
 	"cmp"
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
@@ -19,7 +18,6 @@ import (
 
 	"github.com/dustin/go-humanize/english"
 	"github.com/gofrs/flock"
-	"github.com/google/renameio/v2"
 	"github.com/pelletier/go-toml/v2"
 
 	"lab/internal/hint"
@@ -35,8 +33,7 @@ import (
 )
 
 const (
-	fileMined = ".mined.json" // why each commit was dropped
-	dirMining = ".mining"     // the clone, and the task that is being tried
+	dirMining = ".mining" // the clone, and the task that is being tried
 
 	// mostBroken is how many candidates in a row may fail to install or to run any test, before mining gives up.
 	mostBroken = 8
@@ -58,18 +55,13 @@ type Yield struct {
 	Dropped map[string]int // by reason
 }
 
-// mined is fileMined.
-type mined struct {
-	Test    string            `json:"test,omitempty"`
-	Dropped map[string]string `json:"dropped"` // by commit
-}
-
 type miner struct {
 	Options
 	sandbox    *sandbox.Sandbox
 	repository *history.Repository
 	mined      mined
 	installs   map[string]error // those that failed, by the settings and files that they had
+	withheld   map[string]bool  // the files that the user has been told of
 }
 
 // A brokenProject is a candidate whose tests cannot run at all. The cause may pass, so it is tried again next time.
@@ -81,7 +73,7 @@ type brokenProject struct {
 // Run makes a task of each commit whose code change makes some of its tests pass, newest first.
 // It runs the repository's code only in jails. After an error, the finished tasks are kept and counted.
 func Run(ctx context.Context, sb *sandbox.Sandbox, opts Options) (yield Yield, err error) {
-	m := &miner{Options: opts, sandbox: sb, installs: map[string]error{}}
+	m := &miner{Options: opts, sandbox: sb, installs: map[string]error{}, withheld: map[string]bool{}}
 	m.Log = cmp.Or(m.Log, io.Discard)
 	unlock, err := m.openFolder()
 	if err != nil {
@@ -105,8 +97,14 @@ func Run(ctx context.Context, sb *sandbox.Sandbox, opts Options) (yield Yield, e
 	for _, caution := range m.repository.Cautions(ctx) {
 		fmt.Fprintln(m.Log, caution)
 	}
+	if err := m.noteTasks(commits...); err != nil {
+		return yield, err
+	}
 	return m.mineAll(ctx, commits)
 }
+
+// Subject returns the subject of the commit that a task was mined from, as its prompt has it, or "" for any other task.
+func Subject(t *tasks.Task) string { return history.Subject(t.Prompt) }
 
 // openFolder locks Out, and reads what an earlier call left in it.
 func (m *miner) openFolder() (unlock func() error, err error) {
@@ -120,11 +118,7 @@ func (m *miner) openFolder() (unlock func() error, err error) {
 	if locked, err := lock.TryLock(); !locked {
 		return nil, cmp.Or(err, hint.Usagef("another lab is mining into %s", m.Out))
 	}
-	// A file that is missing or damaged only means that its commits are tried again.
-	saved, _ := os.ReadFile(filepath.Join(m.Out, fileMined))
-	if json.Unmarshal(saved, &m.mined) != nil || m.mined.Test != m.Test || m.mined.Dropped == nil {
-		m.mined = mined{Test: m.Test, Dropped: map[string]string{}}
-	}
+	m.mined = readMined(m.Out, m.Test)
 	scratch := filepath.Join(m.Out, dirMining)
 	unlock = func() error { return errors.Join(os.RemoveAll(scratch), lock.Close()) }
 	if err := errors.Join(os.RemoveAll(scratch), os.Mkdir(scratch, 0o755)); err != nil {
@@ -168,9 +162,11 @@ func (m *miner) mineAll(ctx context.Context, commits []string) (Yield, error) {
 
 // mine keeps one commit as a task, or says why not. label starts its line of progress.
 func (m *miner) mine(ctx context.Context, hash, label string) error {
-	dir := filepath.Join(m.Out, fmt.Sprintf("%s-%.10s", m.repository.Name, hash))
-	if _, err := os.Stat(dir); err == nil {
+	if m.hasTask(hash) {
 		return nil
+	}
+	if m.mined.Kept[hash] && m.Commit == "" {
+		return deleted
 	}
 	if reason, tried := m.mined.Dropped[hash]; tried && m.Commit == "" {
 		return history.Dropped(reason)
@@ -180,7 +176,10 @@ func (m *miner) mine(ctx context.Context, hash, label string) error {
 		return err
 	}
 	began := time.Now()
-	err = m.keep(ctx, change, dir)
+	m.tellWithheld(change)
+	if err = m.keep(ctx, change, m.taskFolder(hash)); err == nil {
+		err = m.noteTasks(hash)
+	}
 	if ctx.Err() != nil {
 		return ctx.Err()
 	}
@@ -191,11 +190,19 @@ func (m *miner) mine(ctx context.Context, hash, label string) error {
 	fmt.Fprintf(m.Log, "%s %s (%.0f s)\n", label, jailed.OneLine(result), time.Since(began).Seconds())
 	if reason, dropped := errors.AsType[history.Dropped](err); dropped {
 		m.mined.Dropped[hash] = string(reason)
-		file := filepath.Join(m.Out, fileMined)
-		data, _ := json.MarshalIndent(m.mined, "", "  ") // plain data
-		return cmp.Or(errors.Join(renameio.WriteFile(file, data, 0o644), home.Give(file)), err)
+		return cmp.Or(m.save(), err)
 	}
 	return err
+}
+
+// tellWithheld names each file that is left out for its secrets, once.
+func (m *miner) tellWithheld(change *history.Change) {
+	for _, name := range change.Withheld {
+		if !m.withheld[name] {
+			m.withheld[name] = true
+			fmt.Fprintf(m.Log, "The tasks will lack %s, because such a file usually holds secrets, and the project has removed or ignored it.\n", plain.Line(name, 200))
+		}
+	}
 }
 
 // keep writes the task beside dir, finds its tests, and only then gives it its name.

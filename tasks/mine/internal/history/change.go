@@ -36,6 +36,7 @@ var manifests = runner.NewPatterns(strings.Fields("/pyproject.toml /setup.py /se
 type Change struct {
 	Hash     string
 	Settings project.Settings
+	Withheld []string // files that may hold secrets, which no part of the task has
 
 	repository    *Repository
 	patch         string
@@ -43,6 +44,8 @@ type Change struct {
 	given         []string          // manifests that the workspace gets as the commit has them
 	tests, code   []string          // the other files that it changes
 	modules       map[string][]byte // the tests inside Rust files of code
+
+	withheldAtStart []string // those of Withheld that the parent has
 }
 
 func (c *Change) parent() string { return c.Hash + "^" }
@@ -67,6 +70,10 @@ func (r *Repository) Read(ctx context.Context, hash, command string) (*Change, e
 	if c.before, err = r.Files(ctx, c.parent()); err != nil {
 		return nil, err
 	}
+	if err := c.withholdSecrets(ctx); err != nil {
+		return nil, err
+	}
+	names = slices.DeleteFunc(names, func(name string) bool { return slices.Contains(c.Withheld, name) })
 	if c.Settings, err = project.Detect(c.after, command); err != nil {
 		return nil, Dropped("lab cannot tell how its tests run")
 	}
@@ -123,6 +130,11 @@ func (c *Change) Write(ctx context.Context, dir string) error {
 	r, workspace, hidden := c.repository, filepath.Join(dir, "workspace"), filepath.Join(dir, "hidden")
 	if err := r.Checkout(ctx, c.parent(), workspace); err != nil {
 		return err
+	}
+	for _, name := range c.withheldAtStart {
+		if err := os.Remove(filepath.Join(workspace, name)); err != nil {
+			return err
+		}
 	}
 	for to, names := range map[string][]string{workspace: c.given, hidden: c.tests} {
 		if len(names) > 0 {

@@ -16,41 +16,23 @@ import (
 const mostHints = 15
 
 var (
-	// quotedDiff matches a diff that a message quotes, which runs to the next empty line.
-	quotedDiff = regexp.MustCompile(`(?m)^[ \t]*(?:diff --git |--- a/|@@ -\d).*(?:\n.+)*`)
-	commitHash = regexp.MustCompile(`\b[0-9a-f]{7,40}\b`)
-	emptyLines = regexp.MustCompile(`\n{3,}`)
-
 	identifier  = regexp.MustCompile(`[A-Za-z_]\w{2,}`)
 	textLiteral = regexp.MustCompile(`"((?:[^"\\\n]|\\.)*)"|'((?:[^'\\\n]|\\.)*)'|` + "`([^`\\n]*)`")
 	placeholder = regexp.MustCompile(`\$?\{[^{}]*\}|%[-+#.\d]*[a-zA-Z]`)
 	comment     = regexp.MustCompile(`^\s*(?://|#|\*|/\*).*|\s(?://|#) .*`)
-	// declaration matches the first line of a function, type or method, and its name.
-	declaration = regexp.MustCompile(`^\s*(?:(?:export|default|pub(?:\(\w+\))?|async|static|const|unsafe|abstract) )*` +
-		`(?:(?:func(?: \(.*?\))?|def|fn|function\*?|class|type|struct|enum|trait|interface) (\w+)|(\w+)\(.*\) \{$)`)
 )
 
-// message returns a commit's message without its trailers, hashes and quoted diffs.
-func (r *Repository) message(ctx context.Context, hash string) (string, error) {
-	out, err := r.git(ctx, "log", "-1", "--format=%B%x00%(trailers)", hash)
-	text, trailers, _ := strings.Cut(out, "\x00")
-	trailers = strings.TrimSpace(trailers)
-	if i := strings.LastIndex(text, trailers); i >= 0 {
-		text = text[:i] + text[i+len(trailers):]
-	}
-	return tidy(text), err
-}
+// opening stands before the commit's message in a prompt.
+const opening = "Make this change to the project in the current folder:\n\n"
 
-func tidy(text string) string {
-	subject, body, _ := strings.Cut(strings.ToValidUTF8(strings.ReplaceAll(text, "\r", ""), "?"), "\n")
-	text = subject + "\n" + quotedDiff.ReplaceAllString(body, "")
-	text = commitHash.ReplaceAllStringFunc(text, func(word string) string {
-		if strings.ContainsAny(word, "abcdef") && strings.ContainsAny(word, "0123456789") {
-			return "an earlier commit"
-		}
-		return word
-	})
-	return strings.TrimSpace(emptyLines.ReplaceAllString(text, "\n\n"))
+// Subject returns the first line of the commit's message in a mined prompt, or "" for any other prompt.
+func Subject(prompt string) string {
+	message, mined := strings.CutPrefix(prompt, opening)
+	if !mined {
+		return ""
+	}
+	subject, _, _ := strings.Cut(strings.TrimSpace(message), "\n")
+	return strings.TrimSpace(subject)
 }
 
 func (c *Change) prompt(ctx context.Context) (string, error) {
@@ -65,7 +47,7 @@ func (c *Change) prompt(ctx context.Context) (string, error) {
 	if len(hints) > mostHints {
 		return "", Dropped("its tests need more than 15 new names and texts")
 	}
-	prompt := "Make this change to the project in the current folder:\n\n" + message + "\n"
+	prompt := opening + message + "\n"
 	if len(hints) > 0 {
 		prompt += "\nThe tests of this change rely on these new names and texts:\n- " + strings.Join(hints, "\n- ") + "\n"
 	}
@@ -144,12 +126,13 @@ func (c *Change) hints(ctx context.Context, message string) []string {
 			hints[name] = "the file " + name
 		}
 		had := wordsOf(string(before))
-		for _, line := range addedLines(before, after) {
-			// Even if the message has its name, the tests need the function's parameters.
-			if m := declaration.FindStringSubmatch(line); m != nil && used[m[1]+m[2]] && !had[m[1]+m[2]] {
-				signature, _, _ := strings.Cut(strings.TrimSpace(line), " {")
-				hints[m[1]+m[2]] = fmt.Sprintf("`%s` in %s", strings.TrimSuffix(signature, ":"), name)
+		// Even if the message has its name, the tests need the function's parameters.
+		for declared, signature := range signatures(name, after) {
+			if used[declared] && !had[declared] {
+				hints[declared] = fmt.Sprintf("`%s` in %s", signature, name)
 			}
+		}
+		for _, line := range addedLines(before, after) {
 			for word := range wordsOf(textLiteral.ReplaceAllString(line, "")) {
 				if used[word] && !said[word] && !had[word] && hints[word] == "" && isNew("-qFw", word) {
 					hints[word] = fmt.Sprintf("`%s` in %s", word, name)
