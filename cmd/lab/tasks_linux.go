@@ -33,7 +33,7 @@ func init() { verbs = append(verbs, tasksCommand) }
 func tasksCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "tasks",
-		Short: "List, check, write and mine tasks",
+		Short: "List, show, check, write and mine tasks",
 		Long: `A task is a prompt, a workspace and a verifier. Wherever tasks are named, each can
 be a suite (traps, traps-hard, everyday, turns, project or all), a built-in task, a
 task's folder or a folder of them, in lab's, Whet's, Harbor's or Exercism's format.
@@ -44,7 +44,7 @@ If a folder has a built-in name, write ./NAME for the folder or builtin:NAME for
 		Args: cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error { return cmd.Help() },
 	}
-	cmd.AddCommand(tasksListCommand(), tasksCheckCommand(), tasksNewCommand(), tasksMineCommand())
+	cmd.AddCommand(tasksListCommand(), tasksShowCommand(), tasksCheckCommand(), tasksNewCommand(), tasksMineCommand())
 	return cmd
 }
 
@@ -65,6 +65,21 @@ func loadTaskArguments(args []string) (tasks.Set, error) {
 		return tasks.Set{}, err
 	}
 	return tasks.LoadSet(names)
+}
+
+// loadRunnableTasks names on w the tasks that lab cannot run, and returns the others.
+func loadRunnableTasks(w io.Writer, args []string) ([]*tasks.Task, error) {
+	set, err := loadTaskArguments(args)
+	if err != nil {
+		return nil, err
+	}
+	for _, left := range set.LeftOut {
+		fmt.Fprintf(w, "lab cannot run %s: %s\n", plain.Line(left.Name, 120), plain.Line(left.Reason, 400))
+	}
+	if len(set.Tasks) == 0 {
+		return nil, hint.Usagef("lab can run none of the %d tasks", len(set.LeftOut))
+	}
+	return set.Tasks, nil
 }
 
 // folderArgument is how a user names a folder of tasks in a command.
@@ -90,47 +105,51 @@ func tasksListCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:               "list [SUITE|TASK|DIR...]",
 		Short:             "Show each task's suite, axis and trap",
-		Long:              "List the named tasks, or all the built-in ones. With --json, each also has its prompt and digest.",
+		Long:              "List the named tasks, or all the built-in ones. A mined task has its commit's subject.\nWith --json, each also has its prompt and digest.",
 		Example:           "  lab tasks list\n  lab tasks list ./my-tasks --json",
 		ValidArgsFunction: completeTaskArguments,
 		RunE: func(cmd *cobra.Command, args []string) error {
-			set, err := loadTaskArguments(args)
+			all, err := loadRunnableTasks(cmd.ErrOrStderr(), args)
 			if err != nil {
 				return err
-			}
-			all := set.Tasks
-			for _, left := range set.LeftOut {
-				fmt.Fprintf(cmd.ErrOrStderr(), "lab cannot run %s: %s\n", plain.Line(left.Name, 120), plain.Line(left.Reason, 400))
-			}
-			if len(all) == 0 {
-				return hint.Usagef("lab can run none of the %d tasks", len(set.LeftOut))
 			}
 			if asJSON {
 				type listing struct {
 					record.Task
 					TimeoutSeconds float64 `json:"timeout_seconds,omitempty"`
+					Subject        string  `json:"subject,omitempty"`
 				}
 				var rows []listing
 				for _, t := range all {
-					rows = append(rows, listing{t.Record(), t.Timeout.Seconds()})
+					rows = append(rows, listing{t.Record(), t.Timeout.Seconds(), mine.Subject(t)})
 				}
 				return printJSON(cmd.OutOrStdout(), rows)
 			}
-			table := tabwriter.NewWriter(cmd.OutOrStdout(), 0, 0, 2, ' ', 0)
-			cell := func(s string) string { return cmp.Or(plain.Line(s, 120), "-") }
-			fmt.Fprintln(table, "Task\tSuite\tAxis\tTrap")
-			for _, t := range all {
-				suite := t.Source
-				if filepath.IsAbs(suite) {
-					suite = filepath.Base(filepath.Dir(suite)) + "/"
-				}
-				fmt.Fprintf(table, "%s\t%s\t%s\t%s\n", cell(t.Name), cell(suite), cell(t.Axis), cell(t.Trap))
-			}
-			return table.Flush()
+			return printTaskTable(cmd.OutOrStdout(), all)
 		},
 	}
 	cmd.Flags().BoolVar(&asJSON, "json", false, "print JSON")
 	return cmd
+}
+
+// printTaskTable has a column of subjects only if a task has one.
+func printTaskTable(w io.Writer, all []*tasks.Task) error {
+	columns := []string{"Task", "Suite", "Axis", "Trap"}
+	if slices.ContainsFunc(all, func(t *tasks.Task) bool { return mine.Subject(t) != "" }) {
+		columns = append(columns, "Subject")
+	}
+	table := tabwriter.NewWriter(w, 0, 0, 2, ' ', 0)
+	cell := func(s string) string { return cmp.Or(plain.Line(s, 120), "-") }
+	fmt.Fprintln(table, strings.Join(columns, "\t"))
+	for _, t := range all {
+		suite := t.Source
+		if filepath.IsAbs(suite) {
+			suite = filepath.Base(filepath.Dir(suite)) + "/"
+		}
+		row := []string{cell(t.Name), cell(suite), cell(t.Axis), cell(t.Trap), cell(mine.Subject(t))}
+		fmt.Fprintln(table, strings.Join(row[:len(columns)], "\t"))
+	}
+	return table.Flush()
 }
 
 func tasksNewCommand() *cobra.Command {
