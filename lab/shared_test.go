@@ -62,7 +62,7 @@ func TestATrialThatMeetsAnOldPromptRunsAgain(t *testing.T) {
 	}
 	var once sync.Once
 	_, trials := b.run(setup{
-		Agents: []string{b.agent("a", `curl -s "$0/v1/chat/completions" -d '`+body+`' && `+solve)}, Servers: []string{server},
+		Agents: []string{b.agent("a", `curl -s "$0/v1/chat/completions" -d '`+body+`' && echo right > answer`)}, Servers: []string{server},
 		Progress: func(Progress) { once.Do(func() { ask(body) }) },
 	})
 	if got := trials[0]; got.Outcome != record.Pass || len(got.Tries) != 1 || *got.Usage.CachedTokens > 1 {
