@@ -117,7 +117,7 @@ func (s *Sandbox) Download(ctx context.Context, what string, spec Spec, urls ...
 	}
 	spec.Env = append(settings.Env(), spec.Env...)
 	// No server runs in this jail, so a registry on loopback is the host's.
-	spec.Args = append([]string{"env", "-u", "no_proxy", "-u", "NO_PROXY"}, spec.Args...)
+	spec.Args = WithHostsLoopback(spec.Args)
 	var out, problems plain.Tail
 	spec.Output = io.MultiWriter(&out, cmp.Or(spec.Output, io.Discard))
 	j, err := s.CreateProxied(ctx, spec, settings.Transport(), &problems)
@@ -126,6 +126,11 @@ func (s *Sandbox) Download(ctx context.Context, what string, spec Spec, urls ...
 	}
 	exit, err := j.Run(ctx)
 	return buildError(ctx, what, exit, errors.Join(err, j.Close()), out.Lines(12)+"\n"+problems.Lines(1))
+}
+
+// WithHostsLoopback changes the command of a proxied jail, so that its clients ask the proxy for loopback too.
+func WithHostsLoopback(args []string) []string {
+	return append([]string{"env", "-u", "no_proxy", "-u", "NO_PROXY"}, args...)
 }
 
 // Build runs a jail that must succeed. Its error is one line, which starts with what and ends with the jail's last output.

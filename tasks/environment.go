@@ -211,9 +211,41 @@ func (n *native) install(ctx context.Context, sb *sandbox.Sandbox) error {
 	return err
 }
 
+// projectRegistries reads the npm registries that the workspace names. The install step need not see those files.
+// npm reads them at a project's root, which is the workspace's own unless the step has no package.json there.
+func (n *native) projectRegistries() (registry.Project, error) {
+	var dirs []string
+	if !slices.Contains(n.installInputs, "package.json") {
+		for _, name := range n.installInputs {
+			dirs = append(dirs, path.Dir(name))
+		}
+	}
+	registries := registry.Project{}
+	for _, dir := range slices.Concat([]string{"."}, slices.Compact(dirs)) {
+		for _, name := range registry.ProjectFiles {
+			file := path.Join(taskdir.Workspace, dir, name)
+			if !n.task.files.Has(file) {
+				continue
+			}
+			data, err := n.task.files.Contents(file)
+			if err = errors.Join(err, registries.Read(file, string(userfile.Text(data)))); err != nil {
+				return nil, hint.Usage(InstallError(err.Error()))
+			}
+		}
+	}
+	return registries, nil
+}
+
 func (n *native) installKey() (string, error) {
+	registries, err := n.projectRegistries()
+	if err != nil {
+		return "", err
+	}
 	key := sha256.New()
 	fmt.Fprintf(key, "%q %q %q %q\n", n.image.Digest, n.manifest.Toolchains, n.variables(), n.Install)
+	if len(registries) > 0 {
+		fmt.Fprintf(key, "%q\n", registries)
+	}
 	for _, name := range n.installInputs {
 		data, err := n.task.files.Contents(path.Join(taskdir.Workspace, name))
 		if err != nil {
@@ -226,7 +258,8 @@ func (n *native) installKey() (string, error) {
 
 func (n *native) fillLayer(ctx context.Context, sb *sandbox.Sandbox, layer string) error {
 	workspace := filepath.Join(layer, taskdir.Workspace)
-	for _, dir := range []string{workspace, filepath.Join(layer, jailDeps)} {
+	home := filepath.Join(layer, sandbox.Home)
+	for _, dir := range []string{workspace, home, filepath.Join(layer, jailDeps)} {
 		if err := errors.Join(os.MkdirAll(dir, 0o755), os.Chown(dir, sandbox.UID, sandbox.UID)); err != nil {
 			return err
 		}
@@ -249,7 +282,19 @@ func (n *native) fillLayer(ctx context.Context, sb *sandbox.Sandbox, layer strin
 	if err != nil {
 		return err
 	}
+	registries, err := n.projectRegistries()
+	if err != nil {
+		return err
+	}
+	settings.Follow(registries)
+	npmrc := filepath.Join(home, ".npmrc")
+	if err := errors.Join(os.WriteFile(npmrc, settings.NPMRC(), 0o644), os.Chown(npmrc, sandbox.UID, sandbox.UID)); err != nil {
+		return err
+	}
 	spec.Args, spec.Env = []string{"bash", "-ec", n.Install}, append(settings.Env(), spec.Env...)
+	if settings.OnLoopback() { // else the step may use servers of its own
+		spec.Args = sandbox.WithHostsLoopback(spec.Args)
+	}
 	ran, _, err := jailed.RunProxied(ctx, sb, spec, cmp.Or(n.InstallTimeout.Duration, defaultInstallTimeout), settings.Transport())
 	if err != nil {
 		return err
@@ -261,7 +306,7 @@ func (n *native) fillLayer(ctx context.Context, sb *sandbox.Sandbox, layer strin
 	for _, name := range n.installInputs { // each task brings its own
 		err = errors.Join(err, inputs.Forget(name))
 	}
-	return errors.Join(err, dropScratch(layer), os.RemoveAll(filepath.Join(layer, sandbox.Home)))
+	return errors.Join(err, dropScratch(layer), os.RemoveAll(home))
 }
 
 // dropScratch removes a finished jail's temporary files and mount points from its layer.

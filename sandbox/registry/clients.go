@@ -62,6 +62,20 @@ var (
 	indentedKey = regexp.MustCompile(`(?m)^[ \t]+([\w-]+[ \t]*=|[#;\[])`)
 )
 
+func parsePairs(syntax ini.LoadOptions, spell func(key string) string, file, text string) (map[string]string, error) {
+	parsed, err := ini.LoadSources(syntax, []byte(indentedKey.ReplaceAllString(text, "$1")))
+	if err != nil {
+		return nil, invalid(file)
+	}
+	pairs := map[string]string{}
+	for _, section := range parsed.Sections() {
+		for _, key := range section.Keys() {
+			pairs[spell(key.Name())] = strings.TrimSpace(key.Value())
+		}
+	}
+	return pairs, nil
+}
+
 // readPairs merges the sections of INI files, and then the variables that start with prefix.
 func readPairs(syntax ini.LoadOptions, prefix string, spell func(key string) string, files ...string) (map[string]string, error) {
 	pairs := map[string]string{}
@@ -70,15 +84,11 @@ func readPairs(syntax ini.LoadOptions, prefix string, spell func(key string) str
 		if err != nil {
 			return nil, err
 		}
-		parsed, err := ini.LoadSources(syntax, []byte(indentedKey.ReplaceAllString(text, "$1")))
+		parsed, err := parsePairs(syntax, spell, file, text)
 		if err != nil {
-			return nil, invalid(file)
+			return nil, err
 		}
-		for _, section := range parsed.Sections() {
-			for _, key := range section.Keys() {
-				pairs[spell(key.Name())] = strings.TrimSpace(key.Value())
-			}
-		}
+		maps.Copy(pairs, parsed)
 	}
 	for _, v := range os.Environ() {
 		name, value, _ := strings.Cut(v, "=")
@@ -94,19 +104,32 @@ func dashed(key string) string { return strings.ToLower(strings.ReplaceAll(key, 
 
 var npmVariable = regexp.MustCompile(`\$\{(\w+)\??\}`)
 
+func npmKey(key string) string {
+	if strings.HasPrefix(key, "//") {
+		return key
+	}
+	if strings.HasPrefix(key, "@") {
+		return strings.ToLower(key)
+	}
+	return dashed(key)
+}
+
+// readNPM also takes Yarn's registries, where npm has none of its own.
 func (s *Settings) readNPM() error {
-	pairs, err := readPairs(npmSyntax, "NPM_CONFIG_", func(key string) string {
-		if strings.HasPrefix(key, "//") {
-			return key
-		}
-		if strings.HasPrefix(key, "@") {
-			return strings.ToLower(key)
-		}
-		return dashed(key)
-	}, cmp.Or(os.Getenv("NPM_CONFIG_USERCONFIG"), inHome(".npmrc")))
+	yarnrc := inHome(".yarnrc.yml")
+	text, err := readText(yarnrc)
 	if err != nil {
 		return err
 	}
+	pairs, err := yarnPairs(yarnrc, text)
+	if err != nil {
+		return err
+	}
+	own, err := readPairs(npmSyntax, "NPM_CONFIG_", npmKey, cmp.Or(os.Getenv("NPM_CONFIG_USERCONFIG"), inHome(".npmrc")))
+	if err != nil {
+		return err
+	}
+	maps.Copy(pairs, own)
 	for key, value := range pairs {
 		pairs[key] = npmVariable.ReplaceAllStringFunc(value, func(v string) string { return os.Getenv(strings.Trim(v, "${?}")) })
 	}
@@ -184,6 +207,11 @@ func (s *Settings) readPip() error {
 	return nil
 }
 
+// indexName is what uv's variables may have before a URL.
+var indexName = regexp.MustCompile(`(^|\s)[\w.-]+=`)
+
+func uvVariable(name string) string { return indexName.ReplaceAllString(os.Getenv(name), "$1") }
+
 // readUV also points pip at uv's registries, unless pip has its own.
 func (s *Settings) readUV() error {
 	var file struct {
@@ -196,7 +224,7 @@ func (s *Settings) readUV() error {
 	if err := readTOML(inConfig("uv/uv.toml"), &file); err != nil {
 		return err
 	}
-	first, extra := file.IndexURL, os.Getenv("UV_INDEX")
+	first, extra := file.IndexURL, uvVariable("UV_INDEX")
 	for _, index := range file.Index {
 		if index.Default {
 			first = index.URL
@@ -204,7 +232,7 @@ func (s *Settings) readUV() error {
 			extra += " " + index.URL
 		}
 	}
-	s.setURLs(cmp.Or(os.Getenv("UV_DEFAULT_INDEX"), os.Getenv("UV_INDEX_URL"), first), "UV_DEFAULT_INDEX")
+	s.setURLs(cmp.Or(uvVariable("UV_DEFAULT_INDEX"), os.Getenv("UV_INDEX_URL"), first), "UV_DEFAULT_INDEX")
 	s.setURLs(extra, "UV_INDEX")
 	s.setURLs(cmp.Or(s.env["PIP_INDEX_URL"], s.env["UV_DEFAULT_INDEX"]), "PIP_INDEX_URL")
 	s.setURLs(cmp.Or(s.env["PIP_EXTRA_INDEX_URL"], s.env["UV_INDEX"]), "PIP_EXTRA_INDEX_URL")
@@ -223,6 +251,7 @@ func (s *Settings) readGo() error {
 			s.env["GO"+key] = pairs[key]
 		}
 	}
+	s.addPrivateModules(pairs["PRIVATE"] + "," + pairs["NOPROXY"])
 	if pairs["PROXY"] == "" {
 		return nil
 	}
@@ -297,7 +326,7 @@ func (s *Settings) readCargo() error {
 
 var machineName = regexp.MustCompile(`(?m)(^|\s)machine\s+\S+`)
 
-// readNetrc takes only the logins of registries, so that a jail cannot act as the user anywhere else.
+// readNetrc takes only the logins of registries and of private Go modules, so that a jail cannot act as the user anywhere else.
 func (s *Settings) readNetrc() error {
 	file := cmp.Or(os.Getenv("NETRC"), inHome(".netrc"))
 	text, err := readText(file)
@@ -307,6 +336,12 @@ func (s *Settings) readNetrc() error {
 	logins, err := netrc.Parse(strings.NewReader(machineName.ReplaceAllStringFunc(text, strings.ToLower)))
 	if err != nil {
 		return invalid(file)
+	}
+	for _, words := range machineName.FindAllString(text, -1) {
+		host := strings.ToLower(words[strings.LastIndexAny(words, " \t\r\n\f")+1:])
+		if m := logins.FindMachine(host, ""); m != nil && !m.IsDefault() && s.hostsModules(host) {
+			s.moduleLogins[host] = s.basic(m.Login, m.Password)
+		}
 	}
 	for named := range s.named {
 		host, port, _ := net.SplitHostPort(named)

@@ -156,7 +156,7 @@ func (r recorder) fetch(req *http.Request) (reply, error) {
 	for _, name := range []string{"Range", "If-Range", "If-Modified-Since", "If-None-Match", "Accept-Encoding"} {
 		req.Header.Del(name) // a whole reply serves any later client
 	}
-	got, err := r.next.RoundTrip(req)
+	got, err := r.pastSigned(req)
 	if err != nil {
 		return reply{}, err
 	}
@@ -175,6 +175,36 @@ func (r recorder) fetch(req *http.Request) (reply, error) {
 		stored.Length = max(got.ContentLength, 0)
 	}
 	return stored, err
+}
+
+// pastSigned follows each redirect that adds a query or a login to the URL. That may be a signature, which is not to be stored.
+func (r recorder) pastSigned(req *http.Request) (*http.Response, error) {
+	signed := false // so a later address may repeat the signature
+	for range 10 {
+		got, err := r.next.RoundTrip(req)
+		if err != nil {
+			return nil, err
+		}
+		to, err := req.URL.Parse(got.Header.Get("Location"))
+		if err != nil || got.StatusCode/100 != 3 || got.Header.Get("Location") == "" {
+			got.Header.Del("Location")
+			return got, nil //nolint:nilerr // it is no redirect
+		}
+		signed = signed || to.User != nil || to.RawQuery != "" && to.RawQuery != req.URL.RawQuery
+		if !signed {
+			return got, nil
+		}
+		got.Body.Close()
+		if req.Method != http.MethodGet && req.Method != http.MethodHead {
+			return nil, errors.New("it leads to a signed address, which lab does not record")
+		}
+		req = req.Clone(req.Context())
+		req.URL, req.Header = to, http.Header{"Accept": req.Header["Accept"], "User-Agent": req.Header["User-Agent"]}
+		if password, ok := to.User.Password(); ok {
+			req.SetBasicAuth(to.User.Username(), password)
+		}
+	}
+	return nil, errors.New("it is redirected too many times")
 }
 
 // store writes a body. Many tasks download the same, so a file that a recording beside this one has is shared.

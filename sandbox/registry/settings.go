@@ -42,6 +42,9 @@ type Settings struct {
 	authorities []string          // files of certificates
 	proxies     map[string]string // by host: the proxy that its client is set to use
 	unverified  map[string]bool   // by host, with or without a port: its client is set to take any certificate
+
+	modules      []string          // patterns of private Go modules
+	moduleLogins map[string]string // by host: the Authorization header for fetching those
 }
 
 // A mirror takes the requests for all that lies under a URL.
@@ -58,6 +61,7 @@ type credential struct {
 // The hosts of urls count as registries too.
 func Load(urls ...string) (*Settings, error) {
 	s := &Settings{env: map[string]string{}, named: map[string]bool{}, proxies: map[string]string{}, unverified: map[string]bool{}}
+	s.moduleLogins = map[string]string{}
 	for _, host := range public {
 		s.named[host+":443"] = true
 		s.named[host+":80"] = true

@@ -78,9 +78,14 @@ func (s *Settings) proxy(u *url.URL) (*url.URL, error) {
 	return config.ProxyFunc()(u)
 }
 
+// A refusal is lab's own answer to a request, which another try would not change.
+type refusal string
+
+func (r refusal) Error() string { return string(r) }
+
 func refusePrivate(addr netip.Addr) error {
 	if addr = addr.Unmap(); !addr.IsGlobalUnicast() || addr.IsPrivate() || sharedAddresses.Contains(addr) {
-		return fmt.Errorf("%s is a local or private address, and no registry setting names it", addr)
+		return refusal(addr.String() + " is a local or private address, and no registry setting of your own names it")
 	}
 	return nil
 }
@@ -91,12 +96,19 @@ func (t *transport) RoundTrip(r *http.Request) (*http.Response, error) {
 	if r.Header.Get("Authorization") == placeholder {
 		r.Header.Del("Authorization")
 	}
-	header := t.credentialFor(r.URL)
-	if header == "" || r.Method != http.MethodGet && r.Method != http.MethodHead {
+	if err := t.checkScope(r.URL); err != nil {
+		return nil, err
+	}
+	header := t.loginFor(r)
+	if header == "" {
 		return t.send(r)
 	}
 	// The reply must come whole and unpacked, or it could not be searched for the credential.
-	r.Header = http.Header{"Authorization": {header}, "Accept": r.Header["Accept"], "User-Agent": r.Header["User-Agent"]}
+	asked := r.Header
+	r.Header = http.Header{"Authorization": {header}}
+	for _, name := range []string{"Accept", "User-Agent", "Git-Protocol", "Content-Type", "Content-Encoding"} {
+		r.Header[name] = asked[name]
+	}
 	reply, err := t.send(r)
 	if err != nil {
 		return nil, err
@@ -110,7 +122,7 @@ func (t *transport) RoundTrip(r *http.Request) (*http.Response, error) {
 }
 
 func (t *transport) send(r *http.Request) (*http.Response, error) {
-	if to := address(r.URL); t.named[to] {
+	if to := address(r.URL); t.named[to] || strings.HasSuffix(to, ":443") && t.hostsModules(strings.ToLower(r.URL.Hostname())) {
 		if t.unverified[to] || t.unverified[strings.ToLower(r.URL.Hostname())] {
 			return t.trusting.RoundTrip(r)
 		}
@@ -143,6 +155,27 @@ func (t *transport) mirrored(u *url.URL) *url.URL {
 func below(u, base *url.URL) (string, bool) {
 	rest, ok := strings.CutPrefix(path.Clean("/"+u.Path), strings.TrimSuffix(base.Path, "/"))
 	return rest, ok && (rest == "" || rest[0] == '/')
+}
+
+// loginFor returns the Authorization header for a request that only reads.
+func (t *transport) loginFor(r *http.Request) string {
+	if header := t.moduleLogins[strings.ToLower(r.URL.Hostname())]; header != "" && t.fetchesModule(r) {
+		return header
+	}
+	startsPush := slices.Contains(r.URL.Query()["service"], "git-receive-pack")
+	if startsPush || r.Method != http.MethodGet && r.Method != http.MethodHead {
+		return ""
+	}
+	header := t.credentialFor(r.URL)
+	if header != "" || !isTarball(r.URL) {
+		return header
+	}
+	// npm sends a registry's login for a tarball anywhere on its host.
+	own := cmp.Or(t.scopeRegistry(r.URL), t.npmRegistry("registry"))
+	if own == nil || own.Scheme != r.URL.Scheme || address(own) != address(r.URL) {
+		return ""
+	}
+	return t.credentialFor(own)
 }
 
 // credentialFor prefers the registry whose path says most about u.
@@ -230,7 +263,7 @@ func NewProxy(next http.RoundTripper, problems io.Writer) (proxy http.Handler, c
 			if err != nil {
 				fmt.Fprintf(problems, "lab could not fetch %s: %v\n", r.URL.Redacted(), err)
 				status := http.StatusBadGateway
-				if errors.Is(err, ErrNotRecorded) { // no client tries again after this one
+				if _, refused := errors.AsType[refusal](err); refused || errors.Is(err, ErrNotRecorded) { // no client tries again after this one
 					status = http.StatusForbidden
 				}
 				return goproxy.NewResponse(r, goproxy.ContentTypeText, status, "lab could not fetch this\n"), nil

@@ -1,0 +1,165 @@
+package registry
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"net/netip"
+	"net/url"
+	"os"
+	"path"
+	"regexp"
+	"slices"
+	"strings"
+
+	"go.yaml.in/yaml/v3"
+)
+
+// unknownHost stands for a registry whose address a project's file does not give. The transport refuses it.
+const unknownHost = "unknown-registry.test"
+
+// ProjectFiles are the files in which a project names its npm registries. A later one wins.
+var ProjectFiles = []string{".yarnrc.yml", ".npmrc"}
+
+var (
+	publicNPM   = []string{"registry.npmjs.org", "registry.yarnpkg.com"}
+	registryKey = regexp.MustCompile(`^(?:@[\w.~-]+:)?registry$`)
+	scopeInPath = regexp.MustCompile(`/(@[^/]+)/`)
+)
+
+type yarnRegistry struct {
+	Server string `yaml:"npmRegistryServer"`
+	Token  string `yaml:"npmAuthToken"`
+}
+
+// yarnPairs spells the registries and tokens of a .yarnrc.yml as .npmrc does.
+func yarnPairs(file, text string) (map[string]string, error) {
+	var config struct {
+		Default    yarnRegistry            `yaml:",inline"`
+		Scopes     map[string]yarnRegistry `yaml:"npmScopes"`
+		Registries map[string]yarnRegistry `yaml:"npmRegistries"`
+	}
+	if yaml.Unmarshal([]byte(text), &config) != nil {
+		return nil, invalid(file)
+	}
+	pairs := map[string]string{}
+	add := func(key string, r yarnRegistry) {
+		if key != "" && r.Server != "" {
+			pairs[key] = r.Server
+		}
+		if _, place, ok := strings.Cut(cmp.Or(r.Server, config.Default.Server), "//"); ok && r.Token != "" {
+			pairs["//"+strings.TrimSuffix(place, "/")+"/:_authToken"] = r.Token
+		}
+	}
+	add("registry", config.Default)
+	for server, r := range config.Registries {
+		add("", yarnRegistry{server, r.Token})
+	}
+	for scope, r := range config.Scopes {
+		add("@"+strings.ToLower(strings.TrimPrefix(scope, "@"))+":registry", r)
+	}
+	return pairs, nil
+}
+
+// A Project is the npm registries that a project's own files name, by their keys in .npmrc.
+type Project map[string]string
+
+// Read adds the registries in one of [ProjectFiles], and takes nothing else from it.
+func (p Project) Read(file, text string) error {
+	parse := yarnPairs
+	if path.Base(file) == ".npmrc" {
+		parse = func(file, text string) (map[string]string, error) { return parsePairs(npmSyntax, npmKey, file, text) }
+	}
+	pairs, err := parse(file, text)
+	for key, value := range pairs {
+		if registryKey.MatchString(key) && value != "" {
+			p[key] = value
+		}
+	}
+	return err
+}
+
+// Follow points the clients at a project's registries. The project is not trusted: its text expands
+// no variable, and its hosts do not become the user's, so they get no new login and open no private address.
+func (s *Settings) Follow(p Project) {
+	for key, value := range p {
+		name := "npm_config_" + key
+		u, err := url.Parse(value)
+		usable := err == nil && u.Host != "" && (u.Scheme == "http" || u.Scheme == "https") && !strings.Contains(value, "${")
+		if !usable {
+			u = &url.URL{Scheme: "http", Host: unknownHost, Path: "/"}
+		}
+		// As in npm, the project wins over the user's file. But it cannot send a name back to the public registry.
+		inVariable := os.Getenv(name) != "" || os.Getenv(strings.ToUpper(name)) != ""
+		if s.env[name] != "" && (inVariable || !usable || isPublicNPM(u)) {
+			continue
+		}
+		s.env[name] = u.String()
+		if key == "registry" {
+			s.env["YARN_REGISTRY"], s.env["YARN_NPM_REGISTRY_SERVER"] = u.String(), u.String()
+		}
+	}
+}
+
+// NPMRC returns the scopes' registries as a file. Their variables are lost wherever a client is started through sh, as npx does.
+func (s *Settings) NPMRC() []byte {
+	var text []byte
+	for _, name := range slices.Sorted(maps.Keys(s.env)) {
+		if scope, ok := strings.CutPrefix(name, "npm_config_@"); ok {
+			text = fmt.Appendf(text, "@%s=%s\naudit=false\n", scope, s.env[name]) // an audit sends every name to the default registry
+		}
+	}
+	return text
+}
+
+// OnLoopback reports whether a client is pointed at this machine's loopback.
+func (s *Settings) OnLoopback() bool {
+	return slices.ContainsFunc(hostsOf(slices.Collect(maps.Values(s.env))...), func(host string) bool {
+		addr, _ := netip.ParseAddr(host) // a name gives the zero value
+		return host == "localhost" || addr.IsLoopback() || addr.IsUnspecified()
+	})
+}
+
+func isPublicNPM(u *url.URL) bool { return slices.Contains(publicNPM, strings.ToLower(u.Hostname())) }
+
+// npmRegistry returns the registry that a key of .npmrc names, or nil.
+func (s *Settings) npmRegistry(key string) *url.URL {
+	if u, err := url.Parse(s.env["npm_config_"+key]); err == nil && u.Host != "" {
+		return u
+	}
+	return nil
+}
+
+// scopeRegistry returns the registry of the scope in u's path, or nil.
+func (s *Settings) scopeRegistry(u *url.URL) *url.URL {
+	if m := scopeInPath.FindStringSubmatch(u.Path); m != nil {
+		return s.npmRegistry(strings.ToLower(m[1]) + ":registry")
+	}
+	return nil
+}
+
+func isTarball(u *url.URL) bool { return strings.HasSuffix(u.Path, ".tgz") }
+
+func within(u, registry *url.URL) bool {
+	if registry == nil || address(u) != address(registry) {
+		return false
+	}
+	_, under := below(u, registry)
+	return under
+}
+
+// checkScope stops a client that ignores the settings from looking up a private name in the public registry or its mirror.
+// A tarball passes, since only a lock file or the scope's own registry can have given its address.
+func (s *Settings) checkScope(u *url.URL) error {
+	if u.Hostname() == unknownHost {
+		return refusal("the project names a registry by a variable, or by no HTTP address; name that registry in your own ~/.npmrc")
+	}
+	own := s.scopeRegistry(u)
+	if own == nil || isPublicNPM(own) || within(u, own) || isTarball(u) {
+		return nil
+	}
+	if isPublicNPM(u) || within(u, s.npmRegistry("registry")) {
+		return refusal("its scope belongs to " + own.Host + ", so lab asks no other registry for it")
+	}
+	return nil
+}
