@@ -29,6 +29,7 @@ type pyproject struct {
 	} `toml:"build-system"`
 	Project struct {
 		Name         string
+		Version      string
 		Python       string `toml:"requires-python"`
 		Dependencies []string
 		Extras       map[string][]string `toml:"optional-dependencies"`
@@ -37,9 +38,20 @@ type pyproject struct {
 	Tool   struct {
 		Poetry struct {
 			Name         string
+			Version      string
 			Dependencies map[string]any
 			Dev          map[string]any `toml:"dev-dependencies"`
 			Group        map[string]poetryGroup
+			Source       []namedIndex
+		}
+		UV struct {
+			Sources   map[string]any
+			Index     []namedIndex
+			Workspace struct{ Members, Exclude []string }
+			Dev       []string `toml:"dev-dependencies"`
+		}
+		PDM struct {
+			Dev map[string][]string `toml:"dev-dependencies"`
 		}
 	}
 }
@@ -77,13 +89,15 @@ func (p pyproject) flatten(group []any, depth int) (list []string) {
 	return list
 }
 
+// needs lists what it takes to build the package and to run it. pip cannot read Poetry's version ranges.
+func (p pyproject) needs() []string {
+	return slices.Concat(p.Build.Requires, p.Project.Dependencies, slices.Sorted(maps.Keys(p.Tool.Poetry.Dependencies)))
+}
+
+// requirements adds what its tests need.
 func (p pyproject) requirements() []string {
-	list := slices.Concat(p.Build.Requires, p.Project.Dependencies, firstGroup(p.Project.Extras), p.flatten(firstGroup(p.Groups), 0))
-	poetry := p.Tool.Poetry
-	for _, group := range []map[string]any{poetry.Dependencies, poetry.Dev, firstGroup(poetry.Group).Dependencies} {
-		list = slices.AppendSeq(list, maps.Keys(group)) // pip cannot read Poetry's version ranges
-	}
-	return list
+	return slices.Concat(p.needs(), firstGroup(p.Project.Extras), p.flatten(firstGroup(p.Groups), 0), p.Tool.UV.Dev, firstGroup(p.Tool.PDM.Dev),
+		slices.Sorted(maps.Keys(p.Tool.Poetry.Dev)), slices.Sorted(maps.Keys(firstGroup(p.Tool.Poetry.Group).Dependencies)))
 }
 
 // setupRequirements reads the lists that are written out in setup.py and setup.cfg. It runs neither.
@@ -100,7 +114,7 @@ func setupRequirements(files Files, cfg *ini.File) (list []string) {
 	return list
 }
 
-// fileRequirements reads a requirements file and those that it includes, without pip's options and local paths.
+// fileRequirements reads a requirements file and those that it includes, without hashes.
 func fileRequirements(files Files, name string, depth int) (list []string) {
 	for line := range strings.Lines(string(userfile.Text(files.Read(name)))) {
 		line, _, _ = strings.Cut(line, "#")
@@ -140,13 +154,24 @@ func python(files Files) (Settings, error) {
 	for _, name := range append(files.matching("requirements.txt"), lists[:min(len(lists), 1)]...) {
 		wanted = append(wanted, fileRequirements(files, name, 0)...)
 	}
+	from := findSources(files, p)
+	wanted = from.resolve(own, wanted)
 	s := Settings{
-		Install: "python -m venv /opt/deps\n/opt/deps/bin/pip install --quiet --disable-pip-version-check " + shellescape.QuoteCommand(p.without(own, wanted)),
-		Env:     map[string]string{"PYTHONPATH": "/workspace", "SETUPTOOLS_SCM_PRETEND_VERSION": "999"},
-		Tests:   Tests{Runner: "pytest"},
+		InstallFiles: from.archives,
+		Install:      "python -m venv /opt/deps\n" + from.install(wanted),
+		Env:          map[string]string{"PYTHONPATH": "/workspace", "SETUPTOOLS_SCM_PRETEND_VERSION": "999"},
+		Tests:        Tests{Runner: "pytest"},
 	}
 	if len(files.matching("src/*/*.py", "src/*.py")) > 0 {
 		s.Env["PYTHONPATH"] = "/workspace/src:/workspace"
+	}
+	for _, dir := range from.folders() {
+		if len(files.matching(path.Join(dir, "src/*/*.py"), path.Join(dir, "src/*.py"))) > 0 {
+			s.Env["PYTHONPATH"] += ":" + path.Join("/workspace", dir, "src")
+		} else {
+			s.Env["PYTHONPATH"] += ":" + path.Join("/workspace", dir)
+		}
+		s.Setup += linkPackage("./" + dir)
 	}
 	if m := leastPython.FindStringSubmatch(p.Project.Python); m != nil {
 		if minor, _ := strconv.Atoi(m[1]); minor > imagePython {
@@ -158,30 +183,10 @@ func python(files Files) (Settings, error) {
 	}
 	// A published copy, which some tool may depend on, could hold the answer.
 	s.Install += "\nPYTHONPATH= /opt/deps/bin/pip uninstall --quiet --yes " + hint.Quote(own)
-	s.Setup = "# This adds the package's metadata and commands. Without them, PYTHONPATH still finds its code.\n" +
-		"pip install --quiet --no-index --no-deps --no-build-isolation --editable . || true\n"
+	s.Setup = "# This adds the package's metadata and commands. Without them, PYTHONPATH still finds its code.\n" + linkPackage(".") + s.Setup
 	return s, nil
 }
 
-// without tidies requirements. Where they name the project itself, it takes the extras that they ask for.
-func (p pyproject) without(own string, requirements []string) []string {
-	var kept, extras []string
-	for len(requirements) > 0 {
-		text := strings.TrimSpace(requirements[0])
-		requirements = requirements[1:]
-		m := requirementName.FindStringSubmatch(text)
-		switch {
-		case m == nil || strings.ContainsAny(text[:1], "-.") || m[1] == "python" || strings.HasPrefix(text, "file:"):
-		case canonicalName(m[1]) != canonicalName(own):
-			kept = append(kept, text)
-		default:
-			for extra := range strings.SplitSeq(m[2], ",") {
-				if extra = strings.TrimSpace(extra); !slices.Contains(extras, extra) {
-					extras, requirements = append(extras, extra), append(requirements, p.Project.Extras[extra]...)
-				}
-			}
-		}
-	}
-	slices.Sort(kept)
-	return slices.Compact(kept)
+func linkPackage(dir string) string {
+	return "pip install --quiet --no-index --no-deps --no-build-isolation --editable " + shellescape.Quote(dir) + " || true\n"
 }
