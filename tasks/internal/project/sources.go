@@ -249,6 +249,9 @@ func (s *sources) install(requirements []string) string {
 			if slices.Contains(s.archives, from.dir) {
 				from.url = "file:///workspace/" + from.dir
 			}
+			if from.url != "" && marker == "" {
+				requirements = located(name, from.url, requirements)
+			}
 			switch {
 			case from.url != "":
 				bind += "echo " + shellescape.Quote(name+" @ "+from.url+marker) + " >>/tmp/sources.txt\n"
@@ -269,6 +272,20 @@ func (s *sources) install(requirements []string) string {
 		command += "\nPYTHONPATH= /opt/deps/bin/pip uninstall --quiet --yes " + strings.Join(standIns, " ")
 	}
 	return bind + first + command
+}
+
+// located writes url into each requirement of name that has extras, since the image's pip cannot apply a constraint to those.
+func located(name, url string, requirements []string) (list []string) {
+	for _, text := range requirements {
+		if m := requirementName.FindStringSubmatch(text); m != nil && canonicalName(m[1]) == name && m[2] != "" {
+			_, marker, conditional := strings.Cut(text, ";")
+			if text = m[0] + " @ " + url; conditional {
+				text += " ;" + marker
+			}
+		}
+		list = append(list, text)
+	}
+	return list
 }
 
 // ranged returns a name with all the versions that requirements ask of it on every system.

@@ -19,7 +19,7 @@ func TestAPackageWithASourceIsNotLookedUp(t *testing.T) {
 		"[tool.uv.workspace]\nmembers = ['libs/**']":                                                               {"setuptools six wheel --constraint", "--editable ./libs/core "},
 		app + "[tool.uv.sources]\nour-core = {path = '../elsewhere'}":                                              {"stand_in our_core 999\n"},
 		app + "[tool.uv.sources]\nour-core = {path = 'core-1-py3-none-any.whl'}":                                   {"'our-core @ file:///workspace/core-1-py3-none-any.whl'", "[core-1-py3-none-any.whl]"},
-		app + "[tool.uv.sources]\nour-core = {git = 'https://a.test/b', tag = 'v1', subdirectory = 'c'}":           {"'our-core @ git+https://a.test/b@v1#subdirectory=c'", "--constraint"},
+		app + "[tool.uv.sources]\nour-core = {git = 'https://a.test/b', tag = 'v1', subdirectory = 'c'}":           {"'our-core @ git+https://a.test/b@v1#subdirectory=c'", "'our-core[fast] @ git+https://a.test/b@v1#subdirectory=c'", "--constraint"},
 		app + "[tool.uv.sources]\nour-core = {index = 'a'}\n[[tool.uv.index]]\nname = 'a'\nurl = 'https://a.test'": {"--no-deps --index-url https://a.test 'our-core>=1'\n"},
 	} {
 		s, err := Detect(filesOf(map[string]string{
