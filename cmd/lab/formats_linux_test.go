@@ -53,6 +53,7 @@ func TestReleasedFoldersOpenRegradeAndResume(t *testing.T) {
 		shows  string
 	}{
 		"1-kinds/shard-1": {record.KindRun, 0, "caller_rehearsal_error-count_1", "home.test"},
+		"2":               {record.KindRun, 0, "caller_rehearsal_error-count_1", "home.test"},
 		"1-kinds/race":    {record.KindRace, 0, "caller_rehearsal_error-count_2", "race"},
 		"1-kinds/audit":   {record.KindAudit, 0, "caller_rehearsal_audit-project_2", "home.test/ping"},
 		"1-kinds/drill":   {record.KindDrill, 0, "caller_rehearsal_no-fault_1", "stops"},
