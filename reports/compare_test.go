@@ -73,7 +73,7 @@ func TestCompare(t *testing.T) {
 				t.Errorf("the gate says %v, want status %d", err, c.status)
 			}
 			out.Reset()
-			if err := comparison.JSON(&out); err != nil || !json.Valid([]byte(out.String())) {
+			if err := comparison.JSON(&out); err != nil || !json.Valid(out.Bytes()) {
 				t.Error(err, out.String())
 			}
 		})

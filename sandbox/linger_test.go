@@ -10,6 +10,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 )
@@ -106,7 +107,9 @@ func TestTurnsShareProcessesAndOutput(t *testing.T) {
 		if len(exits) != 2 || exits[1].Status != 3 || exits[1].Killed || !exits[1].Stopped.IsZero() || jail.Lingering() != linger {
 			t.Errorf("linger: %v: exits %+v, lingering: %v", linger, exits, jail.Lingering())
 		}
-		if err := jail.Close(); err != nil || out.String() != "first\nunseen\nsecond\n" {
+		err := jail.Close()
+		lines := slices.Sorted(strings.Lines(out.String())) // the two streams have a pipe each, so either may arrive first
+		if err != nil || strings.Join(lines, "") != "first\nsecond\nunseen\n" {
 			t.Errorf("linger: %v: output %q, error %v", linger, out, err)
 		}
 	}

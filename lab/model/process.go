@@ -117,7 +117,7 @@ func (p *process) ask(ctx context.Context, args ...string) (string, error) {
 func (p *process) start(ctx context.Context, o Options) error {
 	p.stop()
 	for try := 1; ; try++ {
-		err := p.startOnce(ctx, o)
+		err := p.startOnce(ctx)
 		if err == nil || o.Listen != "" || try == 3 || !errors.Is(err, syscall.EADDRINUSE) {
 			return err
 		}
@@ -125,7 +125,7 @@ func (p *process) start(ctx context.Context, o Options) error {
 	}
 }
 
-func (p *process) startOnce(ctx context.Context, o Options) error {
+func (p *process) startOnce(ctx context.Context) error {
 	host, port, err := p.reserve()
 	if err != nil {
 		return err

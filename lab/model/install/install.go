@@ -20,7 +20,7 @@ import (
 
 const (
 	program = "llama-server"
-	// PackagesFile, in a build's folder, has a line with the name and version of each of its packages.
+	// PackagesFile is in a build's folder, and has a line with the name and version of each of its packages.
 	PackagesFile = "debian-packages.txt"
 	// Newer tells the user how to replace the build that lab installed.
 	Newer = "run `lab clean --server`, and the next run installs Debian's newest"

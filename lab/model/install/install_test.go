@@ -62,9 +62,9 @@ func (i *installers) driver(t *testing.T, cuda string, cards ...string) {
 	}
 }
 
-func (i *installers) want(t *testing.T, need Need, from Sources, folder string) {
+func (i *installers) want(t *testing.T, from Sources, folder string) {
 	t.Helper()
-	if binary, err := Server(t.Context(), need, from, &i.log); err != nil || !strings.Contains(binary, "/"+folder+"/") {
+	if binary, err := Server(t.Context(), Need{}, from, &i.log); err != nil || !strings.Contains(binary, "/"+folder+"/") {
 		t.Errorf("got %s, %v; want the one in %s", binary, err, folder)
 	}
 }
@@ -79,7 +79,7 @@ func TestInstallHappensOnceAndWhole(t *testing.T) {
 	i.asked = nil
 	var all sync.WaitGroup
 	for range 3 {
-		all.Go(func() { i.want(t, Need{}, i.sources(), "debian-cpu") })
+		all.Go(func() { i.want(t, i.sources(), "debian-cpu") })
 	}
 	all.Wait()
 	if !slices.Equal(i.asked, []string{"debian cuda=false"}) {
@@ -103,7 +103,7 @@ func TestAMachineHasOneBuild(t *testing.T) {
 		t.Run(fmt.Sprint(c.cuda, c.cards), func(t *testing.T) {
 			i := newInstallers(t)
 			i.driver(t, c.cuda, c.cards...)
-			i.want(t, Need{}, i.sources(), c.want)
+			i.want(t, i.sources(), c.want)
 			if warned := strings.Contains(i.log.String(), "CUDA 12.4"); warned != (c.want == "debian-cpu") {
 				t.Errorf("log: %q", i.log.String())
 			}
@@ -126,12 +126,12 @@ func TestDriverIsFoundOnWSL(t *testing.T) {
 	i.driver(t, "13.0", "8.6")
 	t.Setenv("PATH", t.TempDir())
 	wslSMI = filepath.Join(i.path, "nvidia-smi")
-	i.want(t, Need{}, i.sources(), "debian-cuda")
+	i.want(t, i.sources(), "debian-cuda")
 }
 
 func TestABuildKnowsItsPackagesUntilItIsRemoved(t *testing.T) {
 	i := newInstallers(t)
-	i.want(t, Need{}, i.sources(), "debian-cpu")
+	i.want(t, i.sources(), "debian-cpu")
 	binary, _ := Find(t.Context(), Need{})
 	if got := Packages(binary); got != nil || !Ours(binary) || Ours("/usr/bin/llama-server") {
 		t.Errorf("without a list: %v, ours %t", got, Ours(binary))
