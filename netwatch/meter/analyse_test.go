@@ -28,7 +28,7 @@ func turns(system string, n int, tools ...any) obj {
 }
 
 func TestMissesAreExplained(t *testing.T) {
-	server := modeltest.Start(t)
+	server := modeltest.Start(t, noCacheInRAM)
 	a, b := chatTool("alpha", commandSchema), chatTool("beta", commandSchema)
 	for name, c := range map[string]struct {
 		first, second obj
@@ -101,7 +101,7 @@ func TestMissesWithoutATokenizer(t *testing.T) {
 }
 
 func TestParallelRequests(t *testing.T) {
-	server := modeltest.Start(t)
+	server := modeltest.Start(t, noCacheInRAM)
 	tr, log := reconciled(t, server, meter.Config{}, func(tr *trial) {
 		var agents sync.WaitGroup
 		for i := range 6 {
@@ -163,7 +163,7 @@ func TestAPingIsNotGeneration(t *testing.T) {
 }
 
 func TestRealRefusals(t *testing.T) {
-	server := modeltest.Start(t)
+	server := modeltest.Start(t, noCacheInRAM)
 	main := dialects[0].request
 	late := main(list{say("system", "a second system message")})
 	fine := main(nil)
@@ -191,7 +191,7 @@ func TestRealRefusals(t *testing.T) {
 }
 
 func TestWhatSpoilsReconciliation(t *testing.T) {
-	server := modeltest.Start(t)
+	server := modeltest.Start(t, noCacheInRAM)
 	for cause, agent := range map[string]func(*trial){
 		"someone else": func(tr *trial) {
 			tr.post(chatPath, turns("mine", 0))

@@ -67,7 +67,7 @@ func TestProvidersCounts(t *testing.T) {
 }
 
 func TestACutReplyIsRecounted(t *testing.T) {
-	server := modeltest.Start(t)
+	server := modeltest.Start(t, noCacheInRAM)
 	request := obj{"messages": list{say("user", rules)}, "max_tokens": 3}
 	before, _ := server.Counters(t.Context())
 	tr := begin(t, meter.Config{Upstream: server.Upstream()})

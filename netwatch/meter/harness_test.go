@@ -162,3 +162,6 @@ func bodiesOf(t testing.TB, log *meter.Log) (all []event.Bodies) {
 	}
 	return all
 }
+
+// noCacheInRAM lets a reset empty the whole cache, although these tests do not tell the server of their requests.
+const noCacheInRAM = "--cache-ram 0"

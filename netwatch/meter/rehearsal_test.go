@@ -112,7 +112,7 @@ func reconciled(t *testing.T, server *model.Server, config meter.Config, agent f
 }
 
 func TestTenTurnsOnEveryAPI(t *testing.T) {
-	server := modeltest.Start(t)
+	server := modeltest.Start(t, noCacheInRAM)
 	commands := []string{"echo \"hé 😀\" > a.txt\n\tls \\ '$x' <&>", "ls", "ls", `{"a": [1]}`, strings.Repeat("long ", 60), "a", "b", "c", "d", "e"}
 	played := &script.Script{}
 	for i, command := range commands {
@@ -162,7 +162,7 @@ func TestTenTurnsOnEveryAPI(t *testing.T) {
 }
 
 func TestScriptedText(t *testing.T) {
-	server := modeltest.Start(t)
+	server := modeltest.Start(t, noCacheInRAM)
 	const (
 		block = "a.py\n```\n<<<<<<< SEARCH\n\tx = \"é\\n\"\n=======\n>>>>>>> REPLACE\n```\n"
 		final = `[{"tool":"reply","args":{"text":"Done."}}]`
@@ -208,7 +208,7 @@ func TestScriptedText(t *testing.T) {
 }
 
 func TestSideRequestsAndRetriesTakeNoStep(t *testing.T) {
-	server := modeltest.Start(t)
+	server := modeltest.Start(t, noCacheInRAM)
 	schema := obj{"type": "object", "properties": obj{"title": obj{"type": "string"}, "extra": obj{"type": "string"}}, "required": list{"title"}}
 	title := func(more obj) obj {
 		more["messages"] = list{say("system", "Name this task."), say("user", "go")}
