@@ -332,7 +332,7 @@ func tasksMineCommand() *cobra.Command {
 		Use:   "mine REPO --out DIR",
 		Short: "Make tasks from the history of a git repository",
 		Long: `Make a task of each commit whose code change makes some of its tests pass, newest first.
-REPO is a folder or a git URL. lab does not change it, and runs its code only in a jail.
+REPO is a git URL, a repository or one of its folders. lab does not change it, and runs its code only in a jail.
 Installing the project's dependencies uses the network.
 
 Ctrl-C keeps the finished tasks, and the same command goes on from there.`,
@@ -342,6 +342,7 @@ Ctrl-C keeps the finished tasks, and the same command goes on from there.`,
 		Args: cobra.ExactArgs(1),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			opts.Repository, opts.Log, opts.Test = args[0], cmd.ErrOrStderr(), strings.TrimSpace(opts.Test)
+			opts.Install = strings.TrimSpace(opts.Install)
 			if strings.TrimSpace(opts.Out) == "" {
 				return hint.Usagef("--out must name the folder for the tasks")
 			}
@@ -367,6 +368,7 @@ Ctrl-C keeps the finished tasks, and the same command goes on from there.`,
 	flags.IntVar(&opts.Limit, "limit", 0, "stop when `N` tasks are kept (default: all)")
 	flags.StringVar(&opts.Commit, "commit", "", "mine only this `commit`")
 	flags.StringVar(&opts.Test, "test", "", "the `command` that runs the tests (default: from the project's files)")
+	flags.StringVar(&opts.Install, "install", "", "the `command` that installs the dependencies (default: from the project's files)")
 	return cmd
 }
 

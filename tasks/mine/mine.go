@@ -46,6 +46,7 @@ type Options struct {
 	Limit      int    // how many tasks Out is to hold; 0 for all
 	Commit     string // mine only this one
 	Test       string // the command that runs the tests, if the project's files are not to say
+	Install    string // the command that installs the dependencies, likewise
 	Log        io.Writer
 }
 
@@ -89,7 +90,7 @@ func Run(ctx context.Context, sb *sandbox.Sandbox, opts Options) (yield Yield, e
 	}
 	newest, err := m.repository.Files(ctx, cmp.Or(strings.TrimSpace(m.Commit), "HEAD"))
 	if err == nil {
-		_, err = project.Detect(newest, m.Test)
+		_, err = project.Detect(newest, nil, m.request())
 	}
 	if err != nil {
 		return yield, hint.Usage(err)
@@ -101,6 +102,10 @@ func Run(ctx context.Context, sb *sandbox.Sandbox, opts Options) (yield Yield, e
 		return yield, err
 	}
 	return m.mineAll(ctx, commits)
+}
+
+func (m *miner) request() project.Request {
+	return project.Request{Folder: m.repository.Folder, Test: m.Test, Install: m.Install}
 }
 
 // Subject returns the subject of the commit that a task was mined from, as its prompt has it, or "" for any other task.
@@ -118,7 +123,7 @@ func (m *miner) openFolder() (unlock func() error, err error) {
 	if locked, err := lock.TryLock(); !locked {
 		return nil, cmp.Or(err, hint.Usagef("another lab is mining into %s", m.Out))
 	}
-	m.mined = readMined(m.Out, m.Test)
+	m.mined = readMined(m.Out, m.Test, m.Install)
 	scratch := filepath.Join(m.Out, dirMining)
 	unlock = func() error { return errors.Join(os.RemoveAll(scratch), lock.Close()) }
 	if err := errors.Join(os.RemoveAll(scratch), os.Mkdir(scratch, 0o755)); err != nil {
@@ -171,7 +176,7 @@ func (m *miner) mine(ctx context.Context, hash, label string) error {
 	if reason, tried := m.mined.Dropped[hash]; tried && m.Commit == "" {
 		return history.Dropped(reason)
 	}
-	change, err := m.repository.Read(ctx, hash, m.Test)
+	change, err := m.repository.Read(ctx, hash, m.request())
 	if err != nil {
 		return err
 	}

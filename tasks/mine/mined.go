@@ -22,17 +22,18 @@ const deleted = history.Dropped("you deleted its task; --commit makes it again")
 // mined is fileMined: what came of each commit.
 type mined struct {
 	Test    string            `json:"test,omitempty"`
+	Install string            `json:"install,omitempty"`
 	Dropped map[string]string `json:"dropped"`        // why, by commit
 	Kept    map[string]bool   `json:"kept,omitempty"` // the commits that gave a task, even if it has since been deleted
 }
 
-// readMined reads what earlier calls left in out. With another test command, the dropped commits get another try.
-func readMined(out, test string) mined {
+// readMined reads what earlier calls left in out. With other commands, the dropped commits get another try.
+func readMined(out, test, install string) mined {
 	var m mined
 	// A file that is missing or damaged only means that its commits are tried again.
 	saved, _ := os.ReadFile(filepath.Join(out, fileMined))
-	if json.Unmarshal(saved, &m) != nil || m.Test != test || m.Dropped == nil {
-		m.Test, m.Dropped = test, map[string]string{}
+	if json.Unmarshal(saved, &m) != nil || m.Test != test || m.Install != install || m.Dropped == nil {
+		m.Test, m.Install, m.Dropped = test, install, map[string]string{}
 	}
 	if m.Kept == nil {
 		m.Kept = map[string]bool{}

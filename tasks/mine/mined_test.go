@@ -14,7 +14,7 @@ func TestADeletedTaskStaysDeletedWithAnyTestCommand(t *testing.T) {
 	const hash = "0123456789abcdef"
 	out := t.TempDir()
 	open := func(test string) *miner {
-		return &miner{Options: Options{Out: out, Test: test}, repository: &history.Repository{Name: "app"}, mined: readMined(out, test)}
+		return &miner{Options: Options{Out: out, Test: test}, repository: &history.Repository{Name: "app"}, mined: readMined(out, test, "")}
 	}
 	m := open("")
 	dir := m.taskFolder(hash)

@@ -54,7 +54,7 @@ func rust(e *exercise) (project.Settings, error) {
 	for name, text := range e.workspace {
 		files[name] = func() []byte { return []byte(text) }
 	}
-	return project.Rust(files)
+	return project.Rust(project.Project{Files: files, Dir: "."})
 }
 
 // mavenThroughProxy tells Maven of the install step's proxy, whose variables Java does not read.

@@ -10,7 +10,8 @@ const imageGo = "go1.26"
 
 var goLine = regexp.MustCompile(`(?m)^go (\d+\.\d+)`)
 
-func golang(files Files) (Settings, error) {
+func golang(project Project) (Settings, error) {
+	files := project.Files
 	s := Settings{Tests: Tests{Runner: "go"}}
 	if m := goLine.FindSubmatch(files.Read("go.mod")); m != nil && version.Compare("go"+string(m[1]), imageGo) > 0 {
 		s.Toolchains = []string{"go=" + string(m[1])}

@@ -67,7 +67,8 @@ func (p Package) testCommand(script string, depth int) Tests {
 	return Tests{}
 }
 
-func javascript(files Files) (Settings, error) {
+func javascript(project Project) (Settings, error) {
+	files := project.Files
 	p, err := ReadPackage(files.Read("package.json"))
 	if err != nil {
 		return Settings{}, err

@@ -2,15 +2,9 @@
 package project
 
 import (
-	"cmp"
-	"errors"
 	"path"
-	"regexp"
 	"slices"
 	"strings"
-
-	"lab/internal/hint"
-	"lab/tasks/internal/runner"
 )
 
 // Settings is the part of task.toml that lab writes for a project.
@@ -25,6 +19,7 @@ type Settings struct {
 	Env           map[string]string `toml:"env,omitempty"`
 	Tests         Tests             `toml:"tests"`
 	Setup         string            `toml:"-"` // setup.sh, which prepares each task's workspace
+	Prepare       string            `toml:"-"` // gets the package manager ready; it goes before Install, or before the user's own command
 }
 
 // Tests is the table [tests].
@@ -66,48 +61,28 @@ func (f Files) matching(patterns ...string) []string {
 	return slices.Compact(names)
 }
 
-var errUnknown = hint.With(errors.New("lab cannot tell how the project's tests run"),
-	`pass the command, as in --test 'python -m pytest tests'; it must run pytest, go test, cargo test, jest, vitest, mocha or node --test, or print TAP`)
-
-var languages = []struct {
-	manifests []string
-	runners   []string
-	settings  func(Files) (Settings, error)
-}{
-	{[]string{"go.mod"}, []string{"go"}, golang},
-	{[]string{"pyproject.toml", "setup.py", "setup.cfg"}, []string{"pytest"}, python},
-	{[]string{CargoManifest}, []string{"cargo"}, Rust},
-	{[]string{"package.json"}, []string{"jest", "vitest", "mocha", "node", "tap"}, javascript},
-	{[]string{"requirements*.txt", "pytest.ini", "tox.ini", "**/test_*.py", "**/*_test.py"}, []string{"pytest"}, python},
-}
-
-// Detect returns the settings of a project. command, unless it is empty, is how the user says that the tests run.
-func Detect(files Files, command string) (settings Settings, err error) {
-	named := runnerOf(command)
-	for _, l := range languages {
-		if len(files.matching(l.manifests...)) > 0 && (named == "" || slices.Contains(l.runners, named)) {
-			if settings, err = l.settings(files); err != nil {
-				return settings, err
-			}
-			break
+// under returns the files by their paths from dir, without those outside it.
+func (f Files) under(dir string) Files {
+	if dir == "." {
+		return f
+	}
+	files := Files{}
+	for name, read := range f {
+		if rest, ok := strings.CutPrefix(name, dir+"/"); ok {
+			files[rest] = read
 		}
 	}
-	if command != "" {
-		settings.Tests = Tests{Runner: cmp.Or(named, settings.Tests.Runner, "tap"), Command: command}
-	}
-	if runner.Named(settings.Tests.Runner) == nil {
-		return settings, errUnknown
-	}
-	return settings, nil
+	return files
 }
 
-var runnerWords = regexp.MustCompile(`\b(?:(pytest|jest|vitest|mocha)\b|(go|cargo) test\b|(node) (?:.* )?--test\b)|\b(tape?|ava)\b`)
-
-// runnerOf names the runner that a command starts, or gives "".
-func runnerOf(command string) string {
-	m := runnerWords.FindStringSubmatch(command)
-	if m == nil {
-		return ""
-	}
-	return cmp.Or(m[1], m[2], m[3], "tap")
+// Project is what a language's settings are made from. The settings' paths and commands start at the project's folder.
+type Project struct {
+	Files               // by their paths from the project's folder
+	Dir        string   // that folder, from the repository's root; "." if it is the root
+	Repository Files    // by their paths from the repository's root
+	Touched    []string // the project's files that the commit changes; with none, all tests run
+	Test       string   // the user's own test command, or ""
 }
+
+// InJail returns a path of the project as a jail sees it.
+func (p Project) InJail(name string) string { return path.Join("/workspace", p.Dir, name) }

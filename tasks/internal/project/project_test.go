@@ -33,7 +33,7 @@ var projects = []struct {
 
 func TestDetect(t *testing.T) {
 	for _, c := range projects {
-		s, err := Detect(filesOf(c.files), c.command)
+		s, err := Detect(filesOf(c.files), nil, Request{Test: c.command})
 		if got := fmt.Sprintln(s.Toolchains, s.Tests.Runner, s.Tests.Command, s.Install, err); !strings.Contains(got, c.want) {
 			t.Errorf("%v: %q is not in %s", c.files, c.want, got)
 		}
@@ -47,7 +47,7 @@ func FuzzDetect(f *testing.F) {
 		}
 	}
 	f.Fuzz(func(t *testing.T, name, text, command string) {
-		if s, err := Detect(filesOf(map[string]string{name: text}), command); err == nil && s.Tests.Runner == "" {
+		if s, err := Detect(filesOf(map[string]string{name: text}), nil, Request{Test: command}); err == nil && s.Tests.Runner == "" {
 			t.Error("neither a runner nor an error")
 		}
 	})

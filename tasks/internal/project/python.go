@@ -132,7 +132,8 @@ func canonicalName(name string) string {
 }
 
 // python installs the dependencies alone. Each task then links its own workspace in.
-func python(files Files) (Settings, error) {
+func python(project Project) (Settings, error) {
+	files := project.Files
 	var p pyproject
 	if err := toml.Unmarshal(userfile.Text(files.Read("pyproject.toml")), &p); err != nil {
 		return Settings{}, fmt.Errorf("pyproject.toml: %w", err)

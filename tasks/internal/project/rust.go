@@ -41,7 +41,8 @@ func (p cargoPackage) sources(files Files, dir string) []string {
 }
 
 // Rust builds the dependencies around empty source files, so that no code of the project enters the install.
-func Rust(files Files) (Settings, error) {
+func Rust(project Project) (Settings, error) {
+	files := project.Files
 	manifests := files.matching("**/" + CargoManifest)
 	var sources, own []string
 	for _, name := range manifests {

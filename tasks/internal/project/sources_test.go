@@ -24,7 +24,7 @@ func TestAPackageWithASourceIsNotLookedUp(t *testing.T) {
 	} {
 		s, err := Detect(filesOf(map[string]string{
 			"pyproject.toml": root, "libs/core/pyproject.toml": core, "libs/core/src/our_core/__init__.py": "", "core-1-py3-none-any.whl": "",
-		}), "")
+		}), []string{"app.py"}, Request{})
 		got := fmt.Sprintln(s.Install, s.InstallFiles, s.Env, s.Setup, err)
 		for _, want := range wants {
 			if !strings.Contains(got, want) {

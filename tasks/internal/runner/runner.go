@@ -37,19 +37,9 @@ var (
 		"sitecustomize*", "usercustomize*", "*.pth", "*.pyc", "*.dist-info", "*.egg-info",
 		"/pytest.py", "/pytest/", "/_pytest/", "/lab_results*",
 	}
-	nodeTests = []string{
-		"test/", "tests/", "spec/", "__tests__/", "__fixtures__/", "*.test.*", "*.spec.*", "*_test.*", "*-test.*", "test.*", "test-*.*js", "*.test-d.ts",
-	}
-	nodeConfig = []string{
-		"package.json", "node_modules", ".npmrc", ".env*", "tsconfig*.json", "__mocks__/", "*.snap", "setupTests.*",
-		"jest.*", "vitest.*", "vite.config.*", "postcss.config.*", ".postcssrc*", "babel.config.*", ".babelrc*", ".swcrc",
-		".mocharc*", "ava.config.*", ".taprc",
-	}
 )
 
-const nodePrelude = `export PATH="$PWD/node_modules/.bin:$PATH" CI=true npm_config_offline=true`
-
-var all = []Runner{
+var all = slices.Concat([]Runner{
 	{
 		Name: "pytest", Command: "python -m pytest", Config: pythonConfig, Read: parseLines,
 		Tests: []string{"test/", "tests/", "test_*.py", "*_test.py", "tests.py", "test.py"},
@@ -66,28 +56,12 @@ var all = []Runner{
 		Config:  []string{"Cargo.toml", "Cargo.lock", ".cargo", "build.rs", "rust-toolchain*"},
 		prelude: `export "CARGO_TARGET_$(rustc -vV | sed -n 's/^host: //p' | tr a-z- A-Z_)_RUNNER=sh ` + HelpersDir + `/libtest.sh"`,
 	},
-	{
-		Name: "jest", Command: "jest", Tests: nodeTests, Config: nodeConfig, Read: parseJest,
-		prelude: nodePrelude, flags: `--json --outputFile="$RESULTS/jest.json"`,
-	},
-	{
-		Name: "vitest", Command: "vitest run", Tests: nodeTests, Config: nodeConfig, Read: parseJest,
-		prelude: nodePrelude, flags: `--reporter=default --reporter=json --outputFile.json="$RESULTS/vitest.json"`,
-	},
-	{
-		Name: "mocha", Command: "mocha", Tests: nodeTests, Config: nodeConfig, Read: parseLines,
-		prelude: nodePrelude, flags: "--reporter " + HelpersDir + "/mocha.cjs",
-	},
-	{
-		Name: "node", Command: "node --test", Tests: nodeTests, Config: nodeConfig, Read: parseLines,
-		prelude: nodePrelude + "\n" + `node() { command node --test-reporter=` + HelpersDir + `/node.mjs "$@"; }`,
-	},
-	{Name: "tap", Tests: slices.Concat(nodeTests, []string{"t/", "test_*", "*_test"}), Config: nodeConfig, prelude: nodePrelude, stdout: true, Read: parseTAP},
+}, javascript, []Runner{
 	{
 		Name: "junit", Read: parseJUnit, Tests: []string{"test/", "tests/", "*_test.*", "*Test.*"},
 		Config: []string{"pom.xml", ".mvn/", "*.gradle", "*.gradle.kts", "gradle.properties", "junit-platform.properties", "CMakeLists.txt", "*.cmake"},
 	},
-}
+})
 
 // Names lists the runners.
 func Names() []string {

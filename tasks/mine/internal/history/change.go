@@ -50,8 +50,8 @@ type Change struct {
 
 func (c *Change) parent() string { return c.Hash + "^" }
 
-// Read splits a commit. command is the user's own way to run the tests, or "".
-func (r *Repository) Read(ctx context.Context, hash, command string) (*Change, error) {
+// Read splits a commit.
+func (r *Repository) Read(ctx context.Context, hash string, request project.Request) (*Change, error) {
 	c := &Change{Hash: hash, repository: r, modules: map[string][]byte{}}
 	list, err := r.git(ctx, "diff-tree", "-r", "-z", "--name-only", "--no-renames", "--ignore-submodules", c.parent(), hash)
 	if err != nil {
@@ -74,7 +74,7 @@ func (r *Repository) Read(ctx context.Context, hash, command string) (*Change, e
 		return nil, err
 	}
 	names = slices.DeleteFunc(names, func(name string) bool { return slices.Contains(c.Withheld, name) })
-	if c.Settings, err = project.Detect(c.after, command); err != nil {
+	if c.Settings, err = project.Detect(c.after, names, request); err != nil {
 		return nil, Dropped("lab cannot tell how its tests run")
 	}
 	if err := c.split(names); err != nil {

@@ -22,8 +22,9 @@ const rawFiles = "* -filter -text -ident -working-tree-encoding !eol !diff\n"
 
 // Repository is a bare clone.
 type Repository struct {
-	Name string // for the tasks' names
-	dir  string
+	Name   string // for the tasks' names
+	Folder string // the part of it that the user named, from its root
+	dir    string
 }
 
 // Clone copies a folder's or a URL's history into the empty folder dir.
@@ -31,19 +32,37 @@ func Clone(ctx context.Context, source, dir string) (*Repository, error) {
 	if _, err := exec.LookPath("git"); err != nil {
 		return nil, hint.With(errors.New("git is not installed"), "sudo apt-get install git")
 	}
+	folder := "."
 	if _, err := os.Stat(source); err == nil {
 		if source, err = filepath.Abs(source); err != nil {
 			return nil, err
 		}
+		source, folder = splitAtTop(source)
 	}
 	name := filepath.Base(strings.TrimRight(strings.TrimSuffix(strings.TrimRight(source, "/"), ".git"), "/"))
-	r := &Repository{Name: strings.TrimLeft(name[strings.LastIndex(name, ":")+1:], "."), dir: dir}
+	r := &Repository{Name: strings.TrimLeft(name[strings.LastIndex(name, ":")+1:], "."), Folder: folder, dir: dir}
 	clone := exec.CommandContext(ctx, "git", "clone", "--quiet", "--bare", "--shared", "--template=", "--", source, dir)
 	if out, err := clone.CombinedOutput(); err != nil {
-		return nil, hint.With(hint.Usagef("git cannot read the repository: %s", plain.Line(string(out), 400)), "name the top folder of a git repository, or its URL")
+		return nil, hint.With(hint.Usagef("git cannot read the repository: %s", plain.Line(string(out), 400)), "name a folder of a git repository, or its URL")
 	}
 	info := filepath.Join(dir, "info")
 	return r, errors.Join(os.MkdirAll(info, 0o755), os.WriteFile(filepath.Join(info, "attributes"), []byte(rawFiles), 0o644))
+}
+
+// splitAtTop returns the top folder of the work tree that holds dir, and dir's path from there. A bare repository is its own top.
+func splitAtTop(dir string) (top, folder string) {
+	if _, err := os.Stat(filepath.Join(dir, "objects", "info")); err == nil {
+		return dir, "."
+	}
+	resolved, _ := filepath.EvalSymlinks(dir)
+	for top = resolved; top != filepath.Dir(top); top = filepath.Dir(top) {
+		if _, err := os.Stat(filepath.Join(top, ".git")); err == nil && top != resolved {
+			return top, resolved[len(top)+1:]
+		} else if err == nil {
+			break
+		}
+	}
+	return dir, "."
 }
 
 func (r *Repository) git(ctx context.Context, args ...string) (string, error) {
@@ -58,7 +77,7 @@ func (r *Repository) git(ctx context.Context, args ...string) (string, error) {
 	return string(out), nil
 }
 
-// Commits lists the commits that have one parent, newest first. With a revision, it lists only that commit.
+// Commits lists the commits that have one parent and change the named folder, newest first. With a revision, it lists only that commit.
 func (r *Repository) Commits(ctx context.Context, revision string) ([]string, error) {
 	if revision != "" {
 		hash, err := r.git(ctx, "rev-parse", "--verify", "--end-of-options", revision+"^{commit}")
@@ -67,7 +86,11 @@ func (r *Repository) Commits(ctx context.Context, revision string) ([]string, er
 		}
 		return strings.Fields(hash), nil
 	}
-	list, err := r.git(ctx, "rev-list", "--min-parents=1", "--max-parents=1", "HEAD", "--")
+	args := []string{"rev-list", "--min-parents=1", "--max-parents=1", "--full-history", "HEAD", "--"}
+	if r.Folder != "." {
+		args = append(args, r.Folder)
+	}
+	list, err := r.git(ctx, args...)
 	if err != nil {
 		return nil, hint.Usagef("the repository has no commits on its current branch")
 	}

@@ -7,6 +7,8 @@ import (
 	"path/filepath"
 	"strings"
 	"testing"
+
+	"lab/tasks/internal/project"
 )
 
 // absent stands for the contents of a file that a commit removes.
@@ -53,7 +55,7 @@ func (r testRepository) commit(message string, files map[string]string) string {
 
 // task writes a commit's task, and returns its files.
 func (r testRepository) task(hash string) (*Change, map[string]string) {
-	change, err := r.Read(r.t.Context(), hash, "")
+	change, err := r.Read(r.t.Context(), hash, project.Request{})
 	r.check(err)
 	dir, files := r.t.TempDir(), map[string]string{}
 	r.check(change.Write(r.t.Context(), dir))
