@@ -66,7 +66,7 @@ func Detect(repository Files, touched []string, r Request) (Settings, error) {
 	} else { // lab cannot know which files the command reads
 		s.Install, s.InstallFiles = lines(within(dir, s.Prepare), "cd "+shellescape.Quote(path.Join("/workspace", r.Folder)), r.Install), []string{"*"}
 	}
-	if command != "" && from != "." {
+	if command != "" {
 		dir = from
 	}
 	if dir != "." {
