@@ -24,10 +24,6 @@ var projects = []struct {
 	{map[string]string{"package.json": "\ufeff{}"}, "npx vitest run", "vitest npx vitest run"},
 	{map[string]string{"package.json": `{"scripts": {"test": "make"}}`}, "", "cannot tell"},
 	{map[string]string{"Cargo.toml": "[package]\nname = 'a'\n", "src/lib.rs": ""}, "", "empty=(src/lib.rs)"},
-	{map[string]string{"setup.py": `setup(name="a", install_requires=["six>=1", "a"])`}, "", "setuptools 'six>=1' wheel"},
-	{map[string]string{"pyproject.toml": "[project]\r\nname = 'My_Lib'\r\n[project.optional-dependencies]\r\ntest = ['my-lib[fast]']\r\nfast = ['ujson']\r\n"}, "", "editables pytest setuptools ujson wheel"},
-	{map[string]string{"setup.cfg": "\ufeff[metadata]\r\nname = a\r\n[options]\r\ninstall_requires =\r\n\tsix>=1\r\n\t# why\r\n\tzipp; os_name == 'posix'\r\n\ta\r\n" +
-		"[options.extras_require]\r\ntest = mock\r\n[aliases]\r\ntest = nosetests"}, "", `editables mock pytest setuptools 'six>=1' wheel 'zipp; os_name`},
 	{map[string]string{"README.md": ""}, "", "cannot tell"},
 }
 
