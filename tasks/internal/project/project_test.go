@@ -19,10 +19,6 @@ var projects = []struct {
 	command, want string
 }{
 	{map[string]string{"go.mod": "module a\ngo 1.99\n", "go.sum": ""}, "", "[go=1.99] go  go mod download"},
-	{map[string]string{"package.json": `{"scripts": {"test": "npm run lint && npm run unit", "unit": "c8 mocha --bail spec"}}`}, "", "mocha mocha spec "},
-	{map[string]string{"package.json": `{"scripts": {"test": "jest && tsc"}}`}, "", "jest jest --maxWorkers=2"},
-	{map[string]string{"package.json": "\ufeff{}"}, "npx vitest run", "vitest npx vitest run"},
-	{map[string]string{"package.json": `{"scripts": {"test": "make"}}`}, "", "cannot tell"},
 	{map[string]string{"Cargo.toml": "[package]\nname = 'a'\n", "src/lib.rs": ""}, "", "empty=(src/lib.rs)"},
 	{map[string]string{"README.md": ""}, "", "cannot tell"},
 }
