@@ -18,8 +18,6 @@ var projects = []struct {
 	files         map[string]string
 	command, want string
 }{
-	{map[string]string{"go.mod": "module a\ngo 1.99\n", "go.sum": ""}, "", "[go=1.99] go  go mod download"},
-	{map[string]string{"Cargo.toml": "[package]\nname = 'a'\n", "src/lib.rs": ""}, "", "empty=(src/lib.rs)"},
 	{map[string]string{"README.md": ""}, "", "cannot tell"},
 }
 

@@ -42,19 +42,20 @@ var (
 var all = slices.Concat([]Runner{
 	{
 		Name: "pytest", Command: "python -m pytest", Config: pythonConfig, Read: parseLines,
-		Tests: []string{"test/", "tests/", "test_*.py", "*_test.py", "tests.py", "test.py"},
-		prelude: `export PYTHONSAFEPATH=1 PYTHONPATH="` + HelpersDir + `${PYTHONPATH:+:$PYTHONPATH}"` +
-			` PYTEST_ADDOPTS="-p lab_results --continue-on-collection-errors --maxfail=0 $PYTEST_ADDOPTS"`,
+		Tests:   []string{"test/", "tests/", "test_*.py", "*_test.py", "tests.py", "test.py"},
+		prelude: "source " + HelpersDir + "/pytest.sh",
 	},
 	{
-		Name: "go", Command: "go test -vet=off ./...", flags: "-json -count=1", stdout: true, Read: parseGo,
+		Name: "go", Command: "go test -vet=off ./...", Read: parseGo,
 		Tests: []string{"*_test.go", "testdata/"}, Config: []string{"go.mod", "go.sum", "go.work", "go.work.sum", "/vendor/"},
+		prelude: standIn("go"),
 	},
 	{
 		Name: "cargo", Command: "cargo test --offline --no-fail-fast --tests", Read: parseLibtest,
-		Tests:   []string{"tests/", "tests.rs", "test.rs", "*_tests.rs", "*_test.rs", "testdata/", "*.snap"},
-		Config:  []string{"Cargo.toml", "Cargo.lock", ".cargo", "build.rs", "rust-toolchain*"},
-		prelude: `export "CARGO_TARGET_$(rustc -vV | sed -n 's/^host: //p' | tr a-z- A-Z_)_RUNNER=sh ` + HelpersDir + `/libtest.sh"`,
+		Tests:  []string{"tests/", "tests.rs", "test.rs", "*_tests.rs", "*_test.rs", "testdata/", "*.snap"},
+		Config: []string{"Cargo.toml", "Cargo.lock", ".cargo", "build.rs", "rust-toolchain*"},
+		prelude: standIn("cargo") + `export CARGO_NET_OFFLINE=true` +
+			` "CARGO_TARGET_$(rustc -vV | sed -n 's/^host: //p' | tr a-z- A-Z_)_RUNNER=sh ` + HelpersDir + `/libtest.sh"`,
 	},
 }, javascript, []Runner{
 	{
@@ -62,6 +63,12 @@ var all = slices.Concat([]Runner{
 		Config: []string{"pom.xml", ".mvn/", "*.gradle", "*.gradle.kts", "gradle.properties", "junit-platform.properties", "CMakeLists.txt", "*.cmake"},
 	},
 })
+
+// standIn returns the shell commands that put the helper of a program's name before that program on the PATH.
+func standIn(program string) string {
+	const dir = "/tmp/lab-stand-in" // the helpers have no run bits
+	return "install -D " + HelpersDir + "/" + program + ".sh " + dir + "/" + program + "\nexport PATH=" + dir + `:"$PATH"` + "\n"
+}
 
 // Names lists the runners.
 func Names() []string {

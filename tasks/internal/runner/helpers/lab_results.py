@@ -5,10 +5,15 @@ lab keeps the worst line of a test, so a test has passed only if its call did, a
 
 import json
 import os
+import sys
 from typing import Any
 
 RESULTS = os.environ["RESULTS"]  # a test may clear the environment
 UNEXPECTED_SUCCESS = ("Unexpected success", "Failed: Unexpected success")  # of unittest's expectedFailure
+
+# PYTHONSAFEPATH keeps the project's files from replacing pytest's. It also hides the folder that python -m would search.
+if os.path.basename(sys.argv[0]) == "__main__.py":
+    sys.path.append(os.getcwd())
 
 
 def write(name: str, status: str) -> None:
