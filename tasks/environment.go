@@ -287,9 +287,11 @@ func (n *native) fillLayer(ctx context.Context, sb *sandbox.Sandbox, layer strin
 		return err
 	}
 	settings.Follow(registries)
-	npmrc := filepath.Join(home, ".npmrc")
-	if err := errors.Join(os.WriteFile(npmrc, settings.NPMRC(), 0o644), os.Chown(npmrc, sandbox.UID, sandbox.UID)); err != nil {
-		return err
+	for name, data := range settings.HomeFiles() {
+		file := filepath.Join(home, name)
+		if err := errors.Join(os.WriteFile(file, data, 0o644), os.Chown(file, sandbox.UID, sandbox.UID)); err != nil {
+			return err
+		}
 	}
 	spec.Args, spec.Env = []string{"bash", "-ec", n.Install}, append(settings.Env(), spec.Env...)
 	if settings.OnLoopback() { // else the step may use servers of its own

@@ -134,7 +134,9 @@ func (s *Settings) readNPM() error {
 		pairs[key] = npmVariable.ReplaceAllStringFunc(value, func(v string) string { return os.Getenv(strings.Trim(v, "${?}")) })
 	}
 	s.authorities = append(s.authorities, pairs["cafile"])
-	s.setURLs(pairs["registry"], "npm_config_registry", "YARN_REGISTRY", "YARN_NPM_REGISTRY_SERVER")
+	if u := s.add(pairs["registry"]); u != nil {
+		s.setNPMRegistry(u.String())
+	}
 	registries := []string{cmp.Or(pairs["registry"], "https://registry.npmjs.org")}
 	for _, key := range slices.Sorted(maps.Keys(pairs)) {
 		if strings.HasPrefix(key, "@") && strings.HasSuffix(key, ":registry") {
@@ -234,7 +236,7 @@ func (s *Settings) readUV() error {
 	}
 	s.setURLs(cmp.Or(uvVariable("UV_DEFAULT_INDEX"), os.Getenv("UV_INDEX_URL"), first), "UV_DEFAULT_INDEX")
 	s.setURLs(extra, "UV_INDEX")
-	s.setURLs(cmp.Or(s.env["PIP_INDEX_URL"], s.env["UV_DEFAULT_INDEX"]), "PIP_INDEX_URL")
+	s.setURLs(cmp.Or(s.env["PIP_INDEX_URL"], s.env["UV_DEFAULT_INDEX"]), "PIP_INDEX_URL", "PDM_PYPI_URL")
 	s.setURLs(cmp.Or(s.env["PIP_EXTRA_INDEX_URL"], s.env["UV_INDEX"]), "PIP_EXTRA_INDEX_URL")
 	return nil
 }

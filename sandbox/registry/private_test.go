@@ -60,9 +60,9 @@ func TestPrivateNamesAndTheirLogins(t *testing.T) {
 		t.Fatal(err)
 	}
 	s.Follow(project)
-	got := strings.ReplaceAll(string(s.NPMRC()), "audit=false\n", "")
+	got := strings.ReplaceAll(string(s.HomeFiles()[".npmrc"]), "audit=false\n", "")
 	want := "@berry:registry=https://berry.test\n@shop:registry=https://other.test/\n@team:registry=https://forge.test/npm/\n" +
-		"@vary:registry=http://unknown-registry.test/\n@web:registry=https://forge.test/web/\n"
+		"@vary:registry=http://unknown-registry.test/\n@web:registry=https://forge.test/web/\nregistry=https://mirror.test/\n"
 	if got != want || s.OnLoopback() {
 		t.Errorf("got:\n%s\nwant:\n%s", got, want)
 	}
@@ -148,7 +148,7 @@ func FuzzProject(f *testing.F) {
 			_ = p.Read(file, text) // most texts are not valid
 		}
 		s.Follow(p)
-		for line := range strings.Lines(string(s.NPMRC())) {
+		for line := range strings.Lines(string(s.HomeFiles()[".npmrc"])) {
 			if key, _, _ := strings.Cut(line, "="); key != "audit" && !registryKey.MatchString(key) || strings.Contains(line, "${") {
 				t.Errorf("a project has set %q", line)
 			}

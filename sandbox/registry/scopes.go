@@ -96,20 +96,40 @@ func (s *Settings) Follow(p Project) {
 		}
 		s.env[name] = u.String()
 		if key == "registry" {
-			s.env["YARN_REGISTRY"], s.env["YARN_NPM_REGISTRY_SERVER"] = u.String(), u.String()
+			s.setNPMRegistry(u.String())
 		}
 	}
 }
 
-// NPMRC returns the scopes' registries as a file. Their variables are lost wherever a client is started through sh, as npx does.
-func (s *Settings) NPMRC() []byte {
-	var text []byte
+// HomeFiles returns the npm clients' settings as files of a jail's home. A scope's variable is lost wherever
+// a client is started through sh, as npx does. Yarn 2 and later, and pnpm 11, read none of npm's variables.
+func (s *Settings) HomeFiles() map[string][]byte {
+	npmrc := []byte("audit=false\n") // an audit sends every name to the default registry
+	scopes, plain := map[string]any{}, []string{}
 	for _, name := range slices.Sorted(maps.Keys(s.env)) {
-		if scope, ok := strings.CutPrefix(name, "npm_config_@"); ok {
-			text = fmt.Appendf(text, "@%s=%s\naudit=false\n", scope, s.env[name]) // an audit sends every name to the default registry
+		key, ok := strings.CutPrefix(name, "npm_config_")
+		if !ok || !registryKey.MatchString(key) {
+			continue
+		}
+		registry := s.env[name]
+		npmrc = fmt.Appendf(npmrc, "%s=%s\n", key, registry)
+		if scope, ok := strings.CutSuffix(key, ":registry"); ok {
+			scopes[scope[1:]] = map[string]string{"npmRegistryServer": registry}
+		}
+		if strings.HasPrefix(registry, "http:") {
+			plain = append(plain, hostsOf(registry)...)
 		}
 	}
-	return text
+	yarnrc, _ := yaml.Marshal(map[string]any{"npmScopes": scopes, "unsafeHttpWhitelist": plain, "enableTelemetry": false}) // plain data
+	return map[string][]byte{".npmrc": npmrc, ".yarnrc.yml": yarnrc}
+}
+
+// setNPMRegistry sets the default registry of each npm client.
+func (s *Settings) setNPMRegistry(registry string) {
+	for _, name := range []string{"npm_config_registry", "YARN_REGISTRY", "YARN_NPM_REGISTRY_SERVER"} {
+		s.env[name] = registry
+	}
+	s.env["COREPACK_NPM_REGISTRY"] = strings.TrimSuffix(registry, "/")
 }
 
 // OnLoopback reports whether a client is pointed at this machine's loopback.

@@ -1,0 +1,118 @@
+//go:build linux && full
+
+package tasks
+
+import (
+	"archive/tar"
+	"archive/zip"
+	"bytes"
+	"compress/gzip"
+	"crypto/sha256"
+	"encoding/pem"
+	"fmt"
+	"io"
+	"net/http"
+	"net/http/httptest"
+	"os"
+	"path"
+	"path/filepath"
+	"strings"
+	"testing"
+)
+
+func packed(name, text string) []byte {
+	var out bytes.Buffer
+	zipped := gzip.NewWriter(&out)
+	archive := tar.NewWriter(zipped)
+	_ = archive.WriteHeader(&tar.Header{Name: name, Mode: 0o644, Size: int64(len(text))}) // memory takes every write
+	_, _ = io.WriteString(archive, text)
+	_, _ = archive.Close(), zipped.Close()
+	return out.Bytes()
+}
+
+func wheel() []byte {
+	var out bytes.Buffer
+	archive := zip.NewWriter(&out)
+	for _, file := range [][2]string{
+		{"METADATA", "Metadata-Version: 2.1\nName: ours\nVersion: 1.0\n"},
+		{"WHEEL", "Wheel-Version: 1.0\nRoot-Is-Purelib: true\nTag: py3-none-any\n"},
+		{"RECORD", "ours-1.0.dist-info/METADATA,,\nours-1.0.dist-info/WHEEL,,\nours-1.0.dist-info/RECORD,,\n"},
+	} {
+		w, _ := archive.Create("ours-1.0.dist-info/" + file[0]) // memory takes every write
+		_, _ = io.WriteString(w, file[1])
+	}
+	_ = archive.Close()
+	return out.Bytes()
+}
+
+// privateRegistry serves one package of each ecosystem to a user who has logged in. It returns its host and port.
+func privateRegistry(t *testing.T) string {
+	crate := packed("ours-1.0.0/Cargo.toml", "[package]\nname = 'ours'\nversion = '1.0.0'\n[lib]\npath = 'lib.rs'\n")
+	server := httptest.NewTLSServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if _, password, _ := r.BasicAuth(); password != "the-users-secret" && !strings.HasSuffix(r.Header.Get("Authorization"), "the-users-secret") {
+			w.WriteHeader(http.StatusUnauthorized)
+			return
+		}
+		switch name := strings.SplitN(r.URL.Path+"/", "/", 3)[2]; strings.TrimSuffix(r.URL.Path, "/") {
+		case "/team/@team/a", "/npm/plain":
+			name = strings.TrimSuffix(name, "/")
+			w.Header().Set("Content-Type", "application/json")
+			fmt.Fprintf(w, `{"name": %q, "dist-tags": {"latest": "1.0.0"}, "time": {"1.0.0": "2020-01-01T00:00:00Z"}, "versions": {"1.0.0":
+				{"name": %[1]q, "version": "1.0.0", "dist": {"tarball": "https://%s%s/-/%s-1.0.0.tgz"}}}}`, name, r.Host, r.URL.Path, path.Base(name))
+		case "/team/@team/a/-/a-1.0.0.tgz", "/npm/plain/-/plain-1.0.0.tgz":
+			name, _, _ = strings.Cut(name, "/-/")
+			_, _ = w.Write(packed("package/package.json", fmt.Sprintf(`{"name": %q, "version": "1.0.0"}`, name)))
+		case "/simple/ours":
+			w.Header().Set("Content-Type", "text/html")
+			fmt.Fprintf(w, `<a href="/files/ours-1.0-py3-none-any.whl#sha256=%x">ours-1.0-py3-none-any.whl</a>`, sha256.Sum256(wheel()))
+		case "/files/ours-1.0-py3-none-any.whl":
+			_, _ = w.Write(wheel())
+		case "/crates/config.json":
+			fmt.Fprintf(w, `{"dl": "https://%s/dl", "auth-required": true}`, r.Host)
+		case "/crates/ou/rs/ours":
+			fmt.Fprintf(w, `{"name": "ours", "vers": "1.0.0", "deps": [], "features": {}, "cksum": "%x"}`, sha256.Sum256(crate))
+		case "/dl/ours/1.0.0/download":
+			_, _ = w.Write(crate)
+		default:
+			http.NotFound(w, r)
+		}
+	}))
+	t.Cleanup(server.Close)
+	authority := filepath.Join(t.TempDir(), "company.pem")
+	must(t, os.WriteFile(authority, pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: server.Certificate().Raw}), 0o600))
+	t.Setenv("CURL_CA_BUNDLE", authority)
+	return server.Listener.Addr().String()
+}
+
+// userFile names a new file of the user's in a variable.
+func userFile(t *testing.T, variable, text string) {
+	file := filepath.Join(t.TempDir(), "settings")
+	must(t, os.WriteFile(file, []byte(text), 0o600))
+	t.Setenv(variable, file)
+}
+
+// installs runs a step for each client. The step fails in the end, which shows its output and keeps it out of the cache.
+func installs(t *testing.T, toolchains, files string, steps map[string]string) {
+	for name, step := range steps {
+		t.Run(name, func(t *testing.T) {
+			task := loaded(t, folder(t, fmt.Sprintf("-- prompt.txt --\nDo nothing.\n-- verify.sh --\ntrue\n-- task.toml --\n"+
+				"toolchains = [%s]\ninstall_files = ['*.*']\ninstall_timeout = '90s'\ninstall = '''\n%s\necho all is installed\nexit 1\n'''\n%s", toolchains, step, files)))
+			wantText(t, task.Prepare(t.Context(), shared()), "all is installed")
+		})
+	}
+}
+
+func TestEachNPMClientFollowsTheUsersRegistries(t *testing.T) {
+	host := privateRegistry(t)
+	// The clients themselves come from the public registry.
+	userFile(t, "NPM_CONFIG_USERCONFIG", fmt.Sprintf("@team:registry=https://%s/team/\n//%[1]s/:_authToken=the-users-secret\n", host))
+	steps := map[string]string{}
+	for client, command := range map[string]string{
+		"npm@11": "npm", "pnpm@9": "pnpm", "pnpm@latest": "pnpm", "yarn@1": "yarn", "@yarnpkg/cli-dist@4": "YARN_NODE_LINKER=node-modules yarn", "bun@1": "bun",
+	} {
+		steps[client] = fmt.Sprintf("npm install --global --prefix /opt/deps %s\n%s install\ntest -f node_modules/@team/a/package.json", client, command)
+	}
+	installs(t, "", `-- workspace/package.json --
+{"name": "app", "dependencies": {"@team/a": "1.0.0", "ms": "2.1.3"}}
+`, steps)
+}
