@@ -2,10 +2,14 @@ package exercism
 
 import (
 	"fmt"
+	"maps"
+	"path"
 	"regexp"
+	"slices"
 	"strings"
 
 	"al.essio.dev/pkg/shellescape"
+	"github.com/pelletier/go-toml/v2"
 
 	"lab/tasks/internal/project"
 )
@@ -45,6 +49,17 @@ func javascript(e *exercise) (project.Settings, error) {
 	}, err
 }
 
+// cargoInstall builds the dependencies around empty source files. Its text is a part of each exercise's digest.
+const cargoInstall = `empty=(%s)
+for file in "${empty[@]}"; do mkdir -p "$(dirname "$file")"; echo 'fn main() {}' >"$file"; done
+CARGO_NET_OFFLINE=false cargo fetch
+cargo build --tests --keep-going || true
+for name in %s; do
+  if compgen -G "$CARGO_HOME/registry/cache/*/$name-[0-9]*.crate"; then echo "a dependency needs a published copy of $name, which could hold the answer"; exit 1; fi
+  rm -rf "$CARGO_TARGET_DIR"/debug/.fingerprint/"$name"-????????????????
+done
+rm "${empty[@]}"`
+
 // rust offers the crates that the example solution uses, since the agent cannot download any.
 func rust(e *exercise) (project.Settings, error) {
 	if manifest, ok := e.all[".meta/Cargo-example.toml"]; ok {
@@ -54,7 +69,27 @@ func rust(e *exercise) (project.Settings, error) {
 	for name, text := range e.workspace {
 		files[name] = func() []byte { return []byte(text) }
 	}
-	return project.Rust(project.Project{Files: files, Dir: "."})
+	var manifests, sources, own []string
+	for _, name := range slices.Sorted(maps.Keys(files)) {
+		if path.Base(name) != project.CargoManifest {
+			continue
+		}
+		manifests = append(manifests, name)
+		var p project.CargoPackage
+		if err := toml.Unmarshal(files.Read(name), &p); err != nil && name == project.CargoManifest {
+			return project.Settings{}, fmt.Errorf("%s: %w", name, err)
+		} else if p.Package.Name != "" {
+			sources, own = append(sources, p.Sources(files, path.Dir(name))...), append(own, p.Package.Name)
+		}
+	}
+	if files["Cargo.lock"] != nil {
+		manifests = append(manifests, "Cargo.lock")
+	}
+	slices.Sort(sources)
+	return project.Settings{
+		Toolchains: []string{"rust=1.90"}, InstallFiles: manifests, Env: project.CargoEnv(), Tests: project.Tests{Runner: "cargo"},
+		Install: fmt.Sprintf(cargoInstall, shellescape.QuoteCommand(slices.Compact(sources)), shellescape.QuoteCommand(own)),
+	}, nil
 }
 
 // mavenThroughProxy tells Maven of the install step's proxy, whose variables Java does not read.
