@@ -55,7 +55,7 @@ func golang(project Project) (Settings, error) {
 		s.Env["GOWORK"] = "off"
 	}
 	manifests, download := p.dependencies()
-	hasDependencies := slices.ContainsFunc(manifests, func(name string) bool { return path.Ext(name) == ".sum" && len(p.read(name)) > 0 })
+	hasDependencies := slices.ContainsFunc(manifests, func(name string) bool { return path.Ext(name) == ".sum" })
 	if hasDependencies || p.usesCgo() { // any dependency may use cgo
 		s.Toolchains = []string{"gcc", "binutils"}
 		s.Env["CGO_ENABLED"], s.Env["CC"] = "1", "gcc"

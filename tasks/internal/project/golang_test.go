@@ -40,13 +40,18 @@ var goCases = []settingsCase{
 	{"cgo", map[string]string{"go.mod": "module a\n", "a.go": "package a\r\nimport \"C\"\r\n"}, nil, []string{"[gcc binutils]", "CGO_ENABLED:1"}},
 	{"a workspace", goWorkspace, nil, []string{"-vet=off ./a/... ./b/...]", "-replace corp.test/b@v0.0.0=./b\ngo mod download"}},
 	{"touched packages", goWorkspace, []string{"b/b.go", "b/sub/testdata/x/in.go", "a/a_test.go", "apart/a_test.go"}, []string{"-vet=off ./a ./b/sub]"}},
-	{"a module outside the workspace", goWorkspace, []string{"apart/a_test.go"}, []string{"command=[cd apart && go test -vet=off .]", "GOWORK:off"}},
 	{"a replacement outside the module", map[string]string{
 		"a/go.mod": "module a\nreplace b => ../b\n", "a/go.sum": "x", "a/a_test.go": "", "b/go.mod": "module b\n", "c/go.mod": "module c\n",
-	}, []string{"a/a_test.go"}, []string{"files=[a/go.mod a/go.sum b/go.mod]", "command=[cd a && go test -vet=off .]"}},
+	}, []string{"a/a_test.go"}, []string{"files=[b/go.mod a/go.mod a/go.sum]", "command=[cd a && go test -vet=off .]"}},
 }
 
 func TestGoSettings(t *testing.T) { wantSettings(t, goCases) }
+
+func TestGoWorkLeavesOutAModule(t *testing.T) {
+	if files := filesOf(goWorkspace); !goWorkUses(files, ".", "a") || goWorkUses(files, ".", "apart") {
+		t.Error("go.work uses a, and not apart")
+	}
+}
 
 func FuzzGoSettings(f *testing.F) {
 	f.Add(goWorkspace["go.work"], goWorkspace["a/go.mod"])
