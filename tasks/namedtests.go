@@ -37,6 +37,10 @@ type namedTests struct {
 	runner *runner.Runner
 	ours   runner.Patterns // the files that the agent has no say over
 	hidden tree.Index
+
+	// Only a Draft sets these.
+	asAtStart []string            // files that lose their change, whether that is the answer's or a hidden one
+	alter     func(*sandbox.Spec) // changes the jail of the tests
 }
 
 func (nt *namedTests) check(f *taskdir.Files) error {
@@ -171,37 +175,3 @@ func (nt *namedTests) grade(run testRun, solved bool) jailed.Grading {
 	g.Log = log.String()
 	return g
 }
-
-// A Draft is a task with a table [tests] whose names are still to be found.
-type Draft struct{ task *Task }
-
-// PrepareDraft reads and prepares the draft in dir. It does not repeat an install
-// step that is in failed, and it adds the InstallError of a new one.
-func PrepareDraft(ctx context.Context, sb *sandbox.Sandbox, dir string, failed map[string]error) (Draft, error) {
-	t, err := FromFS(filepath.Base(dir), dir, os.DirFS(dir))
-	if err != nil {
-		return Draft{}, err
-	}
-	key, err := t.native.installKey()
-	if err = cmp.Or(err, failed[key]); err != nil {
-		return Draft{}, err
-	}
-	t.frozen, err = t.native.Prepare(ctx, sb)
-	if _, ok := errors.AsType[InstallError](err); ok {
-		failed[key] = err
-	}
-	return Draft{t}, err
-}
-
-// Try runs the tests on the solution, or on the untouched start. A timeout of 0 keeps the last one.
-func (d Draft) Try(ctx context.Context, sb *sandbox.Sandbox, solved bool, timeout time.Duration) (jailed.Grading, error) {
-	limit := &d.task.native.VerifyTimeout.Duration
-	*limit = cmp.Or(timeout, *limit)
-	if !solved {
-		return d.task.try(ctx, sb, answer{})
-	}
-	return d.task.try(ctx, sb, d.task.solution)
-}
-
-// Close removes the draft from the cache. No task has its digest, since a finished one names its tests.
-func (d Draft) Close() error { return os.RemoveAll(d.task.frozen) }

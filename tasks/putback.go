@@ -29,6 +29,7 @@ func (n *native) putBack(work string, before, after tree.Index) ([]string, error
 	if err := r.plan(); err != nil {
 		return nil, err
 	}
+	r.reset = append(r.reset, r.asAtStart...)
 	// Bytecode could stand in for a test.
 	byProducts, err := tree.Select(work, func(name string, _ bool) bool { return tree.IsByProduct(name) })
 	for _, name := range byProducts {

@@ -48,7 +48,8 @@ func (nt *namedTests) testFiles(before tree.Index) testFiles {
 	}
 	// A folder called test or spec may hold code. That is ruled out if the task lists
 	// its test files itself, and cannot be told if the names of its tests hold no files.
-	canTell := slices.Equal(nt.Files, nt.runner.Tests) && slices.Contains([]string{"pytest", "jest", "vitest", "mocha", "node"}, nt.runner.Name)
+	listed := slices.DeleteFunc(slices.Clone(nt.Files), func(line string) bool { return strings.HasPrefix(line, "!") })
+	canTell := slices.Equal(listed, nt.runner.Tests) && slices.Contains([]string{"pytest", "jest", "vitest", "mocha", "node"}, nt.runner.Name)
 	for i, files := range []tree.Index{before, nt.hidden} {
 		for name := range files {
 			sure := !canTell || i > 0 || f.named[name] || f.byName.Match(path.Base(name))

@@ -85,6 +85,9 @@ func (n *native) runTests(ctx context.Context, sb *sandbox.Sandbox, scratch *san
 	spec.Mounts = append(spec.Mounts,
 		sandbox.Mount{Source: filepath.Join(n.task.frozen, frozenHelpers), Target: runner.HelpersDir},
 		sandbox.Mount{Source: reports, Target: runner.ResultsDir, Writable: true})
+	if n.Tests.alter != nil {
+		n.Tests.alter(&spec)
+	}
 	if run.Finished, err = jailed.Run(ctx, sb, spec, cmp.Or(n.VerifyTimeout.Duration, defaultVerifyTimeout)); err != nil {
 		return run, err
 	}

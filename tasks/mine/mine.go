@@ -9,10 +9,8 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"maps"
 	"os"
 	"path/filepath"
-	"slices"
 	"strings"
 	"time"
 
@@ -27,7 +25,6 @@ import (
 	"lab/tasks"
 	"lab/tasks/internal/jailed"
 	"lab/tasks/internal/project"
-	"lab/tasks/internal/runner"
 	"lab/tasks/internal/taskdir"
 	"lab/tasks/mine/internal/history"
 )
@@ -63,6 +60,7 @@ type miner struct {
 	mined      mined
 	installs   map[string]error // those that failed, by the settings and files that they had
 	withheld   map[string]bool  // the files that the user has been told of
+	clockError error            // why the tests cannot run at another date
 }
 
 // A brokenProject is a candidate whose tests cannot run at all. The cause may pass, so it is tried again next time.
@@ -216,70 +214,32 @@ func (m *miner) keep(ctx context.Context, change *history.Change, dir string) er
 	defer os.RemoveAll(draft)
 	settings := &change.Settings
 	settings.Git, settings.Timeout, settings.VerifyTimeout = true, "15m", "10m"
-	write := func() error {
-		text, err := toml.Marshal(settings)
-		return errors.Join(err, os.WriteFile(filepath.Join(draft, taskdir.Settings), text, 0o644))
+	for found := false; !found; { // each further round has fewer files in its solution
+		if err := os.RemoveAll(draft); err != nil {
+			return err
+		}
+		if err := change.Write(ctx, draft); err != nil {
+			return err
+		}
+		if err := writeSettings(draft, settings); err != nil {
+			return err
+		}
+		fixtures, err := m.findTests(ctx, draft, change)
+		if found = len(fixtures) == 0; !found {
+			err = change.GiveToTests(ctx, fixtures)
+		}
+		if err != nil {
+			return err
+		}
 	}
-	if err := change.Write(ctx, draft); err != nil {
-		return err
-	}
-	if err := write(); err != nil {
-		return err
-	}
-	if err := m.findTests(ctx, draft, &settings.Tests); err != nil {
-		return err
-	}
-	if err := errors.Join(write(), home.Give(draft)); err != nil {
+	err := os.WriteFile(filepath.Join(draft, taskdir.Prompt), []byte(change.Prompt()), 0o644)
+	if err := errors.Join(err, writeSettings(draft, settings), home.Give(draft)); err != nil {
 		return err
 	}
 	return os.Rename(draft, dir)
 }
 
-// findTests runs the tests twice with the code change and twice without it, and names those that agree.
-func (m *miner) findTests(ctx context.Context, draft string, tests *project.Tests) error {
-	task, err := tasks.PrepareDraft(ctx, m.sandbox, draft, m.installs)
-	if failure, ok := errors.AsType[tasks.InstallError](err); ok {
-		return brokenProject{"its dependencies do not install", failure.Error()}
-	} else if hint.Status(err) == hint.StatusUsage {
-		return brokenProject{"lab cannot make a task of its files", plain.Text(err.Error())}
-	} else if err != nil {
-		return err
-	}
-	defer task.Close()
-	var timeout time.Duration
-	passes := [2]map[string]int{{}, {}} // with the change, and without it
-	for round := 1; round <= 2; round++ {
-		for i := range passes {
-			began := time.Now()
-			g, err := task.Try(ctx, m.sandbox, i == 0, timeout)
-			if hint.Status(err) == hint.StatusUsage {
-				return history.Dropped("its code change does not apply by itself")
-			} else if err != nil {
-				return err
-			}
-			for name, status := range g.Tests {
-				if status == runner.Passed {
-					passes[i][name]++
-				}
-			}
-			if len(passes[0]) == 0 {
-				return brokenProject{"none of its tests passes, even with its code change", jailed.LastLines(g.Log, 12)}
-			}
-			if i == 0 { // without the change, a test may never end
-				timeout = time.Minute + 5*time.Since(began)
-			}
-		}
-		tests.Names, tests.KeepPassing = nil, nil
-		for _, name := range slices.Sorted(maps.Keys(passes[0])) {
-			if with, without := passes[0][name], passes[1][name]; with == round && without == 0 {
-				tests.Names = append(tests.Names, name)
-			} else if with == round && without == round {
-				tests.KeepPassing = append(tests.KeepPassing, name)
-			}
-		}
-		if len(tests.Names) == 0 {
-			return history.Dropped([]string{"no test fails before its code change and passes after it", "the tests that it mends are flaky"}[round-1])
-		}
-	}
-	return nil
+func writeSettings(dir string, settings *project.Settings) error {
+	text, err := toml.Marshal(settings)
+	return errors.Join(err, os.WriteFile(filepath.Join(dir, taskdir.Settings), text, 0o644))
 }

@@ -5,9 +5,11 @@ import (
 	"context"
 	"encoding/base64"
 	"errors"
+	"maps"
 	"os"
 	"path"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strings"
 	"unicode/utf8"
@@ -29,8 +31,9 @@ func (d Dropped) Error() string { return string(d) }
 var codeExtensions = strings.Fields(".py .pyi .pyx .go .rs .js .mjs .cjs .jsx .ts .mts .cts .tsx .vue .svelte .c .h .cc .cpp .java .kt .rb .sh .php .cs")
 
 // manifests say what a project depends on. A task starts with the commit's own, since its agent cannot download.
-var manifests = runner.NewPatterns(strings.Fields("/pyproject.toml /setup.py /setup.cfg /requirements* go.mod go.sum Cargo.toml Cargo.lock " +
-	"package.json package-lock.json yarn.lock pnpm-lock.yaml"))
+var manifests = runner.NewPatterns(strings.Fields("pyproject.toml /setup.py setup.cfg requirements*.txt requirements*.in **/requirements/*.txt " +
+	"uv.lock poetry.lock pdm.lock go.mod go.sum go.work go.work.sum Cargo.toml Cargo.lock " +
+	"package.json package-lock.json npm-shrinkwrap.json yarn.lock pnpm-lock.yaml pnpm-workspace.yaml bun.lock bun.lockb"))
 
 // Change is one commit, split into the parts of a task.
 type Change struct {
@@ -38,14 +41,17 @@ type Change struct {
 	Settings project.Settings
 	Withheld []string // files that may hold secrets, which no part of the task has
 
-	repository    *Repository
-	patch         string
-	before, after project.Files
-	given         []string          // manifests that the workspace gets as the commit has them
-	tests, code   []string          // the other files that it changes
-	modules       map[string][]byte // the tests inside Rust files of code
+	repository             *Repository
+	patch, message, prompt string
+	before, after          project.Files
+	given                  []string          // manifests that the workspace gets as the commit has them
+	tests, code            []string          // the other files that it changes
+	modules                map[string][]byte // the tests inside Rust files of code
 
-	withheldAtStart []string // those of Withheld that the parent has
+	roles           roles
+	judged          []judgedTest // read when it is first needed
+	added           string       // to the tests; likewise
+	withheldAtStart []string     // those of Withheld that the parent has
 }
 
 func (c *Change) parent() string { return c.Hash + "^" }
@@ -59,7 +65,7 @@ func (r *Repository) Read(ctx context.Context, hash string, request project.Requ
 	}
 	names := strings.FieldsFunc(list, func(r rune) bool { return r == 0 })
 	switch {
-	case !slices.ContainsFunc(names, func(name string) bool { return path.Ext(name) == ".rs" || runner.LooksLikeTest(name) }):
+	case !slices.ContainsFunc(names, mayServeTests):
 		return nil, noTests
 	case len(names) > mostFiles:
 		return nil, Dropped("it changes more than 100 files")
@@ -77,40 +83,57 @@ func (r *Repository) Read(ctx context.Context, hash string, request project.Requ
 	if c.Settings, err = project.Detect(c.after, names, request); err != nil {
 		return nil, Dropped("lab cannot tell how its tests run")
 	}
-	if err := c.split(names); err != nil {
-		return nil, err
-	}
-	c.patch, err = r.git(ctx, append([]string{"diff-tree", "-p", "--binary", "--no-renames", c.parent(), hash, "--"}, c.code...)...)
-	if len(c.patch) > mostPatch {
-		return nil, Dropped("its code change is larger than 256 KiB")
-	}
-	return c, err
+	c.roles = r.readRoles(ctx, hash, runner.Named(c.Settings.Tests.Runner), c.after)
+	c.split(names)
+	return c, c.finishSplit(ctx)
 }
 
 const noTests = Dropped("it changes no tests")
 
-func (c *Change) split(names []string) error {
-	run := runner.Named(c.Settings.Tests.Runner)
-	isTest := runner.NewPatterns(run.Tests, run.Config)
-	changesCode := false
+func mayServeTests(name string) bool {
+	return path.Ext(name) == ".rs" || runner.LooksLikeTest(name) || supportName.MatchString(name)
+}
+
+func isSource(name string) bool { return slices.Contains(codeExtensions, path.Ext(name)) }
+
+// split makes the first guess of what the agent must write. Mining's runs check it.
+func (c *Change) split(names []string) {
 	for _, name := range names {
-		switch {
+		switch isTest := c.roles.servesTests(name); {
 		case (manifests.Match(name) || slices.Contains(c.Settings.InstallFiles, name)) && c.after[name] != nil:
 			c.given = append(c.given, name)
-		case isTest.Match(name) && c.after[name] == nil:
+		case isTest && c.after[name] == nil:
 			c.Settings.Tests.Remove = append(c.Settings.Tests.Remove, name)
-		case isTest.Match(name):
+		case isTest:
 			c.tests = append(c.tests, name)
-		case path.Ext(name) == ".rs":
-			oldCode, oldTests := runner.SplitRust(c.before.Read(name))
-			newCode, newTests := runner.SplitRust(c.after.Read(name))
-			if !bytes.Equal(oldTests, newTests) && len(newTests) > 0 {
-				c.modules[name] = newTests
-			}
-			c.code, changesCode = append(c.code, name), changesCode || !bytes.Equal(oldCode, newCode)
 		default:
-			c.code, changesCode = append(c.code, name), changesCode || slices.Contains(codeExtensions, path.Ext(name))
+			c.code = append(c.code, name)
 		}
+	}
+	if len(c.roles.imported) > 0 { // grading must not put this code back
+		c.Settings.Tests.Files = slices.Clone(runner.Named(c.Settings.Tests.Runner).Tests)
+		for _, name := range slices.Sorted(maps.Keys(c.roles.imported)) {
+			c.Settings.Tests.Files = append(c.Settings.Tests.Files, "!/"+globCharacter.ReplaceAllString(name, `\$0`))
+		}
+	}
+}
+
+var globCharacter = regexp.MustCompile(`[*?[\\]`)
+
+// finishSplit takes the tests out of Rust files, and makes the patch of the code.
+func (c *Change) finishSplit(ctx context.Context) (err error) {
+	changesCode := false
+	for _, name := range c.code {
+		if path.Ext(name) != ".rs" {
+			changesCode = changesCode || isSource(name)
+			continue
+		}
+		oldCode, oldTests := runner.SplitRust(c.before.Read(name))
+		newCode, newTests := runner.SplitRust(c.after.Read(name))
+		if !bytes.Equal(oldTests, newTests) && len(newTests) > 0 {
+			c.modules[name] = newTests
+		}
+		changesCode = changesCode || !bytes.Equal(oldCode, newCode)
 	}
 	switch {
 	case len(c.tests)+len(c.modules) == 0:
@@ -118,12 +141,31 @@ func (c *Change) split(names []string) error {
 	case !changesCode:
 		return Dropped("it changes no code")
 	}
-	return nil
+	c.patch, err = c.repository.git(ctx, append([]string{"diff-tree", "-p", "--binary", "--no-renames", c.parent(), c.Hash, "--"}, c.code...)...)
+	if len(c.patch) > mostPatch {
+		return Dropped("its code change is larger than 256 KiB")
+	}
+	return err
+}
+
+// Unclaimed lists the files of the solution that are no source code, and that the project's code does not name.
+// Most are documents. If a test fails without one, it is a fixture.
+func (c *Change) Unclaimed() []string {
+	return slices.DeleteFunc(slices.Clone(c.code), func(name string) bool {
+		return isSource(name) || c.after[name] == nil || c.roles.codeNames(name)
+	})
+}
+
+// GiveToTests moves files from the solution to the tests.
+func (c *Change) GiveToTests(ctx context.Context, names []string) error {
+	c.code = slices.DeleteFunc(c.code, func(name string) bool { return slices.Contains(names, name) })
+	c.tests, c.judged, c.added = append(c.tests, names...), nil, ""
+	return c.finishSplit(ctx)
 }
 
 // Write makes the task's folder, all but its task.toml.
 func (c *Change) Write(ctx context.Context, dir string) error {
-	prompt, err := c.prompt(ctx)
+	err := c.writePrompt(ctx)
 	if err != nil {
 		return err
 	}
@@ -141,7 +183,7 @@ func (c *Change) Write(ctx context.Context, dir string) error {
 			err = errors.Join(err, r.Checkout(ctx, c.Hash, to, names...))
 		}
 	}
-	files := map[string]string{"prompt.txt": prompt, "solution.sh": c.solution()}
+	files := map[string]string{"prompt.txt": c.prompt, "solution.sh": c.solution()}
 	if c.Settings.Setup != "" {
 		files["setup.sh"] = c.Settings.Setup
 	}

@@ -25,3 +25,26 @@ func TestATextWithPlaceholdersIsExpected(t *testing.T) {
 		}
 	}
 }
+
+func TestThePromptHasTheChoicesThatTestsRelyOn(t *testing.T) {
+	r := newRepository(t)
+	r.commit("Start", map[string]string{"setup.py": "", "q.py": "def read(text):\n    pass\n", "other.py": "strict = depth = KeyError\n"})
+	_, files := r.task(r.commit("Refuse bad input", map[string]string{
+		"q.py": "def read(text, strict=False):\n    self.depth = 'lax'\n    raise KeyError\n\n" +
+			"def trim(text):\n    \"\"\"Drop the\n    last line. It uses a slice.\"\"\"\n",
+		"test_q.py": "def test_it():\n    with raises(KeyError):\n        assert read(trim(''), strict=True).depth == 'lax'\n",
+	}))
+	for _, want := range []string{"`def read(text, strict=False)`", "`KeyError`", "`depth`", `"lax"`, "`def trim(text)` in q.py: Drop the last line\n"} {
+		if !strings.Contains(files["prompt.txt"], want) {
+			t.Errorf("the prompt lacks %s:\n%s", want, files["prompt.txt"])
+		}
+	}
+}
+
+func TestAReferenceIsNoRequirement(t *testing.T) {
+	for message, want := range map[string]int{"Fix issue #123": 0, "Mend parser (#45)\n\nCloses owner/repo#7, see https://example.test/8": 2, "Fix the parser": 3} {
+		if got := strings.Fields(reference.ReplaceAllString(message, " ")); len(got) != want {
+			t.Errorf("%q has the words %q", message, got)
+		}
+	}
+}
