@@ -30,7 +30,7 @@ const (
 )
 
 // An experiment finds out by running them which tests of a commit a task can require.
-// Its cheapest steps come first, and it ends as soon as no test is left to make pass.
+// It ends as soon as no test is left to make pass.
 type experiment struct {
 	*miner
 	draft  tasks.Draft
@@ -55,21 +55,15 @@ func (m *miner) findTests(ctx context.Context, dir string, change *history.Chang
 	}
 	defer draft.Close()
 	e := &experiment{miner: m, draft: draft, change: change}
-	for _, step := range []func(context.Context) error{e.compare, e.leaveOutExactOutput} {
+	for _, step := range []func(context.Context) error{e.compare, e.leaveOutExactOutput, e.repeatStart, e.changeDate, e.repeatSolution} {
 		if err := step(ctx); err != nil {
 			return nil, err
 		}
 	}
-	if fixtures, err = e.findFixtures(ctx); err != nil || len(fixtures) > 0 {
-		return fixtures, err
-	}
-	for _, step := range []func(context.Context) error{e.repeatStart, e.changeDate, e.repeatSolution} {
-		if err := step(ctx); err != nil {
-			return nil, err
-		}
-	}
+	// This comes last, since a flaky test would seem to need any file.
+	fixtures, err = e.findFixtures(ctx)
 	change.Settings.Tests.Names, change.Settings.Tests.KeepPassing = e.names, e.keep
-	return nil, nil
+	return fixtures, err
 }
 
 func (e *experiment) try(ctx context.Context, c tasks.Conditions) (jailed.Grading, error) {
