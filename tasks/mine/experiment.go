@@ -215,7 +215,16 @@ func (e *experiment) changeDate(ctx context.Context) error {
 	} else if err != nil {
 		return err
 	}
-	return e.leaveOut(e.failing(g), "the tests that it mends depend on the date")
+	lost := e.failing(g)
+	if len(lost) == 0 {
+		return nil
+	}
+	// A false clock breaks some tests at any date, such as those that sleep in Python.
+	if g, err = e.try(ctx, tasks.Conditions{Solved: true, Later: time.Second}); err != nil {
+		return err
+	}
+	lost = slices.DeleteFunc(lost, func(name string) bool { return g.Tests[name] != runner.Passed })
+	return e.leaveOut(lost, "the tests that it mends depend on the date")
 }
 
 // repeatSolution drops the tests that do not always pass with the code change.
