@@ -4,12 +4,20 @@ import (
 	"encoding/json"
 	"fmt"
 	"maps"
-	"regexp"
+	"path"
 	"slices"
 	"strings"
 
-	"lab/internal/hint"
+	"github.com/tidwall/gjson"
+	"go.yaml.in/yaml/v3"
+
 	"lab/internal/userfile"
+	"lab/tasks/internal/runner"
+)
+
+const (
+	packageJSON   = "package.json"
+	pnpmWorkspace = "pnpm-workspace.yaml"
 )
 
 // Package is what lab reads of package.json.
@@ -37,68 +45,66 @@ func (p Package) Specs() (specs []string) {
 	return specs
 }
 
-var (
-	separator   = regexp.MustCompile(`&&|;|\|\|?`)
-	otherScript = regexp.MustCompile(`^(?:npm|pnpm|yarn) (?:run(?:-script)? )?(?:--silent |-s )?([\w:.-]+)`)
-	jestWorkers = regexp.MustCompile(` (?:-[iw]\b|--run-?[iI]n-?[bB]and|--max-?[wW]orkers)`)
-	// Coverage tools and reporters only slow the tests, or replace the report that lab reads.
-	ornament = regexp.MustCompile(`^(?:(?:npx|c8|nyc)(?: --\S+)* )+|\bcross-env | --(?:coverage|bail|watch)\S*| (?:--reporter|-R|--test-reporter)[ =]\S+`)
-)
+// A nodePackage is the root of a project, or a member of its workspace.
+type nodePackage struct {
+	Package
+	dir      string // from the project's folder
+	manifest gjson.Result
+}
 
-// testCommand finds the runner among the commands of a script, and of the scripts that those call.
-func (p Package) testCommand(script string, depth int) Tests {
-	for _, command := range separator.Split(p.Scripts[script], -1) {
-		command = ornament.ReplaceAllString(strings.TrimSpace(command), "")
-		if m := otherScript.FindStringSubmatch(command); m != nil && depth < 4 {
-			if tests := p.testCommand(m[1], depth+1); tests.Runner != "" {
-				return tests
-			}
-		} else if name := runnerOf(command); name != "" {
-			if strings.HasPrefix(command, "ava") {
-				command += " --tap"
-			}
-			// On a small machine jest would run the tests in its own process, where they would see lab's flags as their arguments.
-			if name == "jest" && !jestWorkers.MatchString(command) {
-				command += " --maxWorkers=2"
-			}
-			return Tests{Runner: name, Command: command}
+func (p nodePackage) dependsOn(name string) bool {
+	return slices.ContainsFunc([]string{"dependencies", "devDependencies", "peerDependencies", "optionalDependencies"}, func(group string) bool {
+		return p.manifest.Get(group).Map()[name].Exists()
+	})
+}
+
+// A nodeProject is a package, with the members of its workspace if it has one.
+type nodeProject struct {
+	Project
+	root    nodePackage
+	members []nodePackage
+	manager nodeManager
+}
+
+func (n *nodeProject) readPackage(dir string) (nodePackage, error) {
+	text := userfile.Text(n.Read(path.Join(dir, packageJSON)))
+	p, err := ReadPackage(text)
+	return nodePackage{p, dir, gjson.ParseBytes(text)}, err
+}
+
+// readMembers passes over a manifest that it cannot read. The package manager reports it, if it matters.
+func (n *nodeProject) readMembers() {
+	var workspace struct{ Packages []string }
+	if yaml.Unmarshal(userfile.Text(n.Read(pnpmWorkspace)), &workspace) != nil || workspace.Packages == nil {
+		for _, glob := range slices.Concat(n.root.manifest.Get("workspaces").Array(), n.root.manifest.Get("workspaces.packages").Array()) {
+			workspace.Packages = append(workspace.Packages, glob.Str)
 		}
 	}
-	return Tests{}
+	var patterns []string
+	for _, glob := range workspace.Packages {
+		rest, _ := strings.CutPrefix(glob, "!")
+		patterns = append(patterns, strings.TrimSuffix(glob, rest)+path.Join("/", rest, packageJSON))
+	}
+	isMember := runner.NewPatterns(patterns)
+	for _, name := range n.matching("**/" + packageJSON) {
+		if name == packageJSON || !isMember.Match(name) {
+			continue
+		}
+		if p, err := n.readPackage(path.Dir(name)); err == nil {
+			n.members = append(n.members, p)
+		}
+	}
 }
 
 func javascript(project Project) (Settings, error) {
-	files := project.Files
-	p, err := ReadPackage(files.Read("package.json"))
-	if err != nil {
+	n := &nodeProject{Project: project}
+	var err error
+	if n.root, err = n.readPackage("."); err != nil && (n.has(packageJSON) || !n.has(pnpmWorkspace)) {
 		return Settings{}, err
 	}
-	s := Settings{Tests: p.testCommand("test", 0)}
-	for _, name := range []string{"vitest", "jest", "mocha"} {
-		if s.Tests.Runner == "" && p.DevDependencies[name] != "" {
-			s.Tests.Runner = name
-		}
-	}
-	if len(p.Specs()) == 0 && p.Workspaces == nil {
-		return s, nil
-	}
-	manifests := "package.json"
-	if p.Workspaces != nil || files.has("pnpm-workspace.yaml") {
-		manifests = "**/package.json"
-	}
-	s.InstallFiles = files.matching(manifests, "package-lock.json", "npm-shrinkwrap.json", "yarn.lock", "pnpm-lock.yaml", "pnpm-workspace.yaml")
-	s.Install = "npm install --ignore-scripts --no-audit --no-fund --legacy-peer-deps --no-save"
-	if files.has("pnpm-lock.yaml") {
-		manager, _, _ := strings.Cut(p.PackageManager, "+")
-		if !strings.HasPrefix(manager, "pnpm@") {
-			manager = "pnpm@10"
-		}
-		s.Install = "npx --yes " + hint.Quote(manager) + " install --ignore-scripts --package-import-method copy"
-	} else if files.has("package-lock.json") {
-		s.Install = "npm ci --ignore-scripts --no-audit --no-fund || " + s.Install
-	}
-	if p.Name != "" { // a published copy, which some tool may depend on, could hold the answer
-		s.Install += "\nfind . -type d -path " + hint.Quote("*/node_modules/"+p.Name) + ` -prune -exec sh -c 'rm -r "$0" && ln -s /workspace "$0"' {} ';'`
-	}
+	n.readMembers()
+	n.manager = n.findManager()
+	s := n.installation()
+	s.Tests, s.Setup = n.tests()
 	return s, nil
 }

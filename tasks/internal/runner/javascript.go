@@ -1,6 +1,11 @@
 package runner
 
-import "slices"
+import (
+	"bytes"
+	"slices"
+
+	"github.com/tidwall/gjson"
+)
 
 var (
 	nodeTests = []string{
@@ -10,12 +15,46 @@ var (
 		"package.json", "node_modules", ".npmrc", ".env*", "tsconfig*.json", "__mocks__/", "*.snap", "setupTests.*",
 		"jest.*", "vitest.*", "vite.config.*", "postcss.config.*", ".postcssrc*", "babel.config.*", ".babelrc*", ".swcrc",
 		".mocharc*", "ava.config.*", ".taprc",
+		"pnpm-workspace.yaml", ".pnpmfile.*", ".yarnrc*", ".yarn/", ".pnp.*", "bunfig.toml", "turbo.json*", "nx.json", "lerna.json",
 	}
 )
 
 const nodePrelude = `export PATH="$PWD/node_modules/.bin:$PATH" CI=true npm_config_offline=true`
 
+// preload has every Node process load helpers/preload.cjs. A script may set NODE_OPTIONS anew, so the node on PATH adds it again.
+// A task runner must pass the variables on, and must not replay an earlier run from its cache.
+const preload = `
+export NODE_OPTIONS="--require=` + HelpersDir + `/preload.cjs $NODE_OPTIONS" TURBO_ENV_MODE=loose TURBO_FORCE=true NX_SKIP_NX_CACHE=true
+shims=$(mktemp -d)
+cat >"$shims/node" <<END
+#!/bin/bash
+[ "\$LAB_REPORTING" ] || export NODE_OPTIONS="--require=` + HelpersDir + `/preload.cjs \$NODE_OPTIONS"
+exec $(command -v node) "\$@"
+END
+chmod +x "$shims/node"
+PATH=$shims:$PATH`
+
+// JavaScript is the runner for a command that starts any of jest, vitest, mocha and node --test, at any depth and any number of times.
+const JavaScript = "javascript"
+
+// parseAnyJavaScript tells the kind of a report by its content.
+func parseAnyJavaScript(report []byte, into *Results) {
+	switch {
+	case bytes.HasPrefix(report, []byte("<")): // bun's
+		parseJUnit(report, into)
+	case gjson.GetBytes(report, "testResults").Exists():
+		into.round++
+		parseJest(report, into)
+	default:
+		parseLines(report, into)
+	}
+}
+
 var javascript = []Runner{
+	{
+		Name: JavaScript, Command: "npm test", Tests: nodeTests, Config: nodeConfig, Read: parseAnyJavaScript,
+		prelude: nodePrelude + " LAB_NAMES_FROM=/workspace" + preload,
+	},
 	{
 		Name: "jest", Command: "jest", Tests: nodeTests, Config: nodeConfig, Read: parseJest,
 		prelude: nodePrelude, flags: `--json --outputFile="$RESULTS/jest.json"`,
@@ -29,8 +68,8 @@ var javascript = []Runner{
 		prelude: nodePrelude, flags: "--reporter " + HelpersDir + "/mocha.cjs",
 	},
 	{
-		Name: "node", Command: "node --test", Tests: nodeTests, Config: nodeConfig, Read: parseLines,
-		prelude: nodePrelude + "\n" + `node() { command node --test-reporter=` + HelpersDir + `/node.mjs "$@"; }`,
+		Name: "node", Command: "node --test", Tests: nodeTests, Config: nodeConfig, Read: parseAnyJavaScript,
+		prelude: nodePrelude + preload + "\n" + `node() { command node --test-reporter=` + HelpersDir + `/node.mjs "$@"; }`,
 	},
 	{Name: "tap", Tests: slices.Concat(nodeTests, []string{"t/", "test_*", "*_test"}), Config: nodeConfig, prelude: nodePrelude, stdout: true, Read: parseTAP},
 }

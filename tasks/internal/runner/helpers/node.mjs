@@ -3,6 +3,7 @@ import { appendFileSync } from "node:fs";
 import { relative } from "node:path";
 
 const results = `${process.env.RESULTS}/node-${process.pid}.jsonl`;
+const root = process.env.LAB_NAMES_FROM ?? ".";
 
 /** @type {(name: string, status: string) => void} */
 const write = (name, status) => appendFileSync(results, `${JSON.stringify({ name, status })}\n`);
@@ -17,11 +18,11 @@ export default async function* report(events) {
     } else if (type === "test:stderr") {
       yield data.message;
     } else if (type === "test:pass" || type === "test:fail") {
-      const file = relative(".", data.file ?? ".");
+      const file = relative(root, data.file ?? root);
       const error = type === "test:fail" ? data.details.error : undefined;
       const failure = error && "failureType" in error ? error.failureType : undefined;
       // Node reports a file that crashed, or in which no test ran, as if the file were a test.
-      const isFile = data.nesting === 0 && relative(".", data.name) === file;
+      const isFile = data.nesting === 0 && relative(root, data.name) === file;
       const name = isFile ? file : `${file}::${[...path.slice(0, data.nesting), data.name].join(" ")}`;
       if (error) yield `${name}: ${error.message}\n`;
       if (isFile || data.details.type === "suite") {
