@@ -21,18 +21,10 @@ var (
 
 const nodePrelude = `export PATH="$PWD/node_modules/.bin:$PATH" CI=true npm_config_offline=true`
 
-// preload has every Node process load helpers/preload.cjs. A script may set NODE_OPTIONS anew, so the node on PATH adds it again.
+// preload has every Node process load helpers/preload.cjs.
 // A task runner must pass the variables on, and must not replay an earlier run from its cache.
-const preload = `
-export NODE_OPTIONS="--require=` + HelpersDir + `/preload.cjs $NODE_OPTIONS" TURBO_ENV_MODE=loose TURBO_FORCE=true NX_SKIP_NX_CACHE=true
-shims=$(mktemp -d)
-cat >"$shims/node" <<END
-#!/bin/bash
-[ "\$LAB_REPORTING" ] || export NODE_OPTIONS="--require=` + HelpersDir + `/preload.cjs \$NODE_OPTIONS"
-exec $(command -v node) "\$@"
-END
-chmod +x "$shims/node"
-PATH=$shims:$PATH`
+var preload = "\n" + standIn("node") +
+	`export NODE_OPTIONS="--require=` + HelpersDir + `/preload.cjs $NODE_OPTIONS" TURBO_ENV_MODE=loose TURBO_FORCE=true NX_SKIP_NX_CACHE=true`
 
 // JavaScript is the runner for a command that starts any of jest, vitest, mocha and node --test, at any depth and any number of times.
 const JavaScript = "javascript"
