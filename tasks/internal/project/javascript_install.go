@@ -17,7 +17,6 @@ type nodeManager struct {
 	spec    string // the npm package that has the program; "" for the npm that comes with Node
 	locked  string // installs exactly what the lock file says
 	loose   string // installs when that file is missing or out of date
-	prepare string
 	env     map[string]string
 }
 
@@ -30,9 +29,6 @@ var (
 	managerVersion = regexp.MustCompile(`^[\^~>=]*\d[\w.-]*`)
 	classicYarn    = regexp.MustCompile(`^\D*[01]\b`)
 )
-
-// yarnScopes hands the registries of npm's scopes to Yarn 2 and later, which would ask the public registry for a private name.
-const yarnScopes = `jq -Rn '{npmScopes: [inputs | capture("^@(?<key>[^:]+):registry *= *(?<url>.+)") | .value = {npmRegistryServer: .url}] | from_entries}' ~/.npmrc >~/.yarnrc.yml`
 
 // namedManager returns the manager that the project declares, or else the one whose files it has.
 func (n *nodeProject) namedManager() (name, version string) {
@@ -61,8 +57,9 @@ func (n *nodeProject) findManager() nodeManager {
 		}
 		const install = "pnpm install --ignore-scripts --package-import-method copy"
 		return nodeManager{
-			program: name, spec: "pnpm@" + cmp.Or(version, "10"), locked: install + " --frozen-lockfile", loose: install + " --no-frozen-lockfile",
-			prepare: `[ -z "$npm_config_registry" ] || export pnpm_config_registry="$npm_config_registry"`, // pnpm 11 reads none of npm's variables
+			program: name, spec: "pnpm@" + cmp.Or(version, "10"), loose: install + " --no-frozen-lockfile",
+			// pnpm 11 would ask the registry about every locked package, even those for other systems, which a mirror may lack.
+			locked: "pnpm_config_trust_lockfile=true " + install + " --frozen-lockfile",
 			// pnpm would try to install again before it runs a script, since the manifests are newer than the install.
 			env: map[string]string{"pnpm_config_verify_deps_before_run": "false"},
 		}
@@ -75,7 +72,7 @@ func (n *nodeProject) findManager() nodeManager {
 	case name == "yarn":
 		const install = "yarn install --mode skip-build"
 		return nodeManager{
-			program: name, spec: "@yarnpkg/cli-dist@" + cmp.Or(version, "4"), locked: install + " --immutable", loose: install + " --no-immutable", prepare: yarnScopes,
+			program: name, spec: "@yarnpkg/cli-dist@" + cmp.Or(version, "4"), locked: install + " --immutable", loose: install + " --no-immutable",
 			// Plug'n'Play would need Yarn's cache in the home, which no later jail has.
 			env: map[string]string{"YARN_NODE_LINKER": "node-modules", "YARN_ENABLE_TELEMETRY": "0", "YARN_INSTALL_STATE_PATH": "node_modules/.yarn-install-state.gz"},
 		}
@@ -97,6 +94,7 @@ var (
 
 // buildAddons goes on after a failure, since many addons are optional. Node's own folder has the headers.
 const buildAddons = `export npm_config_nodedir="$(node -p 'path.resolve(process.execPath, "../..")')"
+export CPATH=$npm_config_nodedir/include LIBRARY_PATH=$npm_config_nodedir/lib
 find . -path '*/node_modules/*' -name binding.gyp -printf '%h\n' | while read -r addon; do
   (cd "$addon" && npm exec --call "$(jq -r '.scripts.install // "node-gyp rebuild"' package.json)" </dev/null) || echo "$addon does not build"
 done`
@@ -109,7 +107,7 @@ func (n *nodeProject) installation() Settings {
 		return s
 	}
 	if m.spec != "" {
-		s.Prepare = lines("(cd / && npm install --global --prefix /opt/deps --no-audit --no-fund "+shellescape.Quote(m.spec)+")\nhash -r", m.prepare)
+		s.Prepare = "(cd / && npm install --global --prefix /opt/deps --no-audit --no-fund " + shellescape.Quote(m.spec) + ")\nhash -r"
 	}
 	maps.Copy(s.Env, m.env)
 	for _, login := range loginVariable.FindAllSubmatch(slices.Concat(n.Read(".npmrc"), n.Read(".yarnrc.yml")), -1) {
