@@ -211,25 +211,36 @@ func (n *native) install(ctx context.Context, sb *sandbox.Sandbox) error {
 	return err
 }
 
-// projectRegistries reads the npm registries that the workspace names. The install step need not see those files.
-// npm reads them at a project's root, which is the workspace's own unless the step has no package.json there.
+// projectRegistries reads the registries that the workspace names. The install step need not see those files.
+// A client reads them at a project's root, which is the workspace's own or a folder of the step's files.
 func (n *native) projectRegistries() (registry.Project, error) {
-	var dirs []string
-	if !slices.Contains(n.installInputs, "package.json") {
-		for _, name := range n.installInputs {
-			dirs = append(dirs, path.Dir(name))
-		}
+	dirs := []string{"."}
+	for _, name := range n.installInputs {
+		dirs = append(dirs, path.Dir(name))
 	}
+	slices.Sort(dirs[1:])
 	registries := registry.Project{}
-	for _, dir := range slices.Concat([]string{"."}, slices.Compact(dirs)) {
-		for _, name := range registry.ProjectFiles {
-			file := path.Join(taskdir.Workspace, dir, name)
-			if !n.task.files.Has(file) {
-				continue
+	for _, dir := range slices.Compact(dirs) {
+		for _, pattern := range registry.ProjectFiles {
+			if dir != "." && slices.Contains(n.installInputs, "package.json") && slices.Contains(registry.NPMFiles, pattern) {
+				continue // a member of a workspace has no registries of its own
 			}
-			data, err := n.task.files.Contents(file)
-			if err = errors.Join(err, registries.Read(file, string(userfile.Text(data)))); err != nil {
-				return nil, hint.Usage(InstallError(err.Error()))
+			names := []string{path.Join(dir, pattern)}
+			if strings.Contains(pattern, "*") {
+				names = slices.DeleteFunc(slices.Clone(n.installInputs), func(name string) bool {
+					matched, _ := path.Match(pattern, strings.TrimPrefix(name, dir+"/")) // the pattern is valid
+					return !matched
+				})
+			}
+			for _, name := range names {
+				file := path.Join(taskdir.Workspace, name)
+				if !n.task.files.Has(file) {
+					continue
+				}
+				data, err := n.task.files.Contents(file)
+				if err = errors.Join(err, registries.Read(file, string(userfile.Text(data)))); err != nil {
+					return nil, hint.Usage(InstallError(err.Error()))
+				}
 			}
 		}
 	}

@@ -96,7 +96,7 @@ func installs(t *testing.T, toolchains, files string, steps map[string]string) {
 	for name, step := range steps {
 		t.Run(name, func(t *testing.T) {
 			task := loaded(t, folder(t, fmt.Sprintf("-- prompt.txt --\nDo nothing.\n-- verify.sh --\ntrue\n-- task.toml --\n"+
-				"toolchains = [%s]\ninstall_files = ['*.*']\ninstall_timeout = '90s'\ninstall = '''\n%s\necho all is installed\nexit 1\n'''\n%s", toolchains, step, files)))
+				"toolchains = [%s]\ninstall_files = ['*.*']\ninstall_timeout = '5m'\ninstall = '''\n%s\necho all is installed\nexit 1\n'''\n%s", toolchains, step, files)))
 			wantText(t, task.Prepare(t.Context(), shared()), "all is installed")
 		})
 	}
@@ -115,4 +115,40 @@ func TestEachNPMClientFollowsTheUsersRegistries(t *testing.T) {
 	installs(t, "", `-- workspace/package.json --
 {"name": "app", "dependencies": {"@team/a": "1.0.0", "ms": "2.1.3"}}
 `, steps)
+}
+
+func TestEachPythonClientReachesTheProjectsIndex(t *testing.T) {
+	host := privateRegistry(t)
+	userFile(t, "PIP_CONFIG_FILE", "[global]\ntrusted-host = "+host)
+	t.Setenv("POETRY_HTTP_BASIC_OUR_OWN_USERNAME", "me")
+	t.Setenv("POETRY_HTTP_BASIC_OUR_OWN_PASSWORD", "the-users-secret")
+	const check = "\nls .venv/lib/*/site-packages/ours-1.0.dist-info .venv/lib/*/site-packages/six.py"
+	installs(t, "'python=3.13', 'uv', 'poetry', 'pdm'", fmt.Sprintf(`-- workspace/pyproject.toml --
+[project]
+name = "app"
+version = "1"
+requires-python = ">=3.13"
+dependencies = ["ours", "six"]
+[tool]
+uv.index = [{name = "our-own", url = "https://%s/simple"}]
+poetry.source = [{name = "our-own", url = "https://%[1]s/simple"}, {name = "PyPI"}]
+pdm.source = [{name = "our-own", url = "https://%[1]s/simple"}]
+`, host), map[string]string{
+		"uv":     "uv sync" + check,
+		"poetry": "POETRY_VIRTUALENVS_IN_PROJECT=1 poetry install --no-root" + check,
+		"pdm":    "pdm install --no-self" + check,
+	})
+}
+
+func TestCargoReachesTheProjectsRegistry(t *testing.T) {
+	host := privateRegistry(t)
+	userFile(t, "NETRC", "machine 127.0.0.1 login other password other\n")
+	t.Setenv("CARGO_REGISTRIES_OUR_OWN_TOKEN", "the-users-secret")
+	installs(t, "'rust=1.90'", fmt.Sprintf(`-- workspace/Cargo.toml --
+package = {name = "app", version = "1.0.0"}
+lib.path = "lib.rs"
+dependencies = {ours = {version = "1", registry = "our-own"}, itoa = "1"}
+-- workspace/.cargo/config.toml --
+registries.our-own.index = "sparse+https://%s/crates/"
+`, host), map[string]string{"cargo": "cargo fetch"})
 }

@@ -114,16 +114,16 @@ func npmKey(key string) string {
 	return dashed(key)
 }
 
-// readNPM also takes Yarn's registries, where npm has none of its own.
+// readNPM also takes the registries of Yarn and Bun, where npm has none of its own.
 func (s *Settings) readNPM() error {
-	yarnrc := inHome(".yarnrc.yml")
-	text, err := readText(yarnrc)
-	if err != nil {
-		return err
-	}
-	pairs, err := yarnPairs(yarnrc, text)
-	if err != nil {
-		return err
+	pairs := map[string]string{}
+	for _, file := range []string{inHome(".yarnrc"), inHome(".bunfig.toml"), inHome(".yarnrc.yml")} {
+		text, err := readText(file)
+		theirs, bad := npmPairs(file, text)
+		if err = errors.Join(err, bad); err != nil {
+			return err
+		}
+		maps.Copy(pairs, theirs)
 	}
 	own, err := readPairs(npmSyntax, "NPM_CONFIG_", npmKey, cmp.Or(os.Getenv("NPM_CONFIG_USERCONFIG"), inHome(".npmrc")))
 	if err != nil {
@@ -180,6 +180,9 @@ func (s *Settings) addNPMLogin(place, kind, value, user string) {
 			scheme = "http:"
 		}
 	}
+	if u, err := url.Parse("http:" + place); err == nil && isLoopback(u.Hostname()) && u.Port() != "" { // it crosses no network
+		scheme = "http:"
+	}
 	if u := s.add(scheme + place); u != nil {
 		s.credentials = append(s.credentials, credential{registry: u, header: header, narrow: true})
 	}
@@ -199,6 +202,7 @@ func (s *Settings) readPip() error {
 	}
 	for host := range strings.FieldsSeq(pairs["trusted-host"]) {
 		s.unverified[strings.ToLower(host)] = true
+		s.trusted = append(s.trusted, strings.ToLower(host))
 	}
 	if seconds := cmp.Or(pairs["default-timeout"], pairs["timeout"]); seconds != "" {
 		s.env["PIP_DEFAULT_TIMEOUT"] = seconds
@@ -216,18 +220,21 @@ func uvVariable(name string) string { return indexName.ReplaceAllString(os.Geten
 
 // readUV also points pip at uv's registries, unless pip has its own.
 func (s *Settings) readUV() error {
-	var file struct {
-		IndexURL string `toml:"index-url"`
-		Index    []struct {
-			URL     string
-			Default bool
-		}
-	}
+	var file uvSettings
 	if err := readTOML(inConfig("uv/uv.toml"), &file); err != nil {
 		return err
 	}
-	first, extra := file.IndexURL, uvVariable("UV_INDEX")
+	first, extra := file.IndexURL, strings.Join(append(file.Extra, uvVariable("UV_INDEX"), os.Getenv("UV_EXTRA_INDEX_URL")), " ")
+	for word := range strings.FieldsSeq(os.Getenv("UV_INDEX") + " " + os.Getenv("UV_DEFAULT_INDEX")) {
+		name, index, _ := strings.Cut(word, "=")
+		if u := s.add(index); u != nil {
+			s.lendIndexLogin(name, u)
+		}
+	}
 	for _, index := range file.Index {
+		if u := s.add(index.URL); u != nil {
+			s.lendIndexLogin(index.Name, u)
+		}
 		if index.Default {
 			first = index.URL
 		} else {
@@ -269,28 +276,48 @@ func (s *Settings) readGo() error {
 	return nil
 }
 
-var cargoVariable = regexp.MustCompile(`^CARGO_REGISTRIES_(\w+)_(INDEX|TOKEN)=(.+)`)
+var (
+	cargoVariable = regexp.MustCompile(`^CARGO_REGISTRIES_(\w+)_(INDEX|TOKEN)=(.+)`)
+	cargoName     = regexp.MustCompile(`^[\w-]+$`)
+)
 
 type cargoRegistry struct{ Index, Token string }
 
-func (s *Settings) readCargo() error {
-	var config, logins struct {
-		Source map[string]struct {
-			ReplaceWith string `toml:"replace-with"`
-			Registry    string
-		}
-		Registries map[string]cargoRegistry
-		HTTP       struct{ CAInfo, Proxy string }
+type cargoConfig struct {
+	Source map[string]struct {
+		ReplaceWith string `toml:"replace-with"`
+		Registry    string
 	}
+	Registries map[string]cargoRegistry
+	HTTP       struct{ CAInfo, Proxy string }
+}
+
+// lendCargoToken notes the token that the user has for a registry's name, if any.
+func (s *Settings) lendCargoToken(name string, u *url.URL) {
+	token := s.cargoTokens[name]
+	if token == "" {
+		return
+	}
+	s.credentials = append(s.credentials, credential{registry: u, header: token})
+	s.secrets = append(s.secrets, strings.TrimPrefix(token, "Bearer "))
+	s.env["CARGO_REGISTRIES_"+name+"_TOKEN"] = placeholder
+	s.env["CARGO_REGISTRY_TOKEN"] = placeholder
+	s.env["CARGO_REGISTRY_GLOBAL_CREDENTIAL_PROVIDERS"] = "cargo:token"
+}
+
+func (s *Settings) readCargo() error {
+	var config, logins cargoConfig
 	dir := cmp.Or(os.Getenv("CARGO_HOME"), inHome(".cargo"))
 	if err := errors.Join(readTOML(filepath.Join(dir, "config.toml"), &config), readTOML(filepath.Join(dir, "credentials.toml"), &logins)); err != nil {
 		return err
 	}
 	s.authorities = append(s.authorities, config.HTTP.CAInfo)
-	spell := func(name string) string { return strings.ToUpper(strings.ReplaceAll(name, "-", "_")) }
 	registries := map[string]cargoRegistry{}
+	for name, r := range logins.Registries {
+		registries[shouted(name)] = cargoRegistry{Token: r.Token}
+	}
 	for name, r := range config.Registries {
-		registries[spell(name)] = cargoRegistry{r.Index, cmp.Or(logins.Registries[name].Token, r.Token)}
+		registries[shouted(name)] = cargoRegistry{r.Index, cmp.Or(logins.Registries[name].Token, r.Token)}
 	}
 	for _, v := range os.Environ() {
 		if m := cargoVariable.FindStringSubmatch(v); m != nil && m[2] == "INDEX" {
@@ -300,23 +327,18 @@ func (s *Settings) readCargo() error {
 		}
 	}
 	for name, r := range registries {
+		s.cargoTokens[name] = r.Token
 		index, sparse := strings.CutPrefix(r.Index, "sparse+")
 		u := s.add(index)
 		if u == nil {
 			continue
 		}
 		s.env["CARGO_REGISTRIES_"+name+"_INDEX"] = map[bool]string{true: "sparse+"}[sparse] + u.String()
-		if r.Token != "" {
-			s.credentials = append(s.credentials, credential{registry: u, header: r.Token})
-			s.secrets = append(s.secrets, strings.TrimPrefix(r.Token, "Bearer "))
-			s.env["CARGO_REGISTRIES_"+name+"_TOKEN"] = placeholder
-			s.env["CARGO_REGISTRY_TOKEN"] = placeholder
-			s.env["CARGO_REGISTRY_GLOBAL_CREDENTIAL_PROVIDERS"] = "cargo:token"
-		}
+		s.lendCargoToken(name, u)
 	}
 	// No variable can replace crates.io, so the transport does.
 	name := config.Source["crates-io"].ReplaceWith
-	index, sparse := strings.CutPrefix(cmp.Or(config.Source[name].Registry, registries[spell(name)].Index), "sparse+")
+	index, sparse := strings.CutPrefix(cmp.Or(config.Source[name].Registry, registries[shouted(name)].Index), "sparse+")
 	if sparse {
 		s.addMirror("https://index.crates.io", index)
 	}
@@ -328,7 +350,7 @@ func (s *Settings) readCargo() error {
 
 var machineName = regexp.MustCompile(`(?m)(^|\s)machine\s+\S+`)
 
-// readNetrc takes only the logins of registries and of private Go modules, so that a jail cannot act as the user anywhere else.
+// readNetrc lends only the logins of registries and of private Go modules, so that a jail cannot act as the user anywhere else.
 func (s *Settings) readNetrc() error {
 	file := cmp.Or(os.Getenv("NETRC"), inHome(".netrc"))
 	text, err := readText(file)
@@ -341,8 +363,11 @@ func (s *Settings) readNetrc() error {
 	}
 	for _, words := range machineName.FindAllString(text, -1) {
 		host := strings.ToLower(words[strings.LastIndexAny(words, " \t\r\n\f")+1:])
-		if m := logins.FindMachine(host, ""); m != nil && !m.IsDefault() && s.hostsModules(host) {
-			s.moduleLogins[host] = s.basic(m.Login, m.Password)
+		if m := logins.FindMachine(host, ""); m != nil && !m.IsDefault() {
+			s.netrc[host] = login{m.Login, m.Password}
+			if s.hostsModules(host) {
+				s.moduleLogins[host] = s.basic(m.Login, m.Password)
+			}
 		}
 	}
 	for named := range s.named {

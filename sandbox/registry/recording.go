@@ -12,13 +12,16 @@ import (
 	"net/http"
 	"os"
 	"path/filepath"
+	"strings"
 	"sync"
+	"unicode/utf8"
 )
 
 const (
 	fileIndex    = "recording.json"
 	mostRecorded = 4 << 30 // bytes
 	mostSent     = 8 << 20 // of a request's body
+	mostInPage   = 1 << 30
 )
 
 // ErrNotRecorded is what a replay says of a request that was not made while recording.
@@ -59,7 +62,7 @@ func OpenRecording(dir string) (*Recording, error) {
 // Record returns an empty recording in dir, and a transport that fills it.
 func (s *Settings) Record(dir string) (*Recording, http.RoundTripper) {
 	r := &Recording{Env: s.Env(), Replies: map[string]reply{}, Complete: true, dir: dir}
-	return r, recorder{r, s.Transport()}
+	return r, recorder{r, s.Transport(), &signedLinks{}}
 }
 
 // Save finishes the folder.
@@ -126,7 +129,8 @@ func (r *Recording) replay(key string, req *http.Request) (*http.Response, error
 // A recorder fetches what is not yet recorded, and then replays it, so that a client sees the same both times.
 type recorder struct {
 	*Recording
-	next http.RoundTripper
+	next  http.RoundTripper
+	links *signedLinks
 }
 
 func (r recorder) RoundTrip(req *http.Request) (*http.Response, error) {
@@ -137,7 +141,7 @@ func (r recorder) RoundTrip(req *http.Request) (*http.Response, error) {
 	if known, err := r.replay(key, req); err == nil {
 		return known, nil
 	}
-	stored, err := r.fetch(req)
+	stored, err := r.fetch(key, req)
 	r.mu.Lock()
 	if err == nil {
 		r.Replies[key] = stored
@@ -151,7 +155,7 @@ func (r recorder) RoundTrip(req *http.Request) (*http.Response, error) {
 	return r.replay(key, req)
 }
 
-func (r recorder) fetch(req *http.Request) (reply, error) {
+func (r recorder) fetch(key string, req *http.Request) (reply, error) {
 	req = req.Clone(req.Context())
 	for _, name := range []string{"Range", "If-Range", "If-Modified-Since", "If-None-Match", "Accept-Encoding"} {
 		req.Header.Del(name) // a whole reply serves any later client
@@ -170,7 +174,18 @@ func (r recorder) fetch(req *http.Request) (reply, error) {
 			stored.Header.Set(name, value)
 		}
 	}
-	stored.Body, stored.Length, err = r.store(got.Body)
+	var body io.Reader = got.Body
+	if kind := got.Header.Get("Content-Type"); pageType.MatchString(kind) {
+		page, err := io.ReadAll(http.MaxBytesReader(nil, got.Body, mostInPage))
+		if err != nil {
+			return reply{}, err
+		}
+		if utf8.Valid(page) { // else it is an archive with a wrong type
+			page = r.links.hide(key, page, strings.Contains(kind, "json"))
+		}
+		body = bytes.NewReader(page)
+	}
+	stored.Body, stored.Length, err = r.store(body)
 	if req.Method == http.MethodHead {
 		stored.Length = max(got.ContentLength, 0)
 	}
@@ -179,7 +194,7 @@ func (r recorder) fetch(req *http.Request) (reply, error) {
 
 // pastSigned follows each redirect that adds a query or a login to the URL. That may be a signature, which is not to be stored.
 func (r recorder) pastSigned(req *http.Request) (*http.Response, error) {
-	signed := false // so a later address may repeat the signature
+	signed := r.links.restore(req) // so a later address may repeat the signature
 	for range 10 {
 		got, err := r.next.RoundTrip(req)
 		if err != nil {

@@ -18,9 +18,6 @@ import (
 // unknownHost stands for a registry whose address a project's file does not give. The transport refuses it.
 const unknownHost = "unknown-registry.test"
 
-// ProjectFiles are the files in which a project names its npm registries. A later one wins.
-var ProjectFiles = []string{".yarnrc.yml", ".npmrc"}
-
 var (
 	publicNPM   = []string{"registry.npmjs.org", "registry.yarnpkg.com"}
 	registryKey = regexp.MustCompile(`^(?:@[\w.~-]+:)?registry$`)
@@ -61,43 +58,16 @@ func yarnPairs(file, text string) (map[string]string, error) {
 	return pairs, nil
 }
 
-// A Project is the npm registries that a project's own files name, by their keys in .npmrc.
-type Project map[string]string
-
-// Read adds the registries in one of [ProjectFiles], and takes nothing else from it.
-func (p Project) Read(file, text string) error {
-	parse := yarnPairs
-	if path.Base(file) == ".npmrc" {
-		parse = func(file, text string) (map[string]string, error) { return parsePairs(npmSyntax, npmKey, file, text) }
+// followNPM lets the project win over the user's file, as npm does. But it cannot send a name back to the public registry.
+func (s *Settings) followNPM(key string, u *url.URL) {
+	name := "npm_config_" + key
+	inVariable := os.Getenv(name) != "" || os.Getenv(strings.ToUpper(name)) != ""
+	if s.env[name] != "" && (inVariable || u.Host == unknownHost || isPublicNPM(u)) {
+		return
 	}
-	pairs, err := parse(file, text)
-	for key, value := range pairs {
-		if registryKey.MatchString(key) && value != "" {
-			p[key] = value
-		}
-	}
-	return err
-}
-
-// Follow points the clients at a project's registries. The project is not trusted: its text expands
-// no variable, and its hosts do not become the user's, so they get no new login and open no private address.
-func (s *Settings) Follow(p Project) {
-	for key, value := range p {
-		name := "npm_config_" + key
-		u, err := url.Parse(value)
-		usable := err == nil && u.Host != "" && (u.Scheme == "http" || u.Scheme == "https") && !strings.Contains(value, "${")
-		if !usable {
-			u = &url.URL{Scheme: "http", Host: unknownHost, Path: "/"}
-		}
-		// As in npm, the project wins over the user's file. But it cannot send a name back to the public registry.
-		inVariable := os.Getenv(name) != "" || os.Getenv(strings.ToUpper(name)) != ""
-		if s.env[name] != "" && (inVariable || !usable || isPublicNPM(u)) {
-			continue
-		}
-		s.env[name] = u.String()
-		if key == "registry" {
-			s.setNPMRegistry(u.String())
-		}
+	s.env[name] = u.String()
+	if key == "registry" {
+		s.setNPMRegistry(u.String())
 	}
 }
 
@@ -134,10 +104,13 @@ func (s *Settings) setNPMRegistry(registry string) {
 
 // OnLoopback reports whether a client is pointed at this machine's loopback.
 func (s *Settings) OnLoopback() bool {
-	return slices.ContainsFunc(hostsOf(slices.Collect(maps.Values(s.env))...), func(host string) bool {
-		addr, _ := netip.ParseAddr(host) // a name gives the zero value
-		return host == "localhost" || addr.IsLoopback() || addr.IsUnspecified()
-	})
+	urls := strings.Join(slices.AppendSeq(slices.Clone(s.projectHosts), maps.Values(s.env)), " ")
+	return slices.ContainsFunc(hostsOf(urls), isLoopback)
+}
+
+func isLoopback(host string) bool {
+	addr, _ := netip.ParseAddr(host) // a name gives the zero value
+	return host == "localhost" || addr.IsLoopback() || addr.IsUnspecified()
 }
 
 func isPublicNPM(u *url.URL) bool { return slices.Contains(publicNPM, strings.ToLower(u.Hostname())) }
@@ -168,14 +141,33 @@ func within(u, registry *url.URL) bool {
 	return under
 }
 
+// ownTarball moves a tarball that a lock file places at the public registry, or its mirror, to the registry that the settings give it.
+func (s *Settings) ownTarball(u *url.URL) *url.URL {
+	first, scoped := s.npmRegistry("registry"), s.scopeRegistry(u)
+	own, rest := cmp.Or(scoped, first), u.Path
+	if own == nil || isPublicNPM(own) || !isTarball(u) || address(own) == address(u) && within(u, own) {
+		return u
+	}
+	if !isPublicNPM(u) {
+		if scoped == nil || !within(u, first) {
+			return u
+		}
+		if rest, _ = below(u, first); !strings.HasPrefix(rest, "/@") { // the scope's own registry may keep its files elsewhere on that host
+			return u
+		}
+	}
+	moved := *own
+	moved.Path, moved.RawPath = strings.TrimSuffix(own.Path, "/")+path.Clean(rest), ""
+	return &moved
+}
+
 // checkScope stops a client that ignores the settings from looking up a private name in the public registry or its mirror.
-// A tarball passes, since only a lock file or the scope's own registry can have given its address.
 func (s *Settings) checkScope(u *url.URL) error {
 	if u.Hostname() == unknownHost {
-		return refusal("the project names a registry by a variable, or by no HTTP address; name that registry in your own ~/.npmrc")
+		return refusal("the project names a registry by a variable, or by no HTTP address; name that registry in your own settings, such as ~/.npmrc")
 	}
 	own := s.scopeRegistry(u)
-	if own == nil || isPublicNPM(own) || within(u, own) || isTarball(u) {
+	if own == nil || isPublicNPM(own) || within(u, own) || isTarball(u) && address(u) == address(own) {
 		return nil
 	}
 	if isPublicNPM(u) || within(u, s.npmRegistry("registry")) {

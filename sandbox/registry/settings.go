@@ -1,7 +1,7 @@
 // Package registry lets untrusted code download packages as the user would,
 // without ever seeing the user's credentials.
 //
-// [Load] reads the settings of npm, pip, uv, Go and cargo. A jail gets [Settings.Env],
+// [Load] reads the settings of the npm and Python clients, Go and cargo. A jail gets [Settings.Env],
 // which names the registries and holds no secret. Its requests are made outside
 // the jail by [Settings.Transport], which adds each credential for its own registry.
 package registry
@@ -43,6 +43,13 @@ type Settings struct {
 	proxies     map[string]string // by host: the proxy that its client is set to use
 	unverified  map[string]bool   // by host, with or without a port: its client is set to take any certificate
 
+	trusted      []string          // pip's trusted hosts, with or without a port
+	netrc        map[string]login  // by host
+	indexLogins  map[string]login  // by the name of a Python index
+	cargoTokens  map[string]string // by the name of a registry
+	indexes      []*url.URL        // the project's Python indexes that may have any package
+	projectHosts []string          // the URLs of all its Python and cargo indexes
+
 	modules      []string          // patterns of private Go modules
 	moduleLogins map[string]string // by host: the Authorization header for fetching those
 }
@@ -55,13 +62,15 @@ type credential struct {
 	registry *url.URL
 	header   string
 	narrow   bool // it is only for the registry's path, and not for its whole host
+	index    bool // it is only for a Python index's pages, and for the packages on its host
 }
 
 // Load reads the settings from their usual files and variables. A later source wins, as it does for the clients.
 // The hosts of urls count as registries too.
 func Load(urls ...string) (*Settings, error) {
 	s := &Settings{env: map[string]string{}, named: map[string]bool{}, proxies: map[string]string{}, unverified: map[string]bool{}}
-	s.moduleLogins = map[string]string{}
+	s.moduleLogins, s.cargoTokens = map[string]string{}, map[string]string{}
+	s.netrc, s.indexLogins = map[string]login{}, map[string]login{}
 	for _, host := range public {
 		s.named[host+":443"] = true
 		s.named[host+":80"] = true
@@ -74,7 +83,7 @@ func Load(urls ...string) (*Settings, error) {
 	for _, u := range urls {
 		s.add(u)
 	}
-	for _, read := range []func() error{s.readNPM, s.readPip, s.readUV, s.readGo, s.readCargo, s.readNetrc} {
+	for _, read := range []func() error{s.readNPM, s.readPip, s.readUV, s.readIndexLogins, s.readGo, s.readCargo, s.readNetrc} {
 		if err := read(); err != nil {
 			return nil, err
 		}

@@ -14,6 +14,7 @@ import (
 	"fmt"
 	"io"
 	"log"
+	"maps"
 	"net"
 	"net/http"
 	"net/netip"
@@ -85,7 +86,7 @@ func (r refusal) Error() string { return string(r) }
 
 func refusePrivate(addr netip.Addr) error {
 	if addr = addr.Unmap(); !addr.IsGlobalUnicast() || addr.IsPrivate() || sharedAddresses.Contains(addr) {
-		return refusal(addr.String() + " is a local or private address, and no registry setting of your own names it")
+		return refusal(addr.String() + " is a local or private address, and no registry setting of your own names it; if it is your registry, name it in ~/.npmrc or ~/.netrc")
 	}
 	return nil
 }
@@ -93,12 +94,48 @@ func refusePrivate(addr netip.Addr) error {
 func (t *transport) RoundTrip(r *http.Request) (*http.Response, error) {
 	r = r.Clone(r.Context())
 	r.URL, r.Host, r.RequestURI = t.mirrored(r.URL), "", ""
-	if r.Header.Get("Authorization") == placeholder {
+	if strings.TrimPrefix(r.Header.Get("Authorization"), "Bearer ") == placeholder {
 		r.Header.Del("Authorization")
 	}
+	asked := r.URL
+	r.URL = t.ownTarball(asked)
 	if err := t.checkScope(r.URL); err != nil {
 		return nil, err
 	}
+	if page := t.poetryMirror(r); page != nil {
+		return ownReply(r, http.StatusFound, http.Header{"Location": {page.String()}}), nil
+	}
+	if private, err := t.isPrivateName(r); err != nil {
+		return nil, err
+	} else if private {
+		return ownReply(r, http.StatusNotFound, http.Header{}), nil
+	}
+	reply, err := t.sendWithLogin(r)
+	if err != nil || r.URL == asked {
+		return reply, err
+	}
+	to, err := reply.Location()
+	if err != nil {
+		return reply, nil //nolint:nilerr // it is no redirect
+	} else if !isPublicNPM(to) {
+		reply.Header.Set("Location", to.String()) // the client would resolve it against the lock file's address
+		return reply, nil
+	}
+	// The registry hands a package that it lacks on to the public one. The client would be led back here.
+	r.URL, r.Header = to, http.Header{}
+	if err := errors.Join(reply.Body.Close(), t.checkScope(to)); err != nil {
+		return nil, err
+	}
+	return t.sendWithLogin(r)
+}
+
+func ownReply(r *http.Request, status int, header http.Header) *http.Response {
+	reply := goproxy.NewResponse(r, goproxy.ContentTypeText, status, "\n")
+	maps.Copy(reply.Header, header)
+	return reply
+}
+
+func (t *transport) sendWithLogin(r *http.Request) (*http.Response, error) {
 	header := t.loginFor(r)
 	if header == "" {
 		return t.send(r)
@@ -182,7 +219,10 @@ func (t *transport) loginFor(r *http.Request) string {
 func (t *transport) credentialFor(u *url.URL) (header string) {
 	best := -1
 	for _, c := range t.credentials {
-		_, under := below(u, c.registry)
+		rest, under := below(u, c.registry)
+		if c.index && !(under && strings.Count(rest, "/") <= 1) && !pythonFile.MatchString(u.Path) {
+			continue
+		}
 		downgraded := c.registry.Scheme == "https" && u.Scheme != "https"
 		if address(c.registry) != address(u) || downgraded || c.narrow && !under {
 			continue
