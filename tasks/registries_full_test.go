@@ -7,6 +7,7 @@ import (
 	"archive/zip"
 	"bytes"
 	"compress/gzip"
+	"crypto/sha1"
 	"crypto/sha256"
 	"encoding/pem"
 	"fmt"
@@ -14,7 +15,6 @@ import (
 	"net/http"
 	"net/http/httptest"
 	"os"
-	"path"
 	"path/filepath"
 	"strings"
 	"testing"
@@ -47,21 +47,20 @@ func wheel() []byte {
 
 // privateRegistry serves one package of each ecosystem to a user who has logged in. It returns its host and port.
 func privateRegistry(t *testing.T) string {
+	module := packed("package/package.json", `{"name": "@team/a", "version": "1.0.0"}`)
 	crate := packed("ours-1.0.0/Cargo.toml", "[package]\nname = 'ours'\nversion = '1.0.0'\n[lib]\npath = 'lib.rs'\n")
 	server := httptest.NewTLSServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		if _, password, _ := r.BasicAuth(); password != "the-users-secret" && !strings.HasSuffix(r.Header.Get("Authorization"), "the-users-secret") {
 			w.WriteHeader(http.StatusUnauthorized)
 			return
 		}
-		switch name := strings.SplitN(r.URL.Path+"/", "/", 3)[2]; strings.TrimSuffix(r.URL.Path, "/") {
-		case "/team/@team/a", "/npm/plain":
-			name = strings.TrimSuffix(name, "/")
+		switch strings.TrimSuffix(r.URL.Path, "/") {
+		case "/team/@team/a":
 			w.Header().Set("Content-Type", "application/json")
 			fmt.Fprintf(w, `{"name": %q, "dist-tags": {"latest": "1.0.0"}, "time": {"1.0.0": "2020-01-01T00:00:00Z"}, "versions": {"1.0.0":
-				{"name": %[1]q, "version": "1.0.0", "dist": {"tarball": "https://%s%s/-/%s-1.0.0.tgz"}}}}`, name, r.Host, r.URL.Path, path.Base(name))
-		case "/team/@team/a/-/a-1.0.0.tgz", "/npm/plain/-/plain-1.0.0.tgz":
-			name, _, _ = strings.Cut(name, "/-/")
-			_, _ = w.Write(packed("package/package.json", fmt.Sprintf(`{"name": %q, "version": "1.0.0"}`, name)))
+				{"name": %[1]q, "version": "1.0.0", "dist": {"tarball": "https://%s%s/-/a-1.0.0.tgz", "shasum": "%x"}}}}`, "@team/a", r.Host, r.URL.Path, sha1.Sum(module))
+		case "/team/@team/a/-/a-1.0.0.tgz":
+			_, _ = w.Write(module)
 		case "/simple/ours":
 			w.Header().Set("Content-Type", "text/html")
 			fmt.Fprintf(w, `<a href="/files/ours-1.0-py3-none-any.whl#sha256=%x">ours-1.0-py3-none-any.whl</a>`, sha256.Sum256(wheel()))
@@ -106,9 +105,9 @@ func TestEachNPMClientFollowsTheUsersRegistries(t *testing.T) {
 	host := privateRegistry(t)
 	// The clients themselves come from the public registry.
 	userFile(t, "NPM_CONFIG_USERCONFIG", fmt.Sprintf("@team:registry=https://%s/team/\n//%[1]s/:_authToken=the-users-secret\n", host))
-	steps := map[string]string{}
+	steps := map[string]string{"npm": "npm install; test -f node_modules/@team/a/package.json"}
 	for client, command := range map[string]string{
-		"npm@11": "npm", "pnpm@9": "pnpm", "pnpm@latest": "pnpm", "yarn@1": "yarn", "@yarnpkg/cli-dist@4": "YARN_NODE_LINKER=node-modules yarn", "bun@1": "bun",
+		"pnpm@9": "pnpm", "pnpm@latest": "pnpm", "yarn@1": "yarn", "@yarnpkg/cli-dist@4": "YARN_NODE_LINKER=node-modules yarn", "bun@1": "bun",
 	} {
 		steps[client] = fmt.Sprintf("npm install --global --prefix /opt/deps %s\n%s install\ntest -f node_modules/@team/a/package.json", client, command)
 	}
@@ -151,4 +150,15 @@ dependencies = {ours = {version = "1", registry = "our-own"}, itoa = "1"}
 -- workspace/.cargo/config.toml --
 registries.our-own.index = "sparse+https://%s/crates/"
 `, host), map[string]string{"cargo": "cargo fetch"})
+}
+
+func TestALockFileCannotSendAPrivateNameToTheMirror(t *testing.T) {
+	mirror := httptest.NewServer(http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) { t.Errorf("the mirror was asked for %s", r.URL) }))
+	defer mirror.Close()
+	userFile(t, "NPM_CONFIG_USERCONFIG", fmt.Sprintf("registry=%s\n@team:registry=https://%s/team/\n//%[2]s/:_authToken=the-users-secret\n", mirror.URL, privateRegistry(t)))
+	installs(t, "", fmt.Sprintf(`-- workspace/package.json --
+{"dependencies": {"@team/a": "1.0.0"}}
+-- workspace/package-lock.json --
+{"lockfileVersion": 3, "packages": {"node_modules/@team/a": {"version": "1.0.0", "resolved": "%s/@team/a/-/a-1.0.0.tgz"}}}
+`, mirror.URL), map[string]string{"npm": "npm ci --no-update-notifier; test -f node_modules/@team/a/package.json"})
 }
