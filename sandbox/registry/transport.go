@@ -291,9 +291,22 @@ func NewProxy(next http.RoundTripper, problems io.Writer) (proxy http.Handler, c
 	if err != nil {
 		return nil, nil, err
 	}
-	open := &goproxy.ConnectAction{
-		Action: goproxy.ConnectMitm, TLSConfig: goproxy.TLSConfigFromCA(&tls.Certificate{Certificate: [][]byte{der}, PrivateKey: key}),
+	if authority, err = x509.ParseCertificate(der); err != nil {
+		return nil, nil, err
 	}
+	byName := goproxy.TLSConfigFromCA(&tls.Certificate{Certificate: [][]byte{der}, PrivateKey: key})
+	open := &goproxy.ConnectAction{Action: goproxy.ConnectMitm, TLSConfig: func(host string, ctx *goproxy.ProxyCtx) (*tls.Config, error) {
+		to, err := netip.ParseAddrPort(host)
+		if err != nil {
+			return byName(host, ctx)
+		}
+		// Through a proxy, npm checks the certificate of an IP address against the name "localhost".
+		leaf, err := x509.CreateCertificate(rand.Reader, &x509.Certificate{
+			Subject: pkix.Name{CommonName: to.Addr().String()}, IPAddresses: []net.IP{to.Addr().AsSlice()}, DNSNames: []string{"localhost"},
+			NotBefore: authority.NotBefore, NotAfter: authority.NotAfter, ExtKeyUsage: []x509.ExtKeyUsage{x509.ExtKeyUsageServerAuth},
+		}, authority, key.Public(), key)
+		return &tls.Config{Certificates: []tls.Certificate{{Certificate: [][]byte{leaf}, PrivateKey: key}}}, err
+	}}
 	server := goproxy.NewProxyHttpServer()
 	server.Logger = log.New(io.Discard, "", 0)
 	server.OnRequest().HandleConnectFunc(func(host string, _ *goproxy.ProxyCtx) (*goproxy.ConnectAction, string) { return open, host })
