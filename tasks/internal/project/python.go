@@ -7,187 +7,250 @@ import (
 	"path"
 	"regexp"
 	"slices"
-	"strconv"
 	"strings"
 
 	"al.essio.dev/pkg/shellescape"
 	"github.com/pelletier/go-toml/v2"
-	"gopkg.in/ini.v1"
 
-	"lab/internal/hint"
 	"lab/internal/userfile"
+	"lab/tasks/internal/runner"
 )
 
-// imagePython is the minor version of the Python 3 in lab's image.
-const imagePython = 11
-
-type poetryGroup struct{ Dependencies map[string]any }
-
+// pyproject is what lab must know of a pyproject.toml to choose a manager and its flags. The manager reads the requirements.
 type pyproject struct {
-	Build struct {
-		Requires []string
-	} `toml:"build-system"`
-	Project struct {
-		Name         string
-		Version      string
-		Python       string `toml:"requires-python"`
-		Dependencies []string
-		Extras       map[string][]string `toml:"optional-dependencies"`
+	Project *struct {
+		Name    string
+		Python  string `toml:"requires-python"`
+		Dynamic []string
+		Extras  map[string]any `toml:"optional-dependencies"`
 	}
-	Groups map[string][]any `toml:"dependency-groups"`
+	Groups map[string]any `toml:"dependency-groups"`
 	Tool   struct {
-		Poetry struct {
-			Name         string
-			Version      string
-			Dependencies map[string]any
-			Dev          map[string]any `toml:"dev-dependencies"`
-			Group        map[string]poetryGroup
-			Source       []namedIndex
-		}
-		UV struct {
-			Sources   map[string]any
-			Index     []namedIndex
+		UV *struct {
+			uvSettings
 			Workspace struct{ Members, Exclude []string }
-			Dev       []string `toml:"dev-dependencies"`
+		}
+		Poetry struct {
+			Name                        string
+			Dependencies, Group, Extras map[string]any
+			Source                      []pythonIndex
 		}
 		PDM struct {
-			Dev map[string][]string `toml:"dev-dependencies"`
+			Dev    map[string]any `toml:"dev-dependencies"`
+			Source []pythonIndex
 		}
 	}
 }
 
-var (
-	// testGroups are the usual names for the dependencies of the tests. The first that a project has is taken.
-	testGroups = []string{"tests", "test", "testing", "dev"}
+type pythonProject struct {
+	Project
+	root pyproject
+	uv   uvSettings
+}
 
-	leastPython     = regexp.MustCompile(`(?:>=|~=|==) *3\.(\d+)`)
-	requirementName = regexp.MustCompile(`^\s*([\w.-]+)\s*(?:\[(.*?)\])?`)
-	setupName       = regexp.MustCompile(`(?m)(?:^|[\s(])name *= *["']?([\w.-]+)`)
-	setupPyList     = regexp.MustCompile(`(?s)(?:(?i:install_requires|tests?_require(?:ments)?|requires) *=|["'](?:tests?|testing)["'] *:) *\[(.*?["',\s])\]`)
-	quoted          = regexp.MustCompile(`"([^"]+)"|'([^']+)'`)
-	nameSeparators  = regexp.MustCompile(`[-_.]+`)
-)
+func (p pythonProject) text(name string) string { return string(userfile.Text(p.file(name))) }
 
-func firstGroup[T any](groups map[string]T) (group T) {
-	for _, name := range testGroups {
-		if group, ok := groups[name]; ok {
-			return group
-		}
+// file also reads what lies beside the project in its repository.
+func (p pythonProject) file(name string) []byte { return p.Repository.Read(path.Join(p.Dir, name)) }
+
+func (p pythonProject) decode(name string, into any) error {
+	if err := toml.Unmarshal([]byte(p.text(name)), into); err != nil {
+		return fmt.Errorf("%s: %w", name, err)
 	}
-	return group
+	return nil
 }
 
-// flatten lists a dependency group with those that it includes.
-func (p pyproject) flatten(group []any, depth int) (list []string) {
-	for _, entry := range group {
-		if table, ok := entry.(map[string]any); ok && depth < 4 {
-			list = append(list, p.flatten(p.Groups[fmt.Sprint(table["include-group"])], depth+1)...)
-		} else if text, ok := entry.(string); ok {
-			list = append(list, text)
-		}
-	}
-	return list
-}
-
-// needs lists what it takes to build the package and to run it. pip cannot read Poetry's version ranges.
-func (p pyproject) needs() []string {
-	return slices.Concat(p.Build.Requires, p.Project.Dependencies, slices.Sorted(maps.Keys(p.Tool.Poetry.Dependencies)))
-}
-
-// requirements adds what its tests need.
-func (p pyproject) requirements() []string {
-	return slices.Concat(p.needs(), firstGroup(p.Project.Extras), p.flatten(firstGroup(p.Groups), 0), p.Tool.UV.Dev, firstGroup(p.Tool.PDM.Dev),
-		slices.Sorted(maps.Keys(p.Tool.Poetry.Dev)), slices.Sorted(maps.Keys(firstGroup(p.Tool.Poetry.Group).Dependencies)))
-}
-
-// setupRequirements reads the lists that are written out in setup.py and setup.cfg. It runs neither.
-func setupRequirements(files Files, cfg *ini.File) (list []string) {
-	for _, m := range setupPyList.FindAllSubmatch(files.Read("setup.py"), -1) {
-		for _, item := range quoted.FindAllSubmatch(m[1], -1) {
-			list = append(list, string(item[1])+string(item[2]))
-		}
-	}
-	options, extras := cfg.Section("options").KeysHash(), cfg.Section("options.extras_require").KeysHash()
-	for _, lines := range []string{options["install_requires"], options["tests_require"], extras["tests"], extras["test"], extras["testing"]} {
-		list = slices.AppendSeq(list, strings.Lines(lines))
-	}
-	return list
-}
-
-// fileRequirements reads a requirements file and those that it includes, without hashes.
-func fileRequirements(files Files, name string, depth int) (list []string) {
-	for line := range strings.Lines(string(userfile.Text(files.Read(name)))) {
-		line, _, _ = strings.Cut(line, "#")
-		if included, ok := strings.CutPrefix(line, "-r"); ok && depth < 4 {
-			list = append(list, fileRequirements(files, path.Join(path.Dir(name), strings.TrimSpace(included)), depth+1)...)
-		}
-		line, _, _ = strings.Cut(line, " --hash")
-		list = append(list, strings.TrimRight(line, "\\ \n"))
-	}
-	return list
-}
-
-func canonicalName(name string) string {
-	return nameSeparators.ReplaceAllString(strings.ToLower(name), "-")
-}
-
-// python installs the dependencies alone. Each task then links its own workspace in.
+// python makes /opt/deps a virtual environment, and has the project's manager fill it.
+// The install step is shared between commits where it can be, so each task links its own packages in.
 func python(project Project) (Settings, error) {
-	files := project.Files
-	var p pyproject
-	if err := toml.Unmarshal(userfile.Text(files.Read("pyproject.toml")), &p); err != nil {
-		return Settings{}, fmt.Errorf("pyproject.toml: %w", err)
+	p := pythonProject{Project: project}
+	if err := p.decode("pyproject.toml", &p.root); err != nil {
+		return Settings{}, err
 	}
-	syntax := ini.LoadOptions{AllowPythonMultilineValues: true, IgnoreInlineComment: true, IgnoreContinuation: true, SkipUnrecognizableLines: true}
-	cfg, err := ini.LoadSources(syntax, userfile.Text(files.Read("setup.cfg")))
+	if p.root.Tool.UV != nil {
+		p.uv = p.root.Tool.UV.uvSettings
+	}
+	if err := p.decode("uv.toml", &p.uv); err != nil {
+		return Settings{}, err
+	}
+	m, err := p.manager()
 	if err != nil {
-		return Settings{}, fmt.Errorf("setup.cfg: %w", err)
+		return Settings{}, err
 	}
-	own := cmp.Or(p.Project.Name, p.Tool.Poetry.Name, cfg.Section("metadata").Key("name").Value())
-	if m := setupName.FindSubmatch(files.Read("setup.py")); m != nil && own == "" {
-		own = string(m[1])
-	}
-	wanted := slices.Concat([]string{"pytest", "setuptools", "wheel", "editables"}, p.requirements(), setupRequirements(files, cfg))
-	lists := files.matching("requirements/test*.txt", "requirements[-_]test*.txt", "test*[-_]requirements.txt", "test*/requirements.txt")
-	if len(lists) == 0 {
-		lists = files.matching("requirements/dev.txt", "requirements[-_]dev.txt", "dev[-_]requirements.txt")
-	}
-	for _, name := range append(files.matching("requirements.txt"), lists[:min(len(lists), 1)]...) {
-		wanted = append(wanted, fileRequirements(files, name, 0)...)
-	}
-	from := findSources(files, p)
-	wanted = from.resolve(own, wanted)
 	s := Settings{
-		InstallFiles: from.archives,
-		Install:      "python -m venv /opt/deps\n" + from.install(wanted),
-		Env:          map[string]string{"PYTHONPATH": "/workspace", "SETUPTOOLS_SCM_PRETEND_VERSION": "999"},
-		Tests:        Tests{Runner: "pytest"},
+		Toolchains:   []string{"python=" + p.pythonVersion(), "uv" + p.uv.version()},
+		InstallFiles: m.files,
+		Env: map[string]string{
+			"VIRTUAL_ENV": "/opt/deps", "UV_PROJECT_ENVIRONMENT": "/opt/deps", "UV_PYTHON": "/opt/deps/bin/python",
+			"UV_NO_SYNC": "1", "UV_OFFLINE": "1",
+		},
+		Tests: Tests{Runner: "pytest", Command: p.testsOfTouchedMembers()},
 	}
-	if len(files.matching("src/*/*.py", "src/*.py")) > 0 {
-		s.Env["PYTHONPATH"] = "/workspace/src:/workspace"
+	maps.Copy(s.Env, m.env)
+	if m.install != "" {
+		s.Toolchains = append(s.Toolchains, "gcc", "gxx", "binutils")
 	}
-	for _, dir := range from.folders() {
-		if len(files.matching(path.Join(dir, "src/*/*.py"), path.Join(dir, "src/*.py"))) > 0 {
-			s.Env["PYTHONPATH"] += ":" + path.Join("/workspace", dir, "src")
-		} else {
-			s.Env["PYTHONPATH"] += ":" + path.Join("/workspace", dir)
-		}
-		s.Setup += linkPackage("./" + dir)
+	s.Prepare = lines(pythonPrepare, m.prepare, p.projectIndexes(), p.findCopies())
+	if m.needsCode {
+		s.InstallFiles = []string{strings.Repeat("../", strings.Count(path.Join("/", p.Dir, "x"), "/")-1) + "*"}
+		m.install = lines(pretendRelease, m.install, "rm -rf /workspace/.git")
 	}
-	if m := leastPython.FindStringSubmatch(p.Project.Python); m != nil {
-		if minor, _ := strconv.Atoi(m[1]); minor > imagePython {
-			s.Toolchains = []string{"python=3." + m[1]}
-		}
+	if p.isPackage() {
+		m.local = append(m.local, ".")
 	}
-	if own == "" {
-		return s, nil
-	}
-	// A published copy, which some tool may depend on, could hold the answer.
-	s.Install += "\nPYTHONPATH= /opt/deps/bin/pip uninstall --quiet --yes " + hint.Quote(own)
-	s.Setup = "# This adds the package's metadata and commands. Without them, PYTHONPATH still finds its code.\n" + linkPackage(".") + s.Setup
+	s.Install = lines(m.install, addPytest, listLocal(m.local), getBuildTools)
+	s.Setup = lines(pretendRelease, linkLocal, "rm -rf /workspace/.git", p.addSourceFolders(), p.removeCopies()) + "\n"
 	return s, nil
 }
 
-func linkPackage(dir string) string {
-	return "pip install --quiet --no-index --no-deps --no-build-isolation --editable " + shellescape.Quote(dir) + " || true\n"
+const (
+	pythonPrepare = `unset UV_OFFLINE
+export UV_COMPILE_BYTECODE=1 UV_LINK_MODE=copy UV_PYTHON_DOWNLOADS=never
+uv venv --quiet --no-config --no-project --seed --allow-existing --python /opt/lab/tools/bin/python /opt/deps`
+
+	// Many packages take their version from a tag, and a task has no history.
+	pretendRelease = `git init --quiet /workspace
+git -c user.name=lab -c user.email=lab@example.test commit --quiet --allow-empty --message release
+git tag --force v999.0.0`
+
+	// The build tools have a folder of their own, so that they change no locked version.
+	getBuildTools = `while read -r dir; do
+  /usr/bin/python3 -I -c 'import sys, tomllib
+system = tomllib.loads(sys.stdin.buffer.read().decode("utf-8-sig")).get("build-system", {})
+print("editables", *system.get("requires", ["setuptools"]), sep="\n")' < <(cat "$dir/pyproject.toml" 2>/dev/null) >/tmp/build.txt
+  uv pip install --quiet --target /opt/deps/build --requirement /tmp/build.txt
+done </opt/deps/local.txt`
+
+	linkLocal = `link() { PYTHONPATH=/opt/deps/build PATH=/opt/deps/build/bin:$PATH uv pip install --quiet --no-cache --no-deps --no-sources --no-build-isolation "$@"; }
+if [ -s /opt/deps/local.txt ]; then
+  mapfile -t packages < <(sed 's/^/--editable=/' /opt/deps/local.txt)
+  # The tests can often do without a package that does not build.
+  link "${packages[@]}" || for package in "${packages[@]}"; do link "$package" || true; done
+fi`
+)
+
+// listLocal notes the packages that come from the repository's folders: dirs, and those that the manager has installed.
+func listLocal(dirs []string) string {
+	list := `uv pip freeze | sed -n 's|^.*file://\(/workspace[^#]*\).*|\1|p' | while read -r url; do printf '%b\n' "${url//%/\\x}"; done`
+	if len(dirs) > 0 {
+		list += "\n  realpath --canonicalize-missing -- " + shellescape.QuoteCommand(dirs)
+	}
+	return "{\n  " + list + "\n} | sort -u | while read -r dir; do if [ -d \"$dir\" ]; then echo \"$dir\"; fi; done >/opt/deps/local.txt"
+}
+
+// addPytest is for a project that does not list it. What is installed keeps its version.
+const addPytest = `if ! uv pip show --quiet pytest; then
+  uv pip freeze | sed -n '/^[^ ]*==/p' >/tmp/installed.txt
+  uv pip install --quiet --constraint /tmp/installed.txt pytest
+fi`
+
+// addSourceFolders lets Python find code that is in no package. Poetry and PDM get them too, since they may need the project.
+func (p pythonProject) addSourceFolders() string {
+	dirs := []string{p.InJail(".")}
+	if len(p.matching("src/*/*.py", "src/*.py")) > 0 {
+		dirs = slices.Insert(dirs, 0, p.InJail("src"))
+	}
+	return `for site in $(find /opt/deps/lib /opt/deps/tools -maxdepth 4 -name site-packages 2>/dev/null); do printf '%s\n' ` +
+		shellescape.QuoteCommand(dirs) + ` >"$site/workspace.pth"; done`
+}
+
+func (p pythonProject) isPackage() bool {
+	return p.root.Project != nil || p.root.Tool.Poetry.Name != "" || p.has("setup.py") || p.name() != ""
+}
+
+var (
+	setupName      = regexp.MustCompile(`(?m)(?:^|[\s(])name *= *["']?([\w.-]+)`)
+	nameSeparators = regexp.MustCompile(`[-_.]+`)
+	moduleName     = regexp.MustCompile(`^\w+$`)
+)
+
+// name returns the project's name as it is in the name of a wheel, or "".
+func (p pythonProject) name() string {
+	name := p.root.Tool.Poetry.Name
+	if p.root.Project != nil {
+		name = cmp.Or(p.root.Project.Name, name)
+	}
+	_, metadata, _ := strings.Cut(p.text("setup.cfg"), "[metadata]")
+	_, call, _ := strings.Cut(p.text("setup.py"), "setup(")
+	if m := setupName.FindStringSubmatch(metadata + "\n" + call); m != nil {
+		name = cmp.Or(name, m[1])
+	}
+	return moduleName.FindString(nameSeparators.ReplaceAllString(strings.ToLower(name), "_"))
+}
+
+// copiesIn is the command that lists published copies of the project: those installed, and those that other packages bundle.
+func (p pythonProject) copiesIn(dirs string) string {
+	return "find " + dirs + ` -regextype posix-extended -iregex '.*/((site|dist)-packages|deps/build|_?vendor(ed)?|extern)/` + p.name() + `(\.py)?' -prune`
+}
+
+// findCopies names the copies that the jail cannot remove, for lab to hide. A later version could hold the answer.
+func (p pythonProject) findCopies() string {
+	if p.name() == "" {
+		return ""
+	}
+	return p.copiesIn("/usr/lib/python3 /opt/lab/tools/lib") + ` \( -type d -printf '%p/\n' -o -print \) >>/tmp/lab-hide`
+}
+
+func (p pythonProject) removeCopies() string {
+	if p.name() == "" {
+		return ""
+	}
+	return p.copiesIn("/opt/deps") + " -exec rm -rf {} +\n" +
+		"find /opt/deps -ipath '*/__pycache__/" + p.name() + ".*.pyc' -delete"
+}
+
+// members lists the folders of the uv workspace's members, without its root.
+func (p pythonProject) members() (dirs []string) {
+	if p.root.Tool.UV == nil {
+		return nil
+	}
+	manifests := func(patterns []string) (names []string) {
+		for _, pattern := range patterns {
+			for _, depth := range []string{"*", "*/*", "*/*/*"} {
+				names = append(names, p.matching(path.Join(strings.ReplaceAll(pattern, "**", depth), "pyproject.toml"))...)
+			}
+		}
+		return names
+	}
+	excluded := append(manifests(p.root.Tool.UV.Workspace.Exclude), "pyproject.toml")
+	for _, name := range manifests(p.root.Tool.UV.Workspace.Members) {
+		if !slices.Contains(excluded, name) {
+			dirs = append(dirs, path.Dir(name))
+		}
+	}
+	slices.Sort(dirs)
+	return slices.Compact(dirs)
+}
+
+// testsOfTouchedMembers returns the command that leaves out a workspace's other members, or "" if all tests run.
+func (p pythonProject) testsOfTouchedMembers() string {
+	members, touched := p.members(), map[string]bool{}
+	for _, name := range p.Touched {
+		owner := "."
+		for _, dir := range members { // a member comes after the one that holds it
+			if isUnder(name, dir) {
+				owner = dir
+			}
+		}
+		// The root's lock file and documents change with any member.
+		if owner != "." || path.Ext(name) == ".py" || runner.LooksLikeTest(name) {
+			touched[owner] = true
+		}
+	}
+	if len(members) == 0 || len(touched) == 0 {
+		return ""
+	}
+	words, dirs := []string{"python", "-m", "pytest", "--rootdir=."}, slices.Sorted(maps.Keys(touched))
+	for _, member := range members {
+		holdsTouched := slices.ContainsFunc(dirs, func(dir string) bool { return isUnder(dir+"/", member) })
+		if !holdsTouched && slices.ContainsFunc(dirs, func(dir string) bool { return isUnder(member, dir) }) {
+			words = append(words, "--ignore="+member)
+		}
+	}
+	if !touched["."] {
+		for _, dir := range dirs {
+			words = append(words, "./"+dir)
+		}
+	}
+	return shellescape.QuoteCommand(words)
 }
