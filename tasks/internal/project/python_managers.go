@@ -143,7 +143,8 @@ func (p pythonProject) poetry() pythonManager {
 
 func (p pythonProject) pdm() pythonManager {
 	m := pythonManager{
-		prepare: getTool("pdm"), files: p.matching("pyproject.toml", "pdm.toml", "pdm.lock"),
+		// The extra pins its dependencies, whose newest releases can break it.
+		prepare: getTool("'pdm[locked]'"), files: p.matching("pyproject.toml", "pdm.toml", "pdm.lock"),
 		env:       map[string]string{"PDM_PYTHON": "/opt/deps/bin/python", "PDM_CHECK_UPDATE": "false"},
 		needsCode: !p.hasStaticNeeds(),
 		install:   "pdm sync --no-self", // this takes the groups that the lock file has
