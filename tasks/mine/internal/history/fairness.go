@@ -17,7 +17,7 @@ type Kind int
 // The kinds of tests.
 const (
 	Fair          Kind = iota
-	Untouched          // it is in a changed file, but reads as before
+	Untouched          // it reads as before
 	TooStrict          // it demands something that the prompt does not give
 	OfTheSolution      // it is a part of the real change, or is named after one
 )
@@ -28,6 +28,7 @@ var (
 	inlineSnapshot = regexp.MustCompile(`InlineSnapshot\(|\bsnapshot\(|\b(?:expect|str)!\[|_snapshot!\(`)
 	goldenName     = regexp.MustCompile(`(?i)golden|snap|expect|\bwant|\boutput|\.(?:out|stdout|stderr|ambr)$`)
 	value          = regexp.MustCompile(`(\w+)`)
+	caseLabel      = regexp.MustCompile(`\]$|\.Test\w*/`)
 	decorator      = regexp.MustCompile(`^\s*(?:@|#\[)`)
 )
 
@@ -172,7 +173,10 @@ func (c *Change) Judge(name string) Kind {
 	if c.isNamedAfterNewFile(name) {
 		return OfTheSolution
 	}
-	if kind == Untouched && strings.ContainsAny(name[strings.LastIndexByte(name, '.')+1:], "[/") && c.isNewCase(name) {
+	switch compiled := slices.Contains([]string{"go", "cargo"}, c.Settings.Tests.Runner); {
+	case longest == 0 && compiled && !c.isNewCase(name): // it is in an unchanged file, which is built with the changed ones
+		return Untouched
+	case kind == Untouched && caseLabel.MatchString(name) && c.isNewCase(name):
 		return Fair
 	}
 	return kind
@@ -197,7 +201,7 @@ func hasWhole(text, part string) bool {
 
 // isNewCase reports whether a case of an old test comes from a table or a file that the commit adds to.
 func (c *Change) isNewCase(test string) bool {
-	label := test[strings.LastIndexAny(test, "[/")+1:]
+	label := test[strings.LastIndexAny(test, "[/:")+1:]
 	return strings.Contains(strings.ReplaceAll(c.addedToTests(), " ", "_"), strings.TrimSuffix(label, "]"))
 }
 

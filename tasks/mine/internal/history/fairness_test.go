@@ -36,6 +36,19 @@ func TestWhichTestsATaskCanRequire(t *testing.T) {
 	}
 }
 
+func TestAnOldGoTestIsUntouched(t *testing.T) {
+	r := newRepository(t)
+	r.commit("Start", map[string]string{"go.mod": "module example.test/a\n", "old_test.go": "func TestOld(t *testing.T) {}\n"})
+	change, _ := r.task(r.commit("Change a few things", map[string]string{
+		"a.go": "package a\n", "new_test.go": "func TestNew(t *testing.T) {}\n", "testdata/added.txt": "a",
+	}))
+	for name, want := range map[string]Kind{"TestOld": Untouched, "TestOld/first": Untouched, "TestOld/added.txt": Fair, "TestNew": Fair} {
+		if got := change.Judge("example.test/a." + name); got != want {
+			t.Errorf("%s is of kind %d, want %d", name, got, want)
+		}
+	}
+}
+
 func TestTestsAreFoundInEachLanguage(t *testing.T) {
 	for name, source := range map[string]string{
 		"example.test/a.TestSum/two":    "func TestSumAll(t *testing.T) {\n}\n\nfunc TestSum(t *testing.T) {\n\tmine()\n}\n\nfunc help() {\n\tother()\n}\n",
