@@ -94,7 +94,7 @@ def test_app():
 			"[[tool.uv.index]]\nurl = 'INDEX'\ndefault = true\n",
 		"poetry": "-- pyproject.toml --\n[build-system]\nrequires = ['poetry-core']\nbuild-backend = 'poetry.core.masonry.api'\n[tool.poetry]\nname = 'lab-app'\nversion = '1'\n" +
 			"[tool.poetry.dependencies]\npython = '^3.11'\nlab-private = '*'\nlab-core = {path = 'core'}\n[[tool.poetry.source]]\nname = 'ours'\nurl = 'INDEX'\n",
-		"pdm": app + "dependencies = ['lab-private']\n[tool.pdm.dev-dependencies]\ntest = ['-e file:///${PROJECT_ROOT}/core#egg=lab-core']\n" +
+		"pdm": app + "dependencies = ['lab-private']\n[tool.pdm.dev-dependencies]\ntest = ['-e lab-core @ {root:uri}/core']\n" +
 			"[[tool.pdm.source]]\nname = 'pypi'\nurl = 'INDEX'\n",
 		"pip": app + "-- requirements.txt --\n--index-url INDEX\nlab-private==1\n./core\n",
 	} {
