@@ -99,6 +99,16 @@ func (n sizeNotice) Write(p []byte) (int, error) {
 	return len(p), nil
 }
 
+// BundledInNPM returns the folder in which every jail has npm's own copy of a package, or "".
+func BundledInNPM(name string) string {
+	dir, _ := Lookup("tools", nodePackage)
+	bundled := filepath.Join("lib/node_modules/npm/node_modules", name)
+	if _, err := os.Stat(filepath.Join(dir, "node", bundled, "package.json")); err != nil {
+		return ""
+	}
+	return filepath.Join(NodeDir, bundled)
+}
+
 // runtimeMounts returns what every jail gets beside its image: Node and an init.
 func (s *Sandbox) runtimeMounts(ctx context.Context) ([]Mount, error) {
 	dir, err := s.Cached(ctx, "tools", nodePackage, func(dir string) error {

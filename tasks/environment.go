@@ -124,6 +124,7 @@ func (e *environment) equip(spec *sandbox.Spec) {
 	}
 	if e.installLayer != "" {
 		spec.Layers = append(spec.Layers, e.installLayer)
+		spec.Mounts = append(spec.Mounts, hidingMounts(e.installLayer)...)
 	}
 }
 
@@ -319,7 +320,7 @@ func (n *native) fillLayer(ctx context.Context, sb *sandbox.Sandbox, layer strin
 	for _, name := range n.installInputs { // each task brings its own
 		err = errors.Join(err, inputs.Forget(name))
 	}
-	return errors.Join(err, dropScratch(layer), os.RemoveAll(home))
+	return errors.Join(err, noteHidden(layer), dropScratch(layer), os.RemoveAll(home))
 }
 
 // dropScratch removes a finished jail's temporary files and mount points from its layer.

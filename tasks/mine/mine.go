@@ -59,7 +59,7 @@ type miner struct {
 	repository *history.Repository
 	mined      mined
 	installs   map[string]error // those that failed, by the settings and files that they had
-	withheld   map[string]bool  // the files that the user has been told of
+	told       map[string]bool  // the cautions that the user has had
 	clockError error            // why the tests cannot run at another date
 }
 
@@ -72,7 +72,7 @@ type brokenProject struct {
 // Run makes a task of each commit whose code change makes some of its tests pass, newest first.
 // It runs the repository's code only in jails. After an error, the finished tasks are kept and counted.
 func Run(ctx context.Context, sb *sandbox.Sandbox, opts Options) (yield Yield, err error) {
-	m := &miner{Options: opts, sandbox: sb, installs: map[string]error{}, withheld: map[string]bool{}}
+	m := &miner{Options: opts, sandbox: sb, installs: map[string]error{}, told: map[string]bool{}}
 	m.Log = cmp.Or(m.Log, io.Discard)
 	unlock, err := m.openFolder()
 	if err != nil {
@@ -179,13 +179,13 @@ func (m *miner) mine(ctx context.Context, hash, label string) error {
 		return err
 	}
 	began := time.Now()
-	m.tellWithheld(change)
 	if err = m.keep(ctx, change, m.taskFolder(hash)); err == nil {
 		err = m.noteTasks(hash)
 	}
 	if ctx.Err() != nil {
 		return ctx.Err()
 	}
+	m.caution(change)
 	result := "kept, with " + english.Plural(len(change.Settings.Tests.Names), "test", "") + " to make pass"
 	if err != nil {
 		result = "dropped, because " + err.Error()
@@ -198,13 +198,20 @@ func (m *miner) mine(ctx context.Context, hash, label string) error {
 	return err
 }
 
-// tellWithheld names each file that is left out for its secrets, once.
-func (m *miner) tellWithheld(change *history.Change) {
+// caution names the files that a task lacks for their secrets, and a copy of the project that cannot be hidden.
+func (m *miner) caution(change *history.Change) {
 	for _, name := range change.Withheld {
-		if !m.withheld[name] {
-			m.withheld[name] = true
-			fmt.Fprintf(m.Log, "The tasks will lack %s, because such a file usually holds secrets, and the project has removed or ignored it.\n", plain.Line(name, 200))
-		}
+		m.tellOnce("The tasks will lack " + plain.Line(name, 200) + ", because such a file usually holds secrets, and the project has removed or ignored it.")
+	}
+	if folder := sandbox.BundledInNPM(change.Settings.NPMName); folder != "" {
+		m.tellOnce("npm needs its own copy of this project, in " + plain.Line(folder, 200) + ". That copy may hold the answers, and an agent can read it.")
+	}
+}
+
+func (m *miner) tellOnce(text string) {
+	if !m.told[text] {
+		m.told[text] = true
+		fmt.Fprintln(m.Log, text)
 	}
 }
 

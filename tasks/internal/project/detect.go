@@ -50,6 +50,9 @@ func Detect(repository Files, touched []string, r Request) (Settings, error) {
 			return s, err
 		}
 	}
+	if s.Tests.Runner == runner.JavaScript && named != "tap" { // it reads the others, however often the command starts them
+		named = ""
+	}
 	if command != "" {
 		s.Tests.Runner, s.Tests.Command = cmp.Or(named, s.Tests.Runner, "tap"), command
 	}
@@ -95,7 +98,8 @@ func within(dir, script string) string {
 	if dir == "." || script == "" {
 		return script
 	}
-	return "cd " + shellescape.Quote(path.Join("/workspace", dir)) + "\n" + script
+	folder := shellescape.Quote(path.Join("/workspace", dir))
+	return "mkdir -p " + folder + " && cd " + folder + "\n" + script
 }
 
 func lines(scripts ...string) string {

@@ -54,6 +54,13 @@ func TestATestCommandRunsWhereTheUserWouldTypeIt(t *testing.T) {
 	}
 }
 
+func TestAModuleThatGoWorkLeavesOutStandsAlone(t *testing.T) {
+	files := filesOf(map[string]string{"go.work": "use ./a\n", "a/go.mod": "module a\n", "b/go.mod": "module b\n"})
+	if _, dir := locate(files, []string{"b/b.go"}, ""); dir != "b" {
+		t.Errorf("the project is in %q", dir)
+	}
+}
+
 func TestTheUsersInstallCommandSeesTheWholeWorkspace(t *testing.T) {
 	s, err := Detect(filesOf(manyProjects), nil, Request{Folder: "backend", Install: "make deps"})
 	if err != nil || !strings.HasSuffix(s.Install, "cd /workspace/backend\nmake deps") || !slices.Equal(s.InstallFiles, []string{"*"}) {

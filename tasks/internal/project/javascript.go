@@ -106,5 +106,6 @@ func javascript(project Project) (Settings, error) {
 	n.manager = n.findManager()
 	s := n.installation()
 	s.Tests, s.Setup = n.tests()
+	s.NPMName = n.root.Name
 	return s, nil
 }

@@ -77,7 +77,7 @@ func (l *language) packageOf(repository Files, folder string) string {
 func (l *language) workspaceOf(repository Files, folder string) string {
 	for dir := folder; ; dir = path.Dir(dir) {
 		for name, text := range l.workspaces {
-			if bytes.Contains(repository.Read(path.Join(dir, name)), []byte(text)) {
+			if bytes.Contains(repository.Read(path.Join(dir, name)), []byte(text)) && (name != "go.work" || goWorkUses(repository, dir, folder)) {
 				return dir
 			}
 		}
