@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"net/http"
 	"net/http/httptest"
+	"net/http/httputil"
 	"path"
 	"strings"
 	"sync/atomic"
@@ -35,13 +36,17 @@ func pythonTask(t *testing.T, archive, install string) *Task {
 }
 
 // privateIndex serves the package lab-private under /private, and makes /public the user's default index.
-// Version 2 appears once released is set. Both leave all other packages to the Python registry.
+// Version 2 appears once released is set. Both mirror all other packages.
 func privateIndex(t *testing.T, released *atomic.Bool) (url string) {
+	mirror := httputil.ReverseProxy{Rewrite: func(r *httputil.ProxyRequest) {
+		r.Out.URL.Scheme, r.Out.URL.Host, r.Out.Host = "https", "pypi.org", ""
+		r.Out.URL.Path = strings.NewReplacer("/public/", "/simple/", "/private/", "/simple/").Replace(r.In.URL.Path)
+	}}
 	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		name := path.Base(r.URL.Path)
 		switch {
 		case !strings.HasPrefix(name, "lab-") && !strings.HasPrefix(name, "lab_"):
-			http.Redirect(w, r, "https://pypi.org/simple/"+name+"/", http.StatusFound)
+			mirror.ServeHTTP(w, r)
 		case !strings.HasPrefix(r.URL.Path, "/private/"):
 			t.Errorf("the public index was asked for %s", name)
 			http.NotFound(w, r)
@@ -94,7 +99,8 @@ def test_app():
 			"[[tool.uv.index]]\nurl = 'INDEX'\ndefault = true\n",
 		"poetry": "-- pyproject.toml --\n[build-system]\nrequires = ['poetry-core']\nbuild-backend = 'poetry.core.masonry.api'\n[tool.poetry]\nname = 'lab-app'\nversion = '1'\n" +
 			"[tool.poetry.dependencies]\npython = '^3.11'\nlab-private = '*'\nlab-core = {path = 'core'}\n[[tool.poetry.source]]\nname = 'ours'\nurl = 'INDEX'\n",
-		"pdm": app + "dependencies = ['lab-private']\n[tool.pdm.dev-dependencies]\ntest = ['-e lab-core @ {root:uri}/core']\n" +
+		"pdm": strings.NewReplacer("hatchling.build", "pdm.backend", "hatchling", "pdm-backend").Replace(app) +
+			"dependencies = ['lab-private']\n[tool.pdm.dev-dependencies]\ntest = ['-e file:///${PROJECT_ROOT}/core#egg=lab-core']\n" +
 			"[[tool.pdm.source]]\nname = 'pypi'\nurl = 'INDEX'\n",
 		"pip": app + "-- requirements.txt --\n--index-url INDEX\nlab-private==1\n./core\n",
 	} {

@@ -90,7 +90,9 @@ func python(project Project) (Settings, error) {
 	if m.install != "" {
 		s.Toolchains = append(s.Toolchains, "gcc", "gxx", "binutils")
 	}
-	s.Prepare = lines(pythonPrepare, m.prepare, p.projectIndexes(), p.findCopies())
+	addIndexes, replaceDefault := p.projectIndexes()
+	// The manager may be in the project's index or only in the default one.
+	s.Prepare = lines(pythonPrepare, addIndexes, m.prepare, replaceDefault, p.findCopies())
 	if m.needsCode {
 		s.InstallFiles = []string{strings.Repeat("../", strings.Count(path.Join("/", p.Dir, "x"), "/")-1) + "*"}
 		m.install = lines(pretendRelease, m.install, "rm -rf /workspace/.git")
@@ -106,7 +108,7 @@ func python(project Project) (Settings, error) {
 const (
 	pythonPrepare = `unset UV_OFFLINE
 export UV_COMPILE_BYTECODE=1 UV_LINK_MODE=copy UV_PYTHON_DOWNLOADS=never
-uv venv --quiet --no-config --no-project --seed --allow-existing --python /opt/lab/tools/bin/python /opt/deps`
+python -m venv /opt/deps`
 
 	// Many packages take their version from a tag, and a task has no history.
 	pretendRelease = `git init --quiet /workspace

@@ -234,9 +234,9 @@ func (u uvSettings) version() string {
 
 // projectIndexes makes uv ask the project's indexes, whichever tool they are written for.
 // They go before the user's default one, which may be a mirror of the public registry.
-func (p pythonProject) projectIndexes() string {
+func (p pythonProject) projectIndexes() (add, replaceDefault string) {
 	if p.uv.IndexURL != "" || slices.ContainsFunc(p.uv.Index, func(i pythonIndex) bool { return i.Default }) {
-		return "unset UV_DEFAULT_INDEX UV_INDEX_URL"
+		return "", "unset UV_DEFAULT_INDEX UV_INDEX_URL"
 	}
 	var first []string
 	var last string
@@ -246,10 +246,8 @@ func (p pythonProject) projectIndexes() string {
 		}
 	}
 	for _, index := range p.root.Tool.PDM.Source {
-		if index.Name == "pypi" {
+		if first = append(first, index.URL); index.Name == "pypi" {
 			last = index.URL
-		} else {
-			first = append(first, index.URL)
 		}
 	}
 	sources := p.root.Tool.Poetry.Source
@@ -263,12 +261,11 @@ func (p pythonProject) projectIndexes() string {
 			last = index.URL
 		}
 	}
-	var script []string
 	if len(first) > 0 {
-		script = append(script, "export UV_INDEX="+shellescape.Quote(strings.Join(first, " "))+`"${UV_INDEX:+ $UV_INDEX}"`)
+		add = "export UV_INDEX=" + shellescape.Quote(strings.Join(first, " ")) + `"${UV_INDEX:+ $UV_INDEX}"`
 	}
 	if last != "" {
-		script = append(script, "export UV_DEFAULT_INDEX="+shellescape.Quote(last))
+		replaceDefault = "export UV_DEFAULT_INDEX=" + shellescape.Quote(last)
 	}
-	return lines(script...)
+	return add, replaceDefault
 }
