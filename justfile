@@ -92,6 +92,10 @@ tasks-test:
 runners-test:
     go test -tags full -timeout 30m ./tasks -run AnswersUnder
 
+# Install and test projects with each real package manager, also from a private registry
+managers-test:
+    go test -tags full -timeout 60m ./tasks -run 'Each(NPM|Python)Client|CargoReaches|ALockFileCannot|PackageManagers|OwnManagers|WithCIsBuilt|NoPublishedCopy|Detected(Go|Cargo)Workspace|CargoCommandsAsTyped|ALaterClock'
+
 # Test report.html with 1,000 trials
 page-test:
     go test -tags full ./reports/internal/page

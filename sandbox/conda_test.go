@@ -20,3 +20,13 @@ func TestCondaTakesAStatedPropertyOfTheMachine(t *testing.T) {
 		t.Errorf("got %s", out)
 	}
 }
+
+func TestTheCopiesThatNPMBundlesAreKnown(t *testing.T) {
+	shell(t, Spec{}, "true") // installs Node
+	if _, out := shell(t, Spec{}, "cat "+BundledInNPM("semver")+"/package.json"); !strings.Contains(out, `"name": "semver"`) {
+		t.Errorf("the jail has: %s", out)
+	}
+	if folder := BundledInNPM("left-pad") + BundledInNPM(""); folder != "" {
+		t.Errorf("npm is said to bundle %s", folder)
+	}
+}
