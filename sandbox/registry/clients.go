@@ -260,6 +260,11 @@ func (s *Settings) readGo() error {
 			s.env["GO"+key] = pairs[key]
 		}
 	}
+	if key, server, ok := strings.Cut(pairs["SUMDB"], " "); ok {
+		if u := s.add(server); u != nil {
+			s.env["GOSUMDB"] = key + " " + u.String()
+		}
+	}
 	s.addPrivateModules(pairs["PRIVATE"] + "," + pairs["NOPROXY"])
 	if pairs["PROXY"] == "" {
 		return nil

@@ -111,18 +111,37 @@ func (t *transport) isPrivateName(r *http.Request) (bool, error) {
 		if name == "" || address(index) == address(r.URL) || index.Host == pypi.Host || index.Host == "download.pytorch.org" {
 			continue
 		}
-		reply, err := t.get(r.Context(), index.JoinPath(name+"/"), "text/html")
-		if err == nil && reply.StatusCode >= http.StatusBadRequest && reply.StatusCode != http.StatusNotFound {
-			err = errors.New("it answered " + reply.Status + "; check that index, and your login for it")
-		}
+		has, err := t.hasPackage(r.Context(), index, first, name)
 		if err != nil {
 			return false, refusal(fmt.Sprintf("it may be a private package of the index at %s, which lab could not ask: %v", index.Host, err))
 		}
-		if reply.StatusCode != http.StatusNotFound && t.isPrivate(r.Context(), index) {
+		if has && t.isPrivate(r.Context(), index) {
 			return true, nil
 		}
 	}
 	return false, nil
+}
+
+// hasPackage follows an index's redirects. An index that hands a name on to the public or the default index lacks that package.
+func (t *transport) hasPackage(ctx context.Context, index, first *url.URL, name string) (bool, error) {
+	page := index.JoinPath(name + "/")
+	for range 10 {
+		reply, err := t.get(ctx, page, "text/html")
+		if err != nil || reply.StatusCode == http.StatusNotFound {
+			return false, err
+		}
+		if reply.StatusCode < http.StatusMultipleChoices {
+			return true, nil
+		}
+		if page, err = reply.Location(); err != nil || reply.StatusCode >= http.StatusBadRequest {
+			return false, errors.New("it answered " + reply.Status + "; check that index, and your login for it")
+		}
+		isPublic := slices.Contains([]string{pypi.Host, "pypi.python.org"}, strings.ToLower(page.Hostname()))
+		if isPublic || packageAt(page, first) != "" && packageAt(page, index) == "" {
+			return false, nil
+		}
+	}
+	return false, errors.New("it redirects too many times; check that index")
 }
 
 func (t *transport) isPrivate(ctx context.Context, index *url.URL) bool {

@@ -217,6 +217,7 @@ func (s *Settings) Follow(p Project) {
 		if err != nil || u.Host == "" || u.Scheme != "http" && u.Scheme != "https" || strings.Contains(p[key], "${") {
 			u = &url.URL{Scheme: "http", Host: unknownHost, Path: "/"}
 		}
+		u = s.tokens.hideURL(u)
 		if _, known := s.netrc[strings.ToLower(u.Hostname())]; s.trusts(u) || known && !registryKey.MatchString(key) { // no npm client reads netrc
 			s.named[address(u)] = true
 		}

@@ -8,6 +8,7 @@ import (
 	"maps"
 	"net/http"
 	"net/http/httptest"
+	"net/url"
 	"os"
 	"path/filepath"
 	"regexp"
@@ -147,4 +148,34 @@ func FuzzSignedLinks(f *testing.F) {
 			t.Errorf("%q became %q", page, got)
 		}
 	})
+}
+
+func TestAnIndexThatRedirects(t *testing.T) {
+	mirror := httptest.NewServer(http.HandlerFunc(func(http.ResponseWriter, *http.Request) {}))
+	defer mirror.Close()
+	private := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		to := map[string]string{
+			"/simple/public/": pypi.String() + "/public/", "/simple/mirrored/": mirror.URL + "/simple/mirrored/",
+			"/simple/Ours/": "/simple/ours/", "/simple/Gone/": "/simple/gone/", "/simple/Public/": "../public/", "/simple/loop/": "/simple/loop/",
+		}[r.URL.Path]
+		if to != "" {
+			http.Redirect(w, r, to, http.StatusSeeOther)
+		} else if r.URL.Path != "/simple/ours/" {
+			w.WriteHeader(http.StatusNotFound)
+		}
+	}))
+	defer private.Close()
+	s := settings(t, map[string]string{".pip/pip.conf": "[global]\nindex-url = " + mirror.URL + "/simple\nextra-index-url = " + private.URL + "/simple"})
+	tr := s.Transport().(*transport)
+	tr.anywhere.Proxy = func(r *http.Request) (*url.URL, error) {
+		if !isLoopback(r.URL.Hostname()) {
+			return nil, fmt.Errorf("lab asked %s", r.URL.Host)
+		}
+		return nil, nil
+	}
+	for name, want := range map[string]string{"public": "200 ", "mirrored": "200 ", "Public": "200 ", "Gone": "200 ", "Ours": "404 ", "loop": "too many times"} {
+		if got := fetch(tr, mirror.URL+"/simple/"+name+"/"); !strings.Contains(got, want) {
+			t.Errorf("%s: got %s, want %s", name, got, want)
+		}
+	}
 }

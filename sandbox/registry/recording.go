@@ -12,6 +12,7 @@ import (
 	"net/http"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"sync"
 	"unicode/utf8"
@@ -36,6 +37,7 @@ type Recording struct {
 	Env      []string         // pointed the clients at the registries
 	Replies  map[string]reply // by request
 	Complete bool             // no request failed
+	StandIns []string         `json:",omitempty"` // for the tokens in the registries' URLs
 
 	dir  string
 	mu   sync.Mutex
@@ -62,6 +64,9 @@ func OpenRecording(dir string) (*Recording, error) {
 // Record returns an empty recording in dir, and a transport that fills it.
 func (s *Settings) Record(dir string) (*Recording, http.RoundTripper) {
 	r := &Recording{Env: s.Env(), Replies: map[string]reply{}, Complete: true, dir: dir}
+	for _, token := range s.tokens.secrets {
+		r.StandIns = append(r.StandIns, standInFor(token))
+	}
 	return r, recorder{r, s.Transport(), &signedLinks{}}
 }
 
@@ -83,10 +88,16 @@ func (r *Recording) Digest() string {
 }
 
 // requestKey leaves the body readable. Registries answer one URL in several formats, so Accept counts.
-func requestKey(req *http.Request) (string, error) {
+func (r *Recording) requestKey(req *http.Request) (string, error) {
 	target := *req.URL
 	target.User, target.Host = nil, address(req.URL)
-	key := fmt.Sprintf("%s %s %s", req.Method, &target, req.Header.Get("Accept"))
+	hidden := urlPiece.ReplaceAllStringFunc(target.String(), func(piece string) string { // a lock file may hold the token itself
+		if slices.Contains(r.StandIns, standInFor(piece)) {
+			return standInFor(piece)
+		}
+		return piece
+	})
+	key := fmt.Sprintf("%s %s %s", req.Method, hidden, req.Header.Get("Accept"))
 	if req.Body == nil || req.Body == http.NoBody {
 		return key, nil
 	}
@@ -100,7 +111,7 @@ func requestKey(req *http.Request) (string, error) {
 
 // RoundTrip replays.
 func (r *Recording) RoundTrip(req *http.Request) (*http.Response, error) {
-	key, err := requestKey(req)
+	key, err := r.requestKey(req)
 	if err != nil {
 		return nil, err
 	}
@@ -134,7 +145,7 @@ type recorder struct {
 }
 
 func (r recorder) RoundTrip(req *http.Request) (*http.Response, error) {
-	key, err := requestKey(req)
+	key, err := r.requestKey(req)
 	if err != nil {
 		return nil, err
 	}

@@ -39,6 +39,7 @@ type Settings struct {
 	mirrors     []mirror
 	credentials []credential
 	secrets     []string
+	tokens      urlTokens
 	authorities []string          // files of certificates
 	proxies     map[string]string // by host: the proxy that its client is set to use
 	unverified  map[string]bool   // by host, with or without a port: its client is set to take any certificate
@@ -81,7 +82,7 @@ func Load(urls ...string) (*Settings, error) {
 	s.addMirror(Debian, os.Getenv(DebianVariable))
 	s.addMirror("https://conda.anaconda.org", os.Getenv("CONDA_CHANNEL_ALIAS"))
 	for _, u := range urls {
-		s.add(u)
+		s.addURL(u, func(u *url.URL) *url.URL { return u }) // a file's URL may hold a digest, which is no token
 	}
 	for _, read := range []func() error{s.readNPM, s.readPip, s.readUV, s.readIndexLogins, s.readGo, s.readCargo, s.readNetrc} {
 		if err := read(); err != nil {
@@ -95,7 +96,7 @@ func Load(urls ...string) (*Settings, error) {
 func (s *Settings) Env() []string {
 	var env []string
 	for _, name := range slices.Sorted(maps.Keys(s.env)) {
-		env = append(env, name+"="+s.env[name])
+		env = append(env, name+"="+s.tokens.hide(s.env[name]))
 	}
 	return env
 }
@@ -106,15 +107,18 @@ func (s *Settings) Secrets() []string {
 	return slices.DeleteFunc(slices.Clone(s.secrets), func(secret string) bool { return len(secret) < 8 })
 }
 
-// add notes a registry and the password in its URL, and returns the URL without that.
+// add notes a registry and the password and tokens in its URL, and returns the URL without those.
 // It returns nil for anything but an HTTP URL.
-func (s *Settings) add(text string) *url.URL {
+func (s *Settings) add(text string) *url.URL { return s.addURL(text, s.tokens.take) }
+
+func (s *Settings) addURL(text string, hide func(*url.URL) *url.URL) *url.URL {
 	u, err := url.Parse(strings.TrimSpace(text))
 	if err != nil || u.Host == "" || u.Scheme != "http" && u.Scheme != "https" {
 		return nil
 	}
 	user := u.User
 	u.User = nil
+	u = hide(u)
 	if user != nil {
 		password, _ := user.Password()
 		s.credentials = append(s.credentials, credential{registry: u, header: s.basic(user.Username(), password)})

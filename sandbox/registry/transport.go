@@ -93,7 +93,8 @@ func refusePrivate(addr netip.Addr) error {
 
 func (t *transport) RoundTrip(r *http.Request) (*http.Response, error) {
 	r = r.Clone(r.Context())
-	r.URL, r.Host, r.RequestURI = t.mirrored(r.URL), "", ""
+	original := t.tokens.hideURL(r.URL)
+	r.URL, r.Host, r.RequestURI = t.mirrored(original), "", ""
 	if strings.TrimPrefix(r.Header.Get("Authorization"), "Bearer ") == placeholder {
 		r.Header.Del("Authorization")
 	}
@@ -111,14 +112,14 @@ func (t *transport) RoundTrip(r *http.Request) (*http.Response, error) {
 		return ownReply(r, http.StatusNotFound, http.Header{}), nil
 	}
 	reply, err := t.sendWithLogin(r)
-	if err != nil || r.URL == asked {
+	if err != nil || r.URL == original || r.URL == asked && !strings.HasPrefix(reply.Header.Get("Location"), "/") {
 		return reply, err
 	}
 	to, err := reply.Location()
 	if err != nil {
 		return reply, nil //nolint:nilerr // it is no redirect
 	} else if !isPublicNPM(to) {
-		reply.Header.Set("Location", to.String()) // the client would resolve it against the lock file's address
+		reply.Header.Set("Location", to.String()) // the client would resolve it against the address that it asked for
 		return reply, nil
 	}
 	// The registry hands a package that it lacks on to the public one. The client would be led back here.
@@ -158,7 +159,9 @@ func (t *transport) sendWithLogin(r *http.Request) (*http.Response, error) {
 	return reply, nil
 }
 
-func (t *transport) send(r *http.Request) (*http.Response, error) {
+func (t *transport) send(r *http.Request) (*http.Response, error) { return t.tokens.send(r, t.route) }
+
+func (t *transport) route(r *http.Request) (*http.Response, error) {
 	if to := address(r.URL); t.named[to] || strings.HasSuffix(to, ":443") && t.hostsModules(strings.ToLower(r.URL.Hostname())) {
 		if t.unverified[to] || t.unverified[strings.ToLower(r.URL.Hostname())] {
 			return t.trusting.RoundTrip(r)
@@ -194,13 +197,17 @@ func below(u, base *url.URL) (string, bool) {
 	return rest, ok && (rest == "" || rest[0] == '/')
 }
 
+func onlyReads(r *http.Request) bool {
+	startsPush := slices.Contains(r.URL.Query()["service"], "git-receive-pack")
+	return !startsPush && (r.Method == http.MethodGet || r.Method == http.MethodHead)
+}
+
 // loginFor returns the Authorization header for a request that only reads.
 func (t *transport) loginFor(r *http.Request) string {
 	if header := t.moduleLogins[strings.ToLower(r.URL.Hostname())]; header != "" && t.fetchesModule(r) {
 		return header
 	}
-	startsPush := slices.Contains(r.URL.Query()["service"], "git-receive-pack")
-	if startsPush || r.Method != http.MethodGet && r.Method != http.MethodHead {
+	if !onlyReads(r) {
 		return ""
 	}
 	header := t.credentialFor(r.URL)
