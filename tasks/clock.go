@@ -16,9 +16,11 @@ import (
 const jailClock = "/lab/clock"
 
 // preloadClock keeps the times of files and the monotonic clock real, so that builds and timers work as usual.
-// rustc's allocator hangs with the library, so it runs without.
+// rustc's allocator hangs with the library, so the runner cargo preloads it only into test programs.
 const preloadClock = `printf '#!/bin/sh\nunset LD_PRELOAD\nexec "$@"\n' >/tmp/lab-real-clock; chmod +x /tmp/lab-real-clock
-export RUSTC_WRAPPER=/tmp/lab-real-clock NO_FAKE_STAT=1 DONT_FAKE_MONOTONIC=1 FAKETIME=+%d LD_PRELOAD=` + jailClock + `/lib/faketime/libfaketimeMT.so.1
+export RUSTC_WRAPPER=/tmp/lab-real-clock NO_FAKE_STAT=1 DONT_FAKE_MONOTONIC=1 FAKETIME=+%d
+export LAB_PRELOAD=` + jailClock + `/lib/faketime/libfaketimeMT.so.1
+command -v cargo >/dev/null || export LD_PRELOAD=$LAB_PRELOAD
 exec "$@"`
 
 // overlayClock builds Go's tests with another package time, since Go does not ask the C library for the date.

@@ -20,6 +20,19 @@ import ("testing"; "time")
 func TestSleep(t *testing.T) { time.Sleep(time.Millisecond) }
 func TestDate(t *testing.T) { if time.Now().Unix() > %d { t.Fail() } }
 `,
+		"cargo": `runner = "cargo"
+names = ["a::TestDate"]
+-- workspace/Cargo.toml --
+[package]
+name = "a"
+version = "0.1.0"
+edition = "2021"
+-- workspace/tests/a.rs --
+#[test]
+fn TestSleep() { std::thread::sleep(std::time::Duration::from_millis(1)); }
+#[test]
+fn TestDate() { assert!(std::time::UNIX_EPOCH.elapsed().unwrap().as_secs() < %d); }
+`,
 		"node": `runner = "node"
 names = ["a.test.js::TestDate"]
 -- workspace/a.test.js --
@@ -30,7 +43,8 @@ test("TestDate", () => require("node:assert")(Date.now() / 1000 < %d));
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
-			text := "-- prompt.txt --\nWait.\n-- task.toml --\n[tests]\n" + fmt.Sprintf(files, time.Now().Add(twoYears/2).Unix())
+			toolchains := map[string]string{"cargo": "toolchains = ['rust=1.90']\n"}[name]
+			text := "-- prompt.txt --\nWait.\n-- task.toml --\n" + toolchains + "[tests]\n" + fmt.Sprintf(files, time.Now().Add(twoYears/2).Unix())
 			wantFailing(t, Draft{prepared(t, folder(t, text))}, Conditions{Later: twoYears}, "TestDate")
 		})
 	}

@@ -10,4 +10,5 @@ esac
 report=$RESULTS/$program.json
 # Two packages may have test programs of one name.
 printf '{ "type": "program", "name": "%s" }\n' "${LAB_NAME_PACKAGES:+$CARGO_PKG_NAME/}${program%-*}" >"$report"
+[ -z "${LAB_PRELOAD:-}" ] || export LD_PRELOAD="$LAB_PRELOAD"
 LAB_IN_TEST=1 RUSTC_BOOTSTRAP=1 "$@" -Z unstable-options --format json >>"$report"
