@@ -355,7 +355,7 @@ Ctrl-C keeps the finished tasks, and the same command goes on from there.`,
 					printYield(cmd.OutOrStdout(), yield)
 				}
 				if err == nil && yield.Kept == 0 {
-					return hint.With(errors.New("no commit gave a task"), "a commit must change both code and tests; if the tests did not run, pass their command with --test")
+					return hint.With(errors.New("no commit gave a task"), "a commit must change both code and tests; if the tests did not run, pass their command, with any build that they need, as --test")
 				} else if err == nil {
 					fmt.Fprintln(opts.Log, "Try them with: lab run --agents pi --tasks", folderArgument(opts.Out))
 				}

@@ -97,6 +97,7 @@ func (e *experiment) leaveOut(tests []string, reason history.Dropped) error {
 
 const (
 	mendsNothing = history.Dropped("no test fails before its code change and passes after it")
+	partlyTested = history.Dropped("the test command does not run all of its new tests")
 	flaky        = history.Dropped("the tests that it mends are flaky")
 	unfair       = history.Dropped("its tests demand what its message does not say")
 )
@@ -108,9 +109,13 @@ func (e *experiment) compare(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
+	reported := slices.Collect(maps.Keys(solved.Tests))
 	maps.DeleteFunc(solved.Tests, func(_ string, status runner.Status) bool { return status != runner.Passed })
 	if len(solved.Tests) == 0 {
 		return brokenProject{"none of its tests passes, even with its code change", jailed.LastLines(solved.Log, 12)}
+	}
+	if e.change.LeavesTestsUnrun(reported) {
+		return partlyTested
 	}
 	e.timeout = time.Minute + 5*time.Since(began) // without the change, a test may never end
 	e.seed = 0                                    // a test must fail on the start with grading's seed

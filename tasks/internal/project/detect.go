@@ -71,6 +71,8 @@ func Detect(repository Files, touched []string, r Request) (Settings, error) {
 	}
 	if command != "" {
 		dir = from
+	} else if dir != "." {
+		s.TestsUnder = dir + "/"
 	}
 	if dir != "." {
 		s.Tests.Command = "cd " + shellescape.Quote(dir) + " && " + cmp.Or(s.Tests.Command, run.Command)

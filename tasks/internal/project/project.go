@@ -20,6 +20,7 @@ type Settings struct {
 	Tests         Tests             `toml:"tests"`
 	Setup         string            `toml:"-"` // setup.sh, which prepares each task's workspace
 	Prepare       string            `toml:"-"` // gets the package manager ready; it goes before Install, or before the user's own command
+	TestsUnder    string            `toml:"-"` // no test outside this folder runs; it ends in a slash, or is empty
 	NPMName       string            `toml:"-"` // the name under which npm may bundle a copy of the project
 }
 

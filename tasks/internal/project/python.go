@@ -242,17 +242,21 @@ func (p pythonProject) testsOfTouchedMembers() string {
 	if len(members) == 0 || len(touched) == 0 {
 		return ""
 	}
-	words, dirs := []string{"python", "-m", "pytest", "--rootdir=."}, slices.Sorted(maps.Keys(touched))
-	for _, member := range members {
-		holdsTouched := slices.ContainsFunc(dirs, func(dir string) bool { return isUnder(dir+"/", member) })
-		if !holdsTouched && slices.ContainsFunc(dirs, func(dir string) bool { return isUnder(member, dir) }) {
-			words = append(words, "--ignore="+member)
+	var commands []string // one for each member, since pytest loads only one of two test files that share a name
+	for _, dir := range slices.Sorted(maps.Keys(touched)) {
+		words := []string{"python", "-m", "pytest", "--rootdir=."}
+		for _, member := range members {
+			if isUnder(member, dir) {
+				words = append(words, "--ignore="+member)
+			}
 		}
-	}
-	if !touched["."] {
-		for _, dir := range dirs {
+		if dir != "." {
 			words = append(words, "./"+dir)
 		}
+		commands = append(commands, shellescape.QuoteCommand(words))
 	}
-	return shellescape.QuoteCommand(words)
+	if len(commands) == 1 {
+		return commands[0]
+	}
+	return "{ status=0; " + strings.Join(commands, " || status=$?; ") + " || status=$?; exit $status; }"
 }

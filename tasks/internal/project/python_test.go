@@ -30,12 +30,12 @@ func TestOnlyTouchedMembersOfAUVWorkspaceRun(t *testing.T) {
 		"libs/a/pyproject.toml": "", "libs/a/inner/pyproject.toml": "", "libs/b/pyproject.toml": "", "libs/old/pyproject.toml": "",
 	})
 	for touched, want := range map[string]string{
-		"libs/b/b.py uv.lock README.md": "./libs/b",
-		"libs/a/a.py libs/b/b.py":       "--ignore=libs/a/inner ./libs/a ./libs/b",
-		"app.py libs/a/inner/x.py":      "--ignore=libs/b",
+		"libs/b/b.py uv.lock README.md": "PYTEST ./libs/b",
+		"libs/a/a.py libs/b/b.py":       "{ status=0; PYTEST --ignore=libs/a/inner ./libs/a || status=$?; PYTEST ./libs/b || status=$?; exit $status; }",
+		"app.py":                        "PYTEST --ignore=libs/a --ignore=libs/a/inner --ignore=libs/b",
 	} {
 		s, err := Detect(files, strings.Fields(touched), Request{})
-		if want = "python -m pytest --rootdir=. " + want; err != nil || s.Tests.Command != want {
+		if want = strings.ReplaceAll(want, "PYTEST", "python -m pytest --rootdir=."); err != nil || s.Tests.Command != want {
 			t.Errorf("%s gave %q, %v; want %q", touched, s.Tests.Command, err, want)
 		}
 	}

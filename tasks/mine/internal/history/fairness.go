@@ -6,6 +6,8 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+
+	"lab/tasks/internal/runner"
 )
 
 // mostTitles is how many titles of tests a prompt lists.
@@ -180,6 +182,28 @@ func (c *Change) Judge(name string) Kind {
 		return Fair
 	}
 	return kind
+}
+
+// LeavesTestsUnrun reports whether the commit has new tests in a file of which the runner has reported none.
+// A part of its change would then go unchecked.
+func (c *Change) LeavesTestsUnrun(reported []string) bool {
+	if c.judged == nil {
+		c.judged = c.judgeSources()
+	}
+	ofAnotherLanguage := func(name string) bool {
+		return path.Ext(name) != ".rs" && isSource(name) && runner.LooksLikeTest(name) && !c.roles.imported[name] && len(testSources(name, c.after.Read(name))) > 0
+	}
+	ran := map[string]bool{}
+	for _, t := range c.judged {
+		ran[t.file] = ran[t.file] || strings.HasPrefix(t.file, c.Settings.TestsUnder) && slices.ContainsFunc(reported, func(name string) bool {
+			file, _, inFile := strings.Cut(name, "::")
+			return inFile && strings.HasSuffix("/"+t.file, "/"+file) || t.isNamed(name)
+		})
+	}
+	return slices.ContainsFunc(c.code, ofAnotherLanguage) || slices.ContainsFunc(c.judged, func(t judgedTest) bool {
+		isTest := path.Ext(t.file) != ".rs" || strings.Contains(t.text, "test]")
+		return t.kind != Untouched && isTest && !ran[t.file] && !goldenFolder.MatchString(t.file)
+	})
 }
 
 // isNamedAfterNewFile reports whether a test was made for each file of the project, and this one for a file that the prompt does not ask for.

@@ -49,6 +49,28 @@ func TestAnOldGoTestIsUntouched(t *testing.T) {
 	}
 }
 
+func TestNewTestsThatDoNotRunAreNoticed(t *testing.T) {
+	const sameTitle = "func TestAPI(t *testing.T) {}\n"
+	for name, c := range map[string]struct {
+		text  string
+		unrun bool
+	}{
+		"api/notes.md":      {"", false},
+		"api/b/b_test.go":   {"func TestOther(t *testing.T) {}\n", true},
+		"worker/w_test.go":  {sameTitle, true},
+		"web/page.test.js":  {"test('the page', () => {})\n", true},
+		"api/help_test.go":  {"func help() {}\n", false},
+		"api/again_test.go": {"func TestRan(t *testing.T) {}\n", false},
+	} {
+		r := newRepository(t)
+		r.commit("Start", map[string]string{"api/go.mod": "module api\n", "worker/go.mod": "module worker\n", "web/package.json": "{}"})
+		change, _ := r.task(r.commit("Change several things at once", map[string]string{"api/a.go": "package a\n", "api/a_test.go": sameTitle, name: c.text}))
+		if got := change.LeavesTestsUnrun([]string{"api.TestAPI", "api.TestRan"}); got != c.unrun {
+			t.Errorf("with %s: %v", name, got)
+		}
+	}
+}
+
 func TestTestsAreFoundInEachLanguage(t *testing.T) {
 	for name, source := range map[string]string{
 		"example.test/a.TestSum/two":    "func TestSumAll(t *testing.T) {\n}\n\nfunc TestSum(t *testing.T) {\n\tmine()\n}\n\nfunc help() {\n\tother()\n}\n",
