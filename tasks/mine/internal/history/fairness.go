@@ -191,7 +191,7 @@ func (c *Change) LeavesTestsUnrun(reported []string) bool {
 		c.judged = c.judgeSources()
 	}
 	ofAnotherLanguage := func(name string) bool {
-		return path.Ext(name) != ".rs" && isSource(name) && runner.LooksLikeTest(name) && !c.roles.imported[name] && len(testSources(name, c.after.Read(name))) > 0
+		return path.Ext(name) != ".rs" && isSource(name) && runner.LooksLikeTest(path.Base(name)) && !c.roles.imported[name]
 	}
 	ran := map[string]bool{}
 	for _, t := range c.judged {

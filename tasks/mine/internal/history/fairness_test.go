@@ -58,7 +58,7 @@ func TestNewTestsThatDoNotRunAreNoticed(t *testing.T) {
 		"api/notes.md":      {"", false},
 		"api/b/b_test.go":   {"func TestOther(t *testing.T) {}\n", true},
 		"worker/w_test.go":  {sameTitle, true},
-		"web/page.test.js":  {"test('the page', () => {})\n", true},
+		"web/page.test.js":  {"check('the page', () => {})\n", true},
 		"api/help_test.go":  {"func help() {}\n", false},
 		"api/again_test.go": {"func TestRan(t *testing.T) {}\n", false},
 	} {
