@@ -79,16 +79,39 @@ func (n *native) nameTests(ctx context.Context, sb *sandbox.Sandbox) error {
 	if n.Tests == nil || len(n.Tests.Names) > 0 {
 		return nil
 	}
-	_, err := cachedWith(ctx, sb, taskdir.CacheKind, filepath.Base(n.task.frozen)+" names", &n.Tests.Names, func(string) (any, error) {
+	_, err := cachedWith(ctx, sb, taskdir.CacheKind, filepath.Base(n.task.frozen)+" tests", &n.Tests.Names, func(string) (any, error) {
 		g, err := n.task.try(ctx, sb, n.task.solution)
 		maps.DeleteFunc(g.Tests, func(_ string, status runner.Status) bool { return status == runner.Skipped })
 		if err == nil && len(g.Tests) == 0 {
 			err = hint.Usagef("no test runs with its solution:\n%s", jailed.LastLines(g.Log, 12))
 		}
-		return slices.Sorted(maps.Keys(g.Tests)), err
+		n.Tests.Names = slices.Sorted(maps.Keys(g.Tests))
+		if err == nil && slices.ContainsFunc(n.Tests.Names, n.Tests.mayLieInCode) {
+			err = n.forgetSolutionsTests(ctx, sb)
+		}
+		return n.Tests.Names, err
 	})
 	n.Tests.tidyNames()
 	return err
+}
+
+// forgetSolutionsTests drops the named tests that the solution has written into the code, since no other answer has them.
+func (n *native) forgetSolutionsTests(ctx context.Context, sb *sandbox.Sandbox) error {
+	var without answer                  // the start
+	if n.Tests.runner.Name == "cargo" { // the start need not compile, but grading puts its named tests into any answer
+		without = n.task.solution
+	}
+	g, err := n.task.try(ctx, sb, without)
+	n.Tests.Names = slices.DeleteFunc(n.Tests.Names, func(name string) bool {
+		return len(g.Tests) > 0 && g.Tests[name] == runner.Missing && n.Tests.mayLieInCode(name)
+	})
+	return err
+}
+
+// mayLieInCode reports whether a test's name leaves it open that the test is in a file of code, as a doctest is.
+func (nt *namedTests) mayLieInCode(name string) bool {
+	file, _, hasFile := strings.Cut(name, "::")
+	return hasFile && !nt.ours.Match(file)
 }
 
 // try grades an answer, without asking whose fault a fail is.

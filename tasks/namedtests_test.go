@@ -87,6 +87,26 @@ def test_leap(): assert leap(2024)
 	wantFail(t, v, "test_leap failed")
 }
 
+func TestTheSolutionsOwnTestsAreNotRequired(t *testing.T) {
+	t.Parallel()
+	task := prepared(t, folder(t, `-- prompt.txt --
+Write the function twice.
+-- task.toml --
+[tests]
+runner = "pytest"
+command = "python -m pytest --doctest-modules"
+-- workspace/calc.py --
+-- workspace/test_calc.py --
+import calc
+def test_twice(): assert calc.twice(2) == 4
+-- solution.sh --
+printf 'def twice(n):\n    """\n    >>> twice(1)\n    2\n    """\n    return 2 * n\n' >calc.py
+`))
+	if names := task.native.Tests.Names; len(names) != 1 || names[0] != "test_calc.py::test_twice" {
+		t.Errorf("the task requires %v", names)
+	}
+}
+
 // BenchmarkLargeRepository times lab's part of a trial, with 20,000 files and 500 MB of dependencies.
 // The verifier does nothing, so all of the time is lab's.
 func BenchmarkLargeRepository(b *testing.B) {
