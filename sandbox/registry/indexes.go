@@ -126,7 +126,7 @@ func (t *transport) isPrivateName(r *http.Request) (bool, error) {
 func (t *transport) hasPackage(ctx context.Context, index, first *url.URL, name string) (bool, error) {
 	page := index.JoinPath(name + "/")
 	for range 10 {
-		reply, err := t.get(ctx, page, "text/html")
+		reply, err := t.get(ctx, page, "text/html") //nolint:bodyclose // get closes it
 		if err != nil || reply.StatusCode == http.StatusNotFound {
 			return false, err
 		}
@@ -180,7 +180,7 @@ func (t *transport) poetryMirror(r *http.Request) *url.URL {
 	if name := packageAt(r.URL, pypi); name != "" {
 		page = first.JoinPath(name + "/")
 	}
-	reply, err := t.get(r.Context(), page, r.Header.Get("Accept"))
+	reply, err := t.get(r.Context(), page, r.Header.Get("Accept")) //nolint:bodyclose // get closes it
 	if err != nil || reply.StatusCode != http.StatusOK || !strings.Contains(reply.Header.Get("Content-Type"), "json") {
 		return nil
 	}

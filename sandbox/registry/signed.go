@@ -61,7 +61,7 @@ func (s *signedLinks) hide(key string, page []byte, isJSON bool) []byte {
 
 // signedParts takes any query of a package's file for a signature. Another link's query must look like one.
 func signedParts(word []byte, isJSON bool) (signedLink, bool) {
-	if !bytes.ContainsRune(word, '?') && !(bytes.HasPrefix(word, []byte("http")) && linkLogin.Match(word)) {
+	if !bytes.ContainsRune(word, '?') && (!bytes.HasPrefix(word, []byte("http")) || !linkLogin.Match(word)) {
 		return signedLink{}, false
 	}
 	text := html.UnescapeString(string(word))

@@ -227,7 +227,7 @@ func (t *transport) credentialFor(u *url.URL) (header string) {
 	best := -1
 	for _, c := range t.credentials {
 		rest, under := below(u, c.registry)
-		if c.index && !(under && strings.Count(rest, "/") <= 1) && !pythonFile.MatchString(u.Path) {
+		if c.index && (!under || strings.Count(rest, "/") > 1) && !pythonFile.MatchString(u.Path) {
 			continue
 		}
 		downgraded := c.registry.Scheme == "https" && u.Scheme != "https"

@@ -207,7 +207,7 @@ func (e *experiment) repeatStart(ctx context.Context) error {
 // changeDate drops the tests that fail some years from now. A run in which no test ends says nothing of them.
 func (e *experiment) changeDate(ctx context.Context) error {
 	if e.clockError != nil || !e.change.MayReadClock(ctx) {
-		return nil
+		return nil //nolint:nilerr // the user has been told
 	}
 	g, err := e.try(ctx, tasks.Conditions{Solved: true, Later: later})
 	if err == nil && len(g.Tests) == 0 {

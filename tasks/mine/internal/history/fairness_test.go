@@ -49,6 +49,17 @@ func TestAnOldGoTestIsUntouched(t *testing.T) {
 	}
 }
 
+func TestOutputThatIsLaidOutIsInThePrompt(t *testing.T) {
+	r := newRepository(t)
+	r.commit("Start", map[string]string{"go.mod": "module a\n"})
+	change, _ := r.task(r.commit("Mend the help text", map[string]string{
+		"a.go": "package a\n", "a_test.go": "func TestHelp(t *testing.T) {\n\twant := \"--all   show all\\n\"\n\texpected := \"a plain answer\"\n}\n",
+	}))
+	if prompt := change.Prompt(); !strings.Contains(prompt, `the output "--all   show all\n"`) || strings.Contains(prompt, "a plain answer") {
+		t.Errorf("the prompt is %q", prompt)
+	}
+}
+
 func TestNewTestsThatDoNotRunAreNoticed(t *testing.T) {
 	const sameTitle = "func TestAPI(t *testing.T) {}\n"
 	for name, c := range map[string]struct {

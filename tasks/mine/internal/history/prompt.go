@@ -27,6 +27,8 @@ var (
 	member     = regexp.MustCompile(`^\s*(?:(?:pub|readonly|public) )*(\w+)\??: |^\t([A-Z]\w+) +[\w*[]|\b(?:self|this|opts|options|config)\??\.(\w+)(?:$|[^\w(])`)
 	usedMember = regexp.MustCompile(`\.(\w+)|(\w+)(?::|=[^=])`)
 	shortText  = regexp.MustCompile(`["']([\w.:/-]{2,7})["']`)
+	// wantedText matches where a test states the text that it expects.
+	wantedText = regexp.MustCompile(`(?i)\b(?:want|expect)\w*\s*(?::?=|:)\s*"((?:[^"\\]|\\.)*)"`)
 	comment    = regexp.MustCompile(`^\s*(?://|#|\*|/\*).*|\s(?://|#) .*`)
 )
 
@@ -157,6 +159,12 @@ func (c *Change) hints(ctx context.Context, message string) []string {
 		return !known[text]
 	}
 	hints := map[string]string{}
+	for text := range captures(wantedText, tests) {
+		// The code has such a text only in pieces, and nobody could guess its layout.
+		if strings.Contains(strings.TrimSpace(text), "  ") && !strings.Contains(message, text) && isNew("-qF", text) {
+			hints[text] = fmt.Sprintf("the output \"%s\"", text)
+		}
+	}
 	for _, name := range c.code {
 		if !isSource(name) {
 			continue
