@@ -142,9 +142,9 @@ func (e *experiment) compare(ctx context.Context) error {
 	return e.leaveOut(tooStrict, unfair)
 }
 
-// leaveOutExactOutput drops the tests that need a change to a golden file which the prompt does not give.
+// leaveOutExactOutput drops the tests that need a change to a golden file, or a table of data, which the prompt does not give.
 func (e *experiment) leaveOutExactOutput(ctx context.Context) error {
-	golden := e.change.ExactOutput()
+	golden := slices.Concat(e.change.ExactOutput(), e.change.BulkData())
 	if len(golden) == 0 {
 		return nil
 	}

@@ -268,6 +268,18 @@ func (c *Change) ExactOutput() (files []string) {
 	return files
 }
 
+// mostDataLines is how many lines of data an agent can be expected to write from a commit's message.
+const mostDataLines = 100
+
+// BulkData lists the data files to which the solution adds too much to be written from the prompt, such as an imported table.
+func (c *Change) BulkData() []string {
+	return slices.DeleteFunc(slices.Clone(c.code), func(name string) bool {
+		return !dataFile.MatchString(name) || !c.roles.codeNames(name) || len(linesOnlyIn(string(c.after.Read(name)), string(c.before.Read(name)))) <= mostDataLines
+	})
+}
+
+var dataFile = regexp.MustCompile(`(?i)\.(?:jsonl?|ya?ml|toml|[ct]sv|xml|txt|dat)$`)
+
 // goldenFolder matches the folders in which even source code is data.
 var goldenFolder = regexp.MustCompile(`(?i)(?:^|/)(?:expected|generated|outputs?|goldens?|testdata|data)/`)
 

@@ -60,6 +60,22 @@ func TestOutputThatIsLaidOutIsInThePrompt(t *testing.T) {
 	}
 }
 
+func TestAnImportedTableIsBulkData(t *testing.T) {
+	r := newRepository(t)
+	r.commit("Start", map[string]string{"go.mod": "module a\n"})
+	table := strings.Repeat("a,b\n", mostDataLines+1)
+	change, _ := r.task(r.commit("Import the table of cities\n\nSigned-off-by: A <a@example.test>\n\n* Sort it", map[string]string{
+		"a.go": "package a\n//go:embed cities.csv units.csv\n", "a_test.go": "func TestCities(t *testing.T) {}\n",
+		"cities.csv": table, "units.csv": "m,km\n", "unused.csv": table,
+	}))
+	if bulk := change.BulkData(); !slices.Equal(bulk, []string{"cities.csv"}) {
+		t.Errorf("the bulk data is %v", bulk)
+	}
+	if prompt := change.Prompt(); !strings.Contains(prompt, "cities\n\n* Sort it") {
+		t.Errorf("the prompt is %q", prompt)
+	}
+}
+
 func TestNewTestsThatDoNotRunAreNoticed(t *testing.T) {
 	const sameTitle = "func TestAPI(t *testing.T) {}\n"
 	for name, c := range map[string]struct {

@@ -10,6 +10,8 @@ var (
 	hashLike   = regexp.MustCompile(`\b[0-9a-f]{7,64}\b`)
 	emptyLines = regexp.MustCompile(`\n{3,}`)
 
+	// signOff matches a person's trailer, which a squashed commit has in the middle of its message.
+	signOff = regexp.MustCompile(`(?mi)^(?:signed-off|co-authored)-by: .*<\S+@\S+>[ \t]*$`)
 	// trailer matches one trailer, with the indented lines that continue it.
 	trailer = regexp.MustCompile(`(?m)^\S.*(?:\n[ \t].*)*\n?`)
 	// bookkeeping matches the trailers that name people, reviews and tickets. Any other may be a part of the requirement.
@@ -58,6 +60,6 @@ func tidy(text, trailers, patch string) string {
 		text = text[:i] + kept + text[i+len(trailers):]
 	}
 	subject, body, _ := strings.Cut(strings.ToValidUTF8(strings.ReplaceAll(text, "\r", ""), "?"), "\n")
-	text = subject + "\n" + changesOf(patch).unquote(body)
+	text = subject + "\n" + changesOf(patch).unquote(signOff.ReplaceAllString(body, ""))
 	return strings.TrimSpace(emptyLines.ReplaceAllString(text, "\n\n"))
 }
