@@ -96,6 +96,10 @@ runners-test:
 managers-test:
     go test -tags full -timeout 60m ./tasks -run 'Each(NPM|Python)Client|CargoReaches|ALockFileCannot|PackageManagers|OwnManagers|WithCIsBuilt|NoPublishedCopy|Detected(Go|Cargo)Workspace|CargoCommandsAsTyped|ALaterClock'
 
+# Compare races with even spending, in made-up worlds
+worlds-test:
+    go test -tags full ./lab/race
+
 # Test report.html with 1,000 trials
 page-test:
     go test -tags full ./reports/internal/page

@@ -16,6 +16,7 @@ import (
 	"github.com/pelletier/go-toml/v2"
 	"golang.org/x/tools/txtar"
 
+	"lab/sandbox/registry"
 	"lab/tasks/internal/project"
 )
 
@@ -39,7 +40,7 @@ func pythonTask(t *testing.T, archive, install string) *Task {
 // Version 2 appears once released is set. Both mirror all other packages.
 func privateIndex(t *testing.T, released *atomic.Bool) (url string) {
 	mirror := httputil.ReverseProxy{Rewrite: func(r *httputil.ProxyRequest) {
-		r.Out.URL.Scheme, r.Out.URL.Host, r.Out.Host = "https", "pypi.org", ""
+		r.Out.URL.Scheme, r.Out.URL.Host, r.Out.Host = registry.PyPI.Scheme, registry.PyPI.Host, ""
 		r.Out.URL.Path = strings.NewReplacer("/public/", "/simple/", "/private/", "/simple/").Replace(r.In.URL.Path)
 	}}
 	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {

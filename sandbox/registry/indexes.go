@@ -16,7 +16,8 @@ import (
 )
 
 var (
-	pypi = &url.URL{Scheme: "https", Host: "pypi.org", Path: "/simple"}
+	// PyPI is the public Python index.
+	PyPI = &url.URL{Scheme: "https", Host: "pypi.org", Path: "/simple"}
 
 	pythonFile = regexp.MustCompile(`\.(whl|tar\.gz|zip)(\.metadata)?$`)
 	nonWord    = regexp.MustCompile(`\W`)
@@ -87,7 +88,7 @@ func packageAt(u, index *url.URL) string {
 
 // pythonIndexes returns the user's default index, and every index that a client may ask for any package.
 func (s *Settings) pythonIndexes() (first *url.URL, all []*url.URL) {
-	first, all = pypi, slices.Clone(s.indexes)
+	first, all = PyPI, slices.Clone(s.indexes)
 	for _, name := range []string{"PIP_INDEX_URL", "PIP_EXTRA_INDEX_URL", "UV_DEFAULT_INDEX", "UV_INDEX"} {
 		for text := range strings.FieldsSeq(s.env[name]) {
 			u, _ := url.Parse(text) // it was parsed before
@@ -105,10 +106,10 @@ func (s *Settings) pythonIndexes() (first *url.URL, all []*url.URL) {
 // pip and PDM ask every index for every name, and go on without one that fails. So an index that cannot tell is an error.
 func (t *transport) isPrivateName(r *http.Request) (bool, error) {
 	first, all := t.pythonIndexes()
-	name := cmp.Or(packageAt(r.URL, pypi), packageAt(r.URL, first))
+	name := cmp.Or(packageAt(r.URL, PyPI), packageAt(r.URL, first))
 	for _, index := range all {
 		// PyTorch's index is public, and answers 403 for a package that it lacks.
-		if name == "" || address(index) == address(r.URL) || index.Host == pypi.Host || index.Host == "download.pytorch.org" {
+		if name == "" || address(index) == address(r.URL) || index.Host == PyPI.Host || index.Host == "download.pytorch.org" {
 			continue
 		}
 		has, err := t.hasPackage(r.Context(), index, first, name)
@@ -136,7 +137,7 @@ func (t *transport) hasPackage(ctx context.Context, index, first *url.URL, name 
 		if page, err = reply.Location(); err != nil || reply.StatusCode >= http.StatusBadRequest {
 			return false, errors.New("it answered " + reply.Status + "; check that index, and your login for it")
 		}
-		isPublic := slices.Contains([]string{pypi.Host, "pypi.python.org"}, strings.ToLower(page.Hostname()))
+		isPublic := slices.Contains([]string{PyPI.Host, "pypi.python.org"}, strings.ToLower(page.Hostname()))
 		if isPublic || packageAt(page, first) != "" && packageAt(page, index) == "" {
 			return false, nil
 		}
@@ -173,11 +174,11 @@ func (t *transport) get(ctx context.Context, u *url.URL, accept string) (*http.R
 // for a mirror, and reads only the public index's JSON, which not every mirror has.
 func (t *transport) poetryMirror(r *http.Request) *url.URL {
 	first, _ := t.pythonIndexes()
-	if first.Host == pypi.Host || r.URL.Hostname() != pypi.Host || !strings.HasPrefix(r.UserAgent(), "poetry/") {
+	if first.Host == PyPI.Host || r.URL.Hostname() != PyPI.Host || !strings.HasPrefix(r.UserAgent(), "poetry/") {
 		return nil
 	}
 	page := first.JoinPath("..", r.URL.Path)
-	if name := packageAt(r.URL, pypi); name != "" {
+	if name := packageAt(r.URL, PyPI); name != "" {
 		page = first.JoinPath(name + "/")
 	}
 	reply, err := t.get(r.Context(), page, r.Header.Get("Accept")) //nolint:bodyclose // get closes it

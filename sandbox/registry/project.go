@@ -138,7 +138,7 @@ func bunPairs(file, text string) (map[string]string, error) {
 
 func (p Project) addIndex(kind, name, index string) {
 	index = loginInURL.ReplaceAllString(index, "//")
-	if (strings.HasPrefix(index, "http") || strings.Contains(index, "$")) && !slices.Contains(hostsOf(index), pypi.Host) {
+	if (strings.HasPrefix(index, "http") || strings.Contains(index, "$")) && !slices.Contains(hostsOf(index), PyPI.Host) {
 		p[kind+" "+cmp.Or(name, index)] = index
 	}
 }

@@ -91,7 +91,7 @@ func TestPoetryIsSentToAMirrorThatItCanRead(t *testing.T) {
 	defer mirror.Close()
 	tr := settings(t, map[string]string{".pip/pip.conf": "[global]\nindex-url = " + mirror.URL + "/a/simple/"}).Transport().(*transport)
 	for page, mirrored := range map[string]bool{"/simple/six/": true, "/pypi/six/1.0/json": true, "/simple/other/": false} {
-		r := httptest.NewRequest(http.MethodGet, "https://"+pypi.Host+page, nil)
+		r := httptest.NewRequest(http.MethodGet, "https://"+PyPI.Host+page, nil)
 		r.Header.Set("User-Agent", "poetry/2.1")
 		if got := tr.poetryMirror(r); (got != nil) != mirrored || mirrored && got.String() != mirror.URL+"/a"+page {
 			t.Errorf("%s: got %v", page, got)
