@@ -36,7 +36,7 @@ func TestTheRegistriesInAProjectsFiles(t *testing.T) {
 		{"pnpm-workspace.yaml", "registries: {default: '" + u + "'}", "registry"},
 		{"requirements.txt", "six\r\n--extra-index-url=https://${A}:${B}@a.test/x\r\n", "extra-index " + u},
 		{"uv.toml", "index = [{name = 'a', url = '" + u + "', default = true}]", "default-index a"},
-		{"uv.lock", "package = [{source.registry = '" + u + "'}, {source.registry = '" + pypi.String() + "'}]", "explicit-index " + u},
+		{"uv.lock", "package = [{source.registry = '" + u + "'}, {source.registry = '" + PyPI.String() + "'}]", "explicit-index " + u},
 		{"pyproject.toml", "[[tool.poetry.source]]\nname = 'a'\nurl = '" + u + "'\npriority = 'explicit'", "explicit-index a"},
 		{"b/.cargo/config.toml", "[source]\ncrates-io.replace-with = 'a'\na.registry = 'sparse+" + u + "'", "cargo-mirror a"},
 	} {
@@ -155,7 +155,7 @@ func TestAnIndexThatRedirects(t *testing.T) {
 	defer mirror.Close()
 	private := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		to := map[string]string{
-			"/simple/public/": pypi.String() + "/public/", "/simple/mirrored/": mirror.URL + "/simple/mirrored/",
+			"/simple/public/": PyPI.String() + "/public/", "/simple/mirrored/": mirror.URL + "/simple/mirrored/",
 			"/simple/Ours/": "/simple/ours/", "/simple/Gone/": "/simple/gone/", "/simple/Public/": "../public/", "/simple/loop/": "/simple/loop/",
 		}[r.URL.Path]
 		if to != "" {
