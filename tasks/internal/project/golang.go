@@ -94,10 +94,7 @@ func goWorkUses(repository Files, dir, folder string) bool {
 	return err != nil || slices.Contains(p.modules, p.fromHere(folder))
 }
 
-// read also finds a file that lies outside the project's folder.
-func (p goProject) read(name string) []byte {
-	return userfile.Text(p.Repository.Read(path.Join(p.Dir, name)))
-}
+func (p goProject) read(name string) []byte { return userfile.Text(p.file(name)) }
 
 // packages lists the touched packages that have tests, or else all packages.
 // One without tests is left out, since an answer need not give a new package the commit's name for it.

@@ -86,5 +86,8 @@ type Project struct {
 	Test       string   // the user's own test command, or ""
 }
 
+// file also reads what lies beside the project in its repository.
+func (p Project) file(name string) []byte { return p.Repository.Read(path.Join(p.Dir, name)) }
+
 // InJail returns a path of the project as a jail sees it.
 func (p Project) InJail(name string) string { return path.Join("/workspace", p.Dir, name) }

@@ -50,9 +50,6 @@ type pythonProject struct {
 
 func (p pythonProject) text(name string) string { return string(userfile.Text(p.file(name))) }
 
-// file also reads what lies beside the project in its repository.
-func (p pythonProject) file(name string) []byte { return p.Repository.Read(path.Join(p.Dir, name)) }
-
 func (p pythonProject) decode(name string, into any) error {
 	if err := toml.Unmarshal([]byte(p.text(name)), into); err != nil {
 		return fmt.Errorf("%s: %w", name, err)

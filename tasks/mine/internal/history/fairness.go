@@ -86,8 +86,11 @@ type judgedTest struct {
 	kind Kind
 }
 
-// judgeSources reads the changed tests against the prompt.
-func (c *Change) judgeSources() []judgedTest {
+// judgedTests reads the changed tests against the prompt, once for each split of the commit.
+func (c *Change) judgedTests() []judgedTest {
+	if c.judged != nil {
+		return c.judged
+	}
 	judged, private := []judgedTest{}, c.privateNames()
 	versions := c.testVersions()
 	for _, file := range slices.Sorted(maps.Keys(versions)) {
@@ -103,6 +106,7 @@ func (c *Change) judgeSources() []judgedTest {
 			judged = append(judged, judgedTest{t, judgeSource(old[t.title], now[t.title], c.prompt, private)})
 		}
 	}
+	c.judged = judged
 	return judged
 }
 
@@ -155,9 +159,6 @@ func (c *Change) privateNames() map[string]bool {
 
 // Judge says whether a task can require the test that a runner reports under a name. The task must have been written.
 func (c *Change) Judge(name string) Kind {
-	if c.judged == nil {
-		c.judged = c.judgeSources()
-	}
 	file, rest, _ := strings.Cut(name, "::")
 	file, _, _ = strings.Cut(file, " - ") // as in a Rust doctest's name
 	for _, code := range c.code {
@@ -166,7 +167,7 @@ func (c *Change) Judge(name string) Kind {
 		}
 	}
 	kind, longest := Fair, 0
-	for _, t := range c.judged {
+	for _, t := range c.judgedTests() {
 		// Of two tests with one title, the stricter kind counts, and a changed test counts before an untouched one.
 		if t.isNamed(name) && (len(t.title) > longest || len(t.title) == longest && (t.kind == TooStrict || kind == Untouched)) {
 			kind, longest = t.kind, len(t.title)
@@ -187,20 +188,17 @@ func (c *Change) Judge(name string) Kind {
 // LeavesTestsUnrun reports whether the commit has new tests in a file of which the runner has reported none.
 // A part of its change would then go unchecked.
 func (c *Change) LeavesTestsUnrun(reported []string) bool {
-	if c.judged == nil {
-		c.judged = c.judgeSources()
-	}
 	ofAnotherLanguage := func(name string) bool {
 		return path.Ext(name) != ".rs" && isSource(name) && runner.LooksLikeTest(path.Base(name)) && !c.roles.imported[name]
 	}
 	ran := map[string]bool{}
-	for _, t := range c.judged {
+	for _, t := range c.judgedTests() {
 		ran[t.file] = ran[t.file] || strings.HasPrefix(t.file, c.Settings.TestsUnder) && slices.ContainsFunc(reported, func(name string) bool {
 			file, _, inFile := strings.Cut(name, "::")
 			return inFile && strings.HasSuffix("/"+t.file, "/"+file) || t.isNamed(name)
 		})
 	}
-	return slices.ContainsFunc(c.code, ofAnotherLanguage) || slices.ContainsFunc(c.judged, func(t judgedTest) bool {
+	return slices.ContainsFunc(c.code, ofAnotherLanguage) || slices.ContainsFunc(c.judgedTests(), func(t judgedTest) bool {
 		isTest := path.Ext(t.file) != ".rs" || strings.Contains(t.text, "test]")
 		return t.kind != Untouched && isTest && !ran[t.file] && !goldenFolder.MatchString(t.file)
 	})
@@ -299,7 +297,7 @@ func linesOnlyIn(text, other string) (lines []string) {
 // Prompt is the finished task's prompt. The titles of its tests often say what a short message leaves out.
 func (c *Change) Prompt() string {
 	var titles []string
-	for _, t := range c.judged {
+	for _, t := range c.judgedTests() {
 		if t.kind == Fair && !slices.Contains(titles, t.title) && slices.ContainsFunc(c.Settings.Tests.Names, t.isNamed) {
 			titles = append(titles, t.title)
 		}
